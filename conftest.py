@@ -1,0 +1,24 @@
+"""Fixtures shared by the tests and the benchmarks."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real graphs. Without it a test skips, or fails where the data is required."""
+    folder = Path(os.environ.get("SPARSEBANDIT_DATA", Path(__file__).parent / ".." / "shared" / "data"))
+    if not folder.is_dir():
+        give_up = pytest.fail if os.environ.get("SPARSEBANDIT_REQUIRE_DATA") else pytest.skip
+        give_up("no real graphs here: set SPARSEBANDIT_DATA to their folder (see datasets/README.md)")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep cached bases and downloads out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARSEBANDIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

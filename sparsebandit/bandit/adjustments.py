@@ -1,0 +1,45 @@
+"""The few rows whose score one policy has changed. Its size follows the trials, not the graph."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.kernels import _slots
+
+
+class Adjustments:
+    """Slot s < `size` describes row `rows[s]`. Slots are only ever appended, so a slot keeps its row.
+
+    `gain` lies in [0, 1]; `offset` and `spread` have either sign; a `closed` row may not be chosen.
+    All four can change at any slot between two searches. `table` is the hash table from row to slot,
+    read inside kernels by `_slots.find(table, rows, row)`. The arrays are replaced when they grow.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.table = np.full(2, -1, dtype=np.int32)
+        self.rows = np.empty(0, dtype=np.int64)
+        self.gain = np.empty(0)
+        self.offset = np.empty(0)
+        self.spread = np.empty(0)
+        self.closed = np.empty(0, dtype=np.bool_)
+
+    def reserve(self, more: int) -> None:
+        """Make room for `more` new slots."""
+        if self.size + more <= len(self.rows):
+            return
+        capacity = 1 << max(6, (self.size + more - 1).bit_length())
+        for name, fill in (("rows", 0), ("gain", 1), ("offset", 0), ("spread", 0), ("closed", 0)):
+            old = getattr(self, name)
+            setattr(self, name, np.concatenate([old, np.full(capacity - len(old), fill, dtype=old.dtype)]))
+        self.table = _slots.build_table(self.rows, self.size, 2 * capacity)
+
+    def claim(self, row: int) -> int:
+        """The slot of `row`, made if it has none."""
+        self.reserve(1)
+        slot = int(_slots.claim(self.table, self.rows, self.size, row))
+        self.size = max(self.size, slot + 1)
+        return slot
+
+    def find(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The slot of each row, or -1."""
+        return _slots.find_all(self.table, self.rows, rows)

@@ -1,0 +1,1 @@
+"""Finding the row with the best score."""

@@ -1,0 +1,57 @@
+"""The command line. Each command is the `command` of one module, which imports the library only to run."""
+
+import sys
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from sparsebandit import __version__, progress
+from sparsebandit.errors import SparseBanditError
+from sparsebandit.escaping import for_terminal
+
+_COMMANDS = [
+    "run",
+    "info",
+    "embed",
+    "diagnose",
+    "compare",
+    "campaign",
+    "build",
+    "reproduce",
+    "datasets",
+    "cache",
+]
+
+
+def _stop(message: object, status: int) -> NoReturn:
+    click.echo("\n".join(for_terminal(line) for line in str(message).split("\n")), err=True)
+    sys.exit(status)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with progress.shown():
+                return super().invoke(ctx)
+        except SparseBanditError as error:
+            _stop(f"Error: {error}", 2)
+        except MemoryError:
+            _stop("Error: out of memory. Try a smaller -k, or a smaller job.", 2)
+        except KeyboardInterrupt:
+            _stop("Interrupted.", 130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, prog_name="sparsebandit")
+def main() -> None:
+    """Find the best nodes of a large graph in a few hundred tries.
+
+    Start with `sparsebandit run places`, or `sparsebandit run EDGES.csv --rewards REWARDS.csv`.
+    """

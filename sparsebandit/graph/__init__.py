@@ -1,0 +1,5 @@
+"""Graphs and their Laplacians."""
+
+from sparsebandit.graph.graph import Graph
+
+__all__ = ["Graph"]

@@ -1,0 +1,39 @@
+"""Output files that appear whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sparsebandit.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse a destination that cannot work, before long work is spent on it."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {path}: it is a folder or a device. Give a file name.")
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {path}: its folder does not exist. Create it first.")
+    if not os.access(target.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: its folder is read-only. Choose another.")
+
+
+@contextmanager
+def whole_file(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which replaces `path` if the block succeeds."""
+    check_writable(path)
+    target = Path(path).resolve()
+    scratch = target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,33 @@
+"""Progress bars and remarks on standard error. The library is silent unless the command line asks."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+_shown = ContextVar("progress_shown", default=False)
+
+
+@contextmanager
+def shown(on: bool = True) -> Iterator[None]:
+    """Turn bars and remarks on (or off) within the block."""
+    token = _shown.set(on)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
+
+def bar(description: str, total: float | None = None, unit: str = "it", **options: Any) -> Any:
+    """A tqdm bar that appears on a terminal once the work has lasted half a second."""
+    from tqdm import tqdm
+
+    disable = None if _shown.get() else True
+    return tqdm(desc=description, total=total, unit=unit, delay=0.5, leave=False, disable=disable, **options)
+
+
+def remark(text: str) -> None:
+    """Tell the person at the command line something. Users' text in it must be escaped already."""
+    if _shown.get():
+        print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Eigenpairs of a graph's Laplacian."""

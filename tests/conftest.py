@@ -1,0 +1,16 @@
+import pytest
+from click.testing import CliRunner
+
+from sparsebandit.cli import main
+
+
+@pytest.fixture
+def cli():
+    """Run the command line in this process. A traceback fails the test."""
+
+    def invoke(*arguments, status=0, stdin=None):
+        result = CliRunner().invoke(main, [str(a) for a in arguments], input=stdin, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke
