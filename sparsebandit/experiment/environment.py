@@ -1,0 +1,74 @@
+"""What a simulated policy plays against: each node's expected reward, and the noise around it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.bandit import checks
+from sparsebandit.errors import InputError
+from sparsebandit.graph import Graph
+from sparsebandit.spectrum import Basis
+
+Values = NDArray[np.float64]
+Payer = Callable[[int, float], float]
+"""From a step and the expected reward of the node played there, to the reward paid."""
+
+_SMOOTH_COLUMNS = 20
+
+
+def stream(seed: int, purpose: str) -> np.random.Generator:
+    """Random numbers unrelated to other purposes', and to a policy's `default_rng(seed)`."""
+    key = tuple(purpose.encode())
+    return np.random.default_rng(np.random.SeedSequence(checks.whole_number("seed", seed), spawn_key=key))
+
+
+class Environment:
+    """Playing node `graph.ids[i]` pays `means[i]` plus Gaussian noise with the deviation `noise`.
+
+    With `clicks` it pays 1 with the probability `means[i]`, else 0. A basis may stand for its graph.
+    """
+
+    def __init__(self, graph: Graph | Basis, means: Any, *, noise: float = 0.0, clicks: bool = False) -> None:
+        if not isinstance(graph, Graph | Basis):
+            raise InputError(f"an environment needs a Graph or a Basis, not a {type(graph).__name__}.")
+        self.graph = graph if isinstance(graph, Graph) else graph.graph
+        self.means = checks.finite_array("means", means).copy()
+        self.noise, self.clicks = checks.scale("noise", noise, zero=True), bool(clicks)
+        if self.means.shape != (self.graph.n_nodes,):
+            raise InputError(
+                f"means must have one value for each of the {self.graph.n_nodes:,} nodes, in the order of "
+                f"graph.ids, but its shape is {self.means.shape}."
+            )
+        if self.clicks and self.noise:
+            raise InputError("clicks have a noise of their own. Give --clicks or --noise, not both.")
+        if self.clicks and (outside := np.flatnonzero((self.means < 0) | (self.means > 1))).size:
+            raise InputError(
+                f"clicks need probabilities from 0 to 1, but node {self.graph.ids.item(outside[0])!r} has "
+                f"{self.means[outside[0]]:g}. Rescale the rewards, or leave out --clicks."
+            )
+
+    def _payer(self, steps: int, seed: int) -> Payer:
+        """Each step's luck is drawn beforehand, so every policy meets the same under one seed."""
+        random = stream(seed, "noise")
+        if self.clicks:
+            thresholds = random.random(steps)
+            return lambda step, mean: float(thresholds[step] < mean)
+        errors = self.noise * random.standard_normal(steps)
+        return lambda step, mean: float(mean + errors[step])
+
+
+def smooth_rewards(basis: Basis, *, seed: int = 0) -> Values:
+    """A random mix of the first 20 eigenvectors, scaled to run from 0 to 1, in the order of `basis.ids`."""
+    if not isinstance(basis, Basis):
+        raise InputError(f"smooth rewards need a Basis, not a {type(basis).__name__}. Call embed first.")
+    weights = stream(seed, "smooth").standard_normal(_SMOOTH_COLUMNS)
+    mix = np.zeros(len(basis.ids))
+    # Column by column, so that the sums do not depend on BLAS or its threads.
+    for column, weight in zip(basis.vectors.T, weights, strict=False):
+        mix += weight * column.astype(np.float64)
+    span = np.ptp(mix)
+    if span <= 1e-5 * np.abs(mix).max():  # constant, but for float32's rounding
+        return np.full(len(mix), 0.5)
+    return (mix - mix.min()) / span
