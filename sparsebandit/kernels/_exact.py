@@ -1,0 +1,171 @@
+"""The last word on every search: float64 scores, and the rule for ties.
+
+The winner is the row of least rank, a hash of key and row, among those within `TIE` of the best score.
+It does not depend on the order in which rows are offered, nor on which losers are, so searches that
+skip different rows agree. The arithmetic is strict, so that it is the same wherever it is inlined.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.kernels import _cholesky, _slots
+from sparsebandit.kernels._compile import strict_kernel
+
+TIE = 1e-6
+"""Scores this close to the best, as a share of its size, tie with it."""
+
+# A row stays in a contest while no other beats it on both score and rank. Ranks are as good as random,
+# so about log(ties) rows stay.
+_PLACES = 128
+
+
+class Terms(NamedTuple):
+    """score = gain (x'theta + exploration width) + offset + boost spread + prior_weight prior[row]."""
+
+    matrix: NDArray[np.float32]
+    theta: NDArray[np.float64]
+    exploration: float
+    factor: NDArray[np.float64]
+    diagonal: bool
+    boost: float
+    prior: NDArray[np.float64]
+    prior_weight: float
+    key: int
+    table: NDArray[np.int32]
+    size: int
+    rows: NDArray[np.int64]
+    gain: NDArray[np.float64]
+    offset: NDArray[np.float64]
+    spread: NDArray[np.float64]
+    closed: NDArray[np.bool_]
+
+
+# A contest is one float64 array, so that kernels pass it cheaply: these fields, then pairs of score and
+# row, then d numbers to work in.
+FLOOR, _COUNT, _LAST_ROW, VARIANCE, RESCORED, _PAIRS = range(6)
+_WORK = _PAIRS + 2 * _PLACES
+
+
+@strict_kernel
+def new_contest(dimension: int) -> NDArray[np.float64]:
+    """`contest[FLOOR]` is the score that a row must reach to matter."""
+    contest = np.empty(_WORK + dimension)
+    contest[FLOOR] = -np.inf
+    contest[_COUNT] = contest[VARIANCE] = contest[RESCORED] = 0.0
+    contest[_LAST_ROW] = -1.0
+    return contest
+
+
+@strict_kernel
+def _rank(key: int, row: int) -> np.uint64:
+    """SplitMix64, which is one to one: two rows never share a rank."""
+    bits = np.uint64(key) + np.uint64(row) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@strict_kernel
+def _enter(contest: NDArray[np.float64], key: int, row: int, score: float) -> None:
+    if not score >= contest[FLOOR]:
+        return
+    contest[FLOOR] = max(contest[FLOOR], score - TIE * abs(score))
+    rank = _rank(key, row)
+    kept, beaten = _PAIRS, False
+    for place in range(_PAIRS, _PAIRS + 2 * int(contest[_COUNT]), 2):
+        other, other_row = contest[place], contest[place + 1]
+        other_rank = _rank(key, int(other_row))
+        if other >= score and other_rank <= rank:
+            beaten = True
+        elif other < contest[FLOOR] or (other <= score and other_rank > rank):
+            continue
+        contest[kept], contest[kept + 1] = other, other_row
+        kept += 2
+    if not beaten and kept < _WORK:
+        contest[kept], contest[kept + 1] = score, row
+        kept += 2
+    contest[_COUNT] = (kept - _PAIRS) // 2
+
+
+@strict_kernel
+def winner(contest: NDArray[np.float64], key: int) -> int:
+    best = -1
+    for place in range(_PAIRS, _PAIRS + 2 * int(contest[_COUNT]), 2):
+        row = int(contest[place + 1])
+        if best < 0 or _rank(key, row) < _rank(key, best):
+            best = row
+    return best
+
+
+@strict_kernel
+def _dot(matrix: NDArray[np.float32], row: int, theta: NDArray[np.float64]) -> float:
+    a = b = c = e = 0.0
+    whole = len(theta) // 4
+    for quarter in range(whole):
+        j = 4 * quarter
+        a += matrix[row, j] * theta[j]
+        b += matrix[row, j + 1] * theta[j + 1]
+        c += matrix[row, j + 2] * theta[j + 2]
+        e += matrix[row, j + 3] * theta[j + 3]
+    for j in range(4 * whole, len(theta)):
+        a += matrix[row, j] * theta[j]
+    return (a + b) + (c + e)
+
+
+@strict_kernel
+def _variance(
+    contest: NDArray[np.float64],
+    matrix: NDArray[np.float32],
+    row: int,
+    factor: NDArray[np.float64],
+    diagonal: bool,
+) -> float:
+    """Two short cuts keep massive ties cheap: a posterior that has seen nothing, and a repeated row."""
+    d = matrix.shape[1]
+    if diagonal:
+        squares = 0.0
+        for j in range(d):
+            value = matrix[row, j] / factor[j, j]
+            squares += value * value
+        return squares
+    last = int(contest[_LAST_ROW])
+    if last >= 0:
+        differences = 0
+        for j in range(d):
+            differences += matrix[row, j] != matrix[last, j]
+        if differences == 0:
+            return contest[VARIANCE]
+    contest[_LAST_ROW] = row
+    work = contest[_WORK:]
+    for j in range(d):
+        work[j] = matrix[row, j]
+    return _cholesky.forward(factor, work)
+
+
+@strict_kernel
+def offer(contest: NDArray[np.float64], terms: Terms, row: int) -> bool:
+    """Score `row` and enter it, unless it is closed. If True, `contest[VARIANCE]` is its squared width."""
+    slot = _slots.find(terms.table, terms.rows, row)
+    if slot >= 0 and terms.closed[slot]:
+        return False
+    contest[RESCORED] += 1
+    score = _dot(terms.matrix, row, terms.theta)
+    if terms.exploration != 0.0:
+        contest[VARIANCE] = _variance(contest, terms.matrix, row, terms.factor, terms.diagonal)
+        score += terms.exploration * np.sqrt(contest[VARIANCE])
+    if slot >= 0:
+        score = terms.gain[slot] * score + (terms.offset[slot] + terms.boost * terms.spread[slot])
+    if terms.prior_weight != 0.0:
+        score += terms.prior_weight * terms.prior[row]
+    _enter(contest, terms.key, row, score)
+    return terms.exploration != 0.0
+
+
+@strict_kernel
+def best_of(terms: Terms, among: NDArray[np.int64]) -> int:
+    contest = new_contest(len(terms.theta))
+    for row in among:
+        offer(contest, terms, row)
+    return winner(contest, terms.key)
