@@ -1,0 +1,106 @@
+"""Options that shape a basis, and the way from GRAPH|BASIS to one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sparsebandit import progress
+from sparsebandit.errors import InputError
+from sparsebandit.escaping import for_terminal
+
+if TYPE_CHECKING:
+    from sparsebandit.graph import Graph
+    from sparsebandit.spectrum import Basis
+
+Command = Callable[..., Any]
+
+_SETTINGS = [
+    click.option("-k", type=click.IntRange(min=1), metavar="K", help="Eigenvectors.  [default: 100]"),
+    click.option(
+        "--laplacian",
+        type=click.Choice(["auto", "combinatorial", "normalized", "regularized"]),
+        help="auto: regularized where there are hubs, else combinatorial.  [default: auto]",
+    ),
+    click.option(
+        "--solver",
+        type=click.Choice(["auto", "shift-invert", "lobpcg", "chebyshev", "lanczos", "dense"]),
+        help="The eigensolver.  [default: auto]",
+    ),
+]
+_NO_CACHE = click.option("--no-cache", is_flag=True, help="Neither reuse a cached basis nor cache this one.")
+
+
+def settings_options(command: Command) -> Command:
+    """Add -k, --laplacian and --solver. The command gets `embedding`, a dict of the flags given."""
+
+    @wraps(command)
+    def gathered(**options: Any) -> Any:
+        flags = {name: options.pop(name, None) for name in ("k", "laplacian", "solver", "no_cache")}
+        return command(embedding={name: value for name, value in flags.items() if value}, **options)
+
+    for option in reversed(_SETTINGS):
+        gathered = option(gathered)
+    return gathered
+
+
+def basis_options(command: Command) -> Command:
+    """`settings_options` and --no-cache."""
+    return settings_options(_NO_CACHE(command))
+
+
+def is_basis(source: str) -> bool:
+    from sparsebandit.spectrum import storage
+
+    return source.endswith(".basis") or storage.is_basis(source)
+
+
+def open_source(source: str, **reading: Any) -> Graph | Basis:
+    """The basis or graph that `source` names. Nothing is computed yet."""
+    from sparsebandit.cli.options import open_graph
+    from sparsebandit.spectrum import Basis
+
+    return Basis.load(source) if is_basis(source) else open_graph(source, **reading)
+
+
+def basis_for(opened: Graph | Basis, *, no_cache: bool = False, **flags: Any) -> Basis:
+    """A graph's basis, through the cache; or a stored basis, if it agrees with the flags."""
+    from sparsebandit.spectrum import Basis, cache, embed
+
+    if isinstance(opened, Basis):
+        return _as_asked(opened, flags)
+    settings = {"k": 100, "laplacian": "auto", "solver": "auto", **flags}
+    basis, reused = (embed(opened, **settings), False) if no_cache else cache.cached_embed(opened, **settings)
+    if reused:
+        progress.remark(
+            f"Reusing a cached basis from {for_terminal(cache.folder())} (--no-cache to recompute)."
+        )
+    return basis
+
+
+def open_basis(source: str, reading: dict[str, Any] | None = None, **embedding: Any) -> Basis:
+    return basis_for(open_source(source, **(reading or {})), **embedding)
+
+
+def _as_asked(basis: Basis, flags: dict[str, Any]) -> Basis:
+    k = min(flags.get("k", basis.k), basis.n_nodes)
+    if flags.get("laplacian", "auto") not in ("auto", basis.laplacian):
+        raise InputError(
+            f"the basis is of the {basis.laplacian} Laplacian, not the {flags['laplacian']} one. "
+            "Drop --laplacian, or make another with `sparsebandit embed`."
+        )
+    if k > basis.k:
+        raise InputError(
+            f"the basis holds {basis.k} eigenvectors, not {k}. Drop -k, or make another with `sparsebandit embed`."
+        )
+    return basis._leading(k)
+
+
+def describe(basis: Basis) -> str:
+    """One line for a summary."""
+    left_out = basis.evidence.left_out
+    text = f"k = {basis.k}, {basis.laplacian} Laplacian, {basis.evidence.solver} solver"
+    return f"{text}; {left_out:,} nodes of tiny components left out" if left_out else text

@@ -1,0 +1,69 @@
+"""`sparsebandit embed`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sparsebandit.cli.bases import open_source, settings_options
+from sparsebandit.cli.options import graph_options
+from sparsebandit.cli.printing import json_option, peak_memory, print_json, print_rows
+
+
+@click.command("embed")
+@click.argument("source", metavar="GRAPH")
+@click.option("-o", "--output", required=True, metavar="G.basis", help="Where to save the basis.")
+@settings_options
+@click.option("--tol", default=1e-3, help="Each eigenvalue's error, as a share of their spread.")
+@click.option("--seed", default=0, type=click.IntRange(min=0), help="Seeds the solver's start.")
+@graph_options
+@json_option
+def command(
+    source: str,
+    output: str,
+    embedding: dict[str, Any],
+    tol: float,
+    seed: int,
+    reading: dict[str, Any],
+    as_json: bool,
+) -> None:
+    """Compute a graph's low eigenvectors and save them as a basis.
+
+    The basis holds the graph too, so other commands take it in the graph's place. GRAPH may itself be a
+    basis, to embed its graph anew.
+    """
+    import time
+    from dataclasses import asdict
+
+    from sparsebandit.errors import InputError
+    from sparsebandit.output import check_writable
+    from sparsebandit.spectrum import Basis, embed
+
+    check_writable(output)
+    opened = open_source(source, **reading)
+    graph = opened.graph if isinstance(opened, Basis) else opened
+    if graph is opened and Path(source).exists() and Path(output).exists() and Path(output).samefile(source):
+        raise InputError(f"-o {output} would overwrite the graph. Choose another name, such as G.basis.")
+    started = time.perf_counter()
+    basis = embed(graph, **embedding, seed=seed, tol=tol)
+    seconds = time.perf_counter() - started
+    basis.save(output)
+    evidence, values = basis.evidence, basis.eigenvalues
+    if as_json:
+        facts = {"nodes": graph.n_nodes, "edges": graph.n_edges, "k": basis.k, "laplacian": basis.laplacian}
+        costs = {"seconds": seconds, "peak_memory": peak_memory()}
+        print_json({**facts, **asdict(evidence), **costs, "output": output, "eigenvalues": values})
+        return
+    left_out = f"; {evidence.left_out:,} nodes of tiny components left out" if evidence.left_out else ""
+    accuracy = f"error about {evidence.error:.1e} of their spread (tol {tol:g})"
+    print_rows(
+        [
+            ("graph", f"{graph.n_nodes:,} nodes, {graph.n_edges:,} edges"),
+            ("laplacian", basis.laplacian + left_out),
+            ("solver", f"{evidence.solver}, {evidence.iterations} iterations: {evidence.reason}"),
+            ("eigenvalues", f"{basis.k}, from {values[0]:.6g} to {values[-1]:.6g}; {accuracy}"),
+            ("vectors", f"orthonormal to {evidence.orthogonality:.1e}"),
+            ("cost", f"{seconds:.1f} s, peak memory {peak_memory() / 1e9:.2f} GB"),
+            ("saved", f"{output} ({Path(output).stat().st_size / 1e6:,.1f} MB)"),
+        ]
+    )

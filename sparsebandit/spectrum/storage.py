@@ -1,0 +1,120 @@
+"""The basis file: a checked JSON header, then raw little-endian arrays. docs/basis.md gives the layout."""
+
+import json
+import struct
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32
+
+from sparsebandit.errors import InputError
+from sparsebandit.output import PathLike, whole_file
+
+VERSION = 1
+_MAGIC = b"\x89SBBASIS"
+_PREFIX = struct.Struct("<8sIII")  # magic, version, the header's length, the header's CRC-32
+_ALIGNMENT = 64
+_TYPES = ("<f4", "<f8", "<i4", "<i8", "|u1")
+# Larger arrays are checked when first used, so that opening takes milliseconds at any size.
+_CHECKED_AT_ONCE = 16 << 20
+
+
+def is_basis(path: PathLike) -> bool:
+    """Whether `path` is a regular file that starts as a basis does. A pipe is left unread."""
+    try:
+        if not Path(path).is_file():
+            return False
+        with open(path, "rb") as file:
+            return file.read(len(_MAGIC)) == _MAGIC
+    except OSError:
+        return False
+
+
+def raw(array: NDArray[Any]) -> memoryview:
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data
+
+
+def write(path: PathLike, facts: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+    table, size = {}, 0
+    for name, array in arrays.items():
+        size += -size % _ALIGNMENT
+        kind = array.dtype.newbyteorder("<").str
+        table[name] = {"type": kind, "shape": array.shape, "offset": size, "crc32": crc32(raw(array))}
+        size += array.nbytes
+    header = json.dumps({**facts, "arrays": table, "size": size}).encode()
+    header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
+    with whole_file(path) as scratch, scratch.open("wb") as file:
+        file.write(_PREFIX.pack(_MAGIC, VERSION, len(header), crc32(header)) + header)
+        for array in arrays.values():
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            file.write(raw(array))
+
+
+class StoredArrays:
+    """An open basis file. No array is handed out before its checksum has matched."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = path
+        if not is_basis(path):
+            raise InputError(f"cannot read {path}: {_why_not(path)}. `sparsebandit embed` makes a basis.")
+        # Copy-on-write, since numba compiles a kernel anew for read-only arrays.
+        content = np.memmap(path, dtype=np.uint8, mode="c")
+        if len(content) < _PREFIX.size:
+            raise self.damaged("it is cut short")
+        _, version, length, checksum = _PREFIX.unpack(content[: _PREFIX.size].tobytes())
+        if version != VERSION:
+            raise InputError(
+                f"{path} is a basis of format {version}, and this sparsebandit reads format {VERSION}. "
+                "Upgrade sparsebandit, or make the basis again."
+            )
+        header, body = content[_PREFIX.size :][:length].tobytes(), content[_PREFIX.size + length :]
+        if crc32(header) != checksum:
+            raise self.damaged("it is cut short" if len(header) < length else "its header has changed")
+        try:
+            self.facts: dict[str, Any] = json.loads(header)
+            size, table = int(self.facts["size"]), self.facts["arrays"]
+            self._unchecked = {name: entry["crc32"] for name, entry in table.items()}
+            self._arrays = {name: _view(body, entry) for name, entry in table.items() if len(body) == size}
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise self.damaged("its header makes no sense") from error
+        if len(body) != size:
+            raise self.damaged("it is cut short" if len(body) < size else "it is longer than it should be")
+        self.shapes = {name: array.shape for name, array in self._arrays.items()}
+        self.check(_CHECKED_AT_ONCE)
+
+    def check(self, largest: float = np.inf) -> None:
+        """Check every array of at most `largest` bytes now."""
+        for name, array in self._arrays.items():
+            if array.nbytes <= largest:
+                self[name]
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        array, checksum = self._arrays[name], self._unchecked.get(name)
+        if checksum is not None and crc32(raw(array)) != checksum:
+            raise self.damaged(f"its {name} have changed")
+        self._unchecked.pop(name, None)
+        return array
+
+    def damaged(self, how: str) -> InputError:
+        return InputError(
+            f"the basis {self._path} is damaged: {how}. Copy it again, or remake it with `sparsebandit embed`."
+        )
+
+
+def _view(body: NDArray[np.uint8], entry: Mapping[str, Any]) -> NDArray[Any]:
+    kind = np.dtype(_TYPES[_TYPES.index(entry["type"])])
+    size = int(np.prod(entry["shape"])) * kind.itemsize
+    return body[entry["offset"] : entry["offset"] + size].view(kind).reshape(entry["shape"])
+
+
+def _why_not(path: PathLike) -> str:
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            return "it is a folder or a device"
+        with open(path, "rb") as file:
+            return "it is not a basis file" if file.read(1) else "it is empty"
+    except OSError as error:
+        return str(error.strerror).lower()
