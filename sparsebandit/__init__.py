@@ -20,18 +20,30 @@ _HOMES = {
     "PaperModel": "bandit",
     "SpectralTS": "bandit",
     "SpectralUCB": "bandit",
+    "make_policy": "bandit.named",
+    "FeatureBandit": "bandit.vectors",
+    "nearest_graph": "graph.nearest",
+    "Environment": "experiment",
+    "simulate": "experiment",
+    "compare": "experiment",
+    "smooth_rewards": "experiment",
+    "read_rewards": "formats",
+    "read_ratings": "experiment.ratings",
+    "item_graph": "experiment.ratings_graph",
+    "simulate_users": "experiment.ratings_users",
     "Campaign": "campaign",
 }
-__all__ = list(_HOMES)
+_MODULES = {"kernels": "kernels", "theory": "bandit.theory", "generators": "graph.generators"}
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "kernels":
-        return import_module(f"{__name__}.kernels")
+    if name in _MODULES:
+        return import_module(f"{__name__}.{_MODULES[name]}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "kernels"]
+    return __all__

@@ -40,6 +40,12 @@ class Adjustments:
         self.size = max(self.size, slot + 1)
         return slot
 
+    def close(self, rows: NDArray[np.int64]) -> int:
+        """Close each row. Returns how many were open."""
+        self.reserve(len(rows))
+        self.size, changed = _slots.close_all(self.table, self.rows, self.size, rows, self.closed)
+        return int(changed)
+
     def find(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         """The slot of each row, or -1."""
         return _slots.find_all(self.table, self.rows, rows)

@@ -1,6 +1,6 @@
 """A policy made of a model (what is believed) and a rule (how to choose)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from sparsebandit.bandit.belief import Knowledge, Model
 from sparsebandit.bandit.policy import Policy, Rows, Values
 from sparsebandit.bandit.rules import Rule
 from sparsebandit.bandit.search import Search
-from sparsebandit.bandit.search.query import Field
+from sparsebandit.bandit.search.query import Field, Query
 from sparsebandit.errors import InputError
 from sparsebandit.kernels._random import step_key
 from sparsebandit.spectrum import Basis
@@ -19,17 +19,11 @@ from sparsebandit.spectrum import Basis
 _PREDICT_ROWS = 16_384
 
 
-def _per_node(name: str, values: Any, basis: Basis, dimensions: int) -> Values | None:
-    if values is None:
-        return None
-    array = checks.finite_array(name, values)
-    array = array[:, None] if (array.ndim, dimensions) == (1, 2) else array
-    if array.ndim != dimensions or len(array) != len(basis.ids) or array.size == 0:
-        raise InputError(
-            f"{name} must have one {'row' if dimensions == 2 else 'value'} for each of the "
-            f"{len(basis.ids):,} nodes, in the order of basis.ids, but its shape is {array.shape}."
-        )
-    return np.ascontiguousarray(array)
+def _in_parts(function: Callable[[Rows], Values], rows: Rows) -> Values:
+    values = np.empty(len(rows))
+    for start in range(0, len(rows), _PREDICT_ROWS):
+        values[start : start + _PREDICT_ROWS] = function(rows[start : start + _PREDICT_ROWS])
+    return values
 
 
 class ComposedPolicy(Policy):
@@ -57,32 +51,52 @@ class ComposedPolicy(Policy):
         self._rule = rule(0.0)
         chosen = model._exploration(self._rule.name) if exploration is None else exploration
         self._rule.exploration = checks.scale("exploration", chosen, zero=True)
-        self._knowledge = Knowledge(
-            basis, _per_node("prior_mean", prior_mean, basis, 1), _per_node("features", features, basis, 2)
-        )
+        self._knowledge = Knowledge(basis, prior_mean, features)
         self._belief = model._start(self._knowledge, self._adjustments)
         self._search = Search(self._belief.features, search, self._belief.prior)
+        self._planned: dict[int, Query] = {}  # draws made ahead, by the number of their pick
+
+    def _query(self, pick: int) -> Query:
+        return self._rule.query(self._belief, step_key(self._seed, pick))
+
+    def _plan(self, count: int, among: Rows | None) -> None:
+        if self._rule.random and among is None:
+            self._planned = {pick: self._query(pick) for pick in range(self._picks, self._picks + count)}
+            self._belief.features.prepare(list(self._planned.values()))
 
     def _choose(self, among: Rows | None) -> int:
-        query = self._rule.query(self._belief, step_key(self._seed, self._picks))
+        query = self._planned.pop(self._picks, None) or self._query(self._picks)
         return self._search.best(query, Field(self._adjustments, among), self._belief.posterior)
 
     def _learn(self, rows: Rows, rewards: Values) -> None:
+        self._planned.clear()
         self._belief.learn(rows, rewards)
 
+    def _means(self, rows: Rows) -> Values:
+        return _in_parts(self._belief.means, rows)
+
     def _predict(self, rows: Rows) -> tuple[Values, Values]:
-        mean, deviation = np.empty(len(rows)), np.empty(len(rows))
-        for start in range(0, len(rows), _PREDICT_ROWS):
-            part = slice(start, start + _PREDICT_ROWS)
-            mean[part], deviation[part] = self._belief.predict(rows[part])
-        return mean, deviation
+        return self._means(rows), _in_parts(self._belief.deviations, rows)
 
     def _held(self, pick: int, row: int) -> None:
-        if (expected := self._belief.pending_row(row)) is not None:
+        if self._repeat:
+            self._belief.wait(row, 1)
+        if not self._rule.random and (expected := self._belief.pending_row(row)) is not None:
             self._belief.posterior.expect(pick, expected)
 
     def _released(self, pick: int, row: int) -> None:
+        if self._repeat:
+            self._belief.wait(row, -1)
         self._belief.posterior.forget(pick)
 
     def _expect(self, steps: int) -> None:
         self._belief.features.expect(steps)
+
+
+def plan_together(policies: Sequence[ComposedPolicy]) -> None:
+    """Let the next picks of policies on the same features share passes over memory. Pick in this order."""
+    drawing = [policy for policy in policies if policy._rule.random]
+    for policy in drawing:
+        policy._planned = {policy._picks: policy._query(policy._picks)}
+    if drawing:
+        drawing[0]._belief.features.prepare([policy._planned[policy._picks] for policy in drawing])

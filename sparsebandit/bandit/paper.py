@@ -1,13 +1,15 @@
 """The model of Valko, Munos, Kveton and Kocák (2014), exactly as published."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit import checks
 from sparsebandit.bandit.adjustments import Adjustments
-from sparsebandit.bandit.belief import Knowledge, shared
+from sparsebandit.bandit.belief import Floats, Knowledge, Rows, StoredBelief, shared
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search import Features
 from sparsebandit.errors import InputError
@@ -40,28 +42,32 @@ class PaperModel:
         return 1.0
 
 
-class LinearBelief:
+class LinearBelief(StoredBelief):
     """Ridge regression with a fixed diagonal prior precision and noise of variance 1."""
 
-    prior_weight = 1.0
-
-    def __init__(
-        self, features: Features, precision: NDArray[np.float64], prior: NDArray[np.float64] | None
-    ) -> None:
+    def __init__(self, features: Features, precision: Floats, prior: Floats | None) -> None:
         self.features, self.prior = features, prior
         self.posterior = GaussianPosterior(precision)
 
-    def _prior_of(self, rows: NDArray[np.int64]) -> NDArray[np.float64] | float:
+    def _prior_of(self, rows: Rows) -> Floats | float:
         return 0.0 if self.prior is None else self.prior[rows]
 
-    def learn(self, rows: NDArray[np.int64], rewards: NDArray[np.float64]) -> None:
+    def learn(self, rows: Rows, rewards: Floats) -> None:
         for row, target in zip(rows.tolist(), (rewards - self._prior_of(rows)).tolist(), strict=True):
-            self.posterior.add(self.features.matrix[row].astype(np.float64), target)
+            self.posterior.add(self.features.matrix[row], target)
 
-    def predict(self, rows: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        features = self.features.matrix[rows].astype(np.float64)
-        mean = features @ self.posterior.mean() + self._prior_of(rows)
-        return mean, np.sqrt(self.posterior.variances(features))
+    def means(self, rows: Rows) -> Floats:
+        return self.features.matrix[rows] @ self.posterior.mean() + self._prior_of(rows)
 
-    def pending_row(self, row: int) -> None:
-        return None
+    def deviations(self, rows: Rows) -> Floats:
+        return np.sqrt(self.posterior.variances(self.features.matrix[rows]))
+
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        return {"factor": self.posterior.state}
+
+    def restore(self, snapshot: Mapping[str, NDArray[Any]]) -> None:
+        self.posterior.state = snapshot["factor"]
+
+    def influences(self, row: int, rows: Rows, rewards: Floats) -> Floats:
+        weights = self.features.matrix[rows] @ self.posterior.solve(self.features.matrix[row])
+        return weights * (rewards - self._prior_of(rows))

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +59,15 @@ class Policy(ABC):
     def _expect(self, steps: int) -> None:  # noqa: B027
         """A hint that this many picks are coming. It changes their speed only."""
 
+    @property
+    def repeat(self) -> bool:
+        """Whether a node may be offered again."""
+        return self._repeat
+
+    def expect(self, steps: int) -> None:
+        """Say that this many picks are coming, so that the search can prepare. It changes no pick."""
+        self._expect(checks.whole_number("steps", steps))
+
     def select(self, among: Iterable[NodeId] | None = None) -> NodeId:
         """The next node to try, out of `among` if given. It is pending until `update` or `cancel`."""
         return self.select_many(1, among)[0]
@@ -90,7 +98,7 @@ class Policy(ABC):
         self._update_rows(rows, values.copy())
 
     def cancel(self, node: NodeId) -> None:
-        """Stop waiting for the oldest pending pick of `node`. Without repeats it is still not offered again."""
+        """Stop waiting for the oldest pending pick of `node`. Without repeats it stays used up."""
         row = self._graph._index.row(node)
         if row not in self._pending:
             raise InputError(f"node {node!r} is not pending, so there is nothing to cancel.")
@@ -106,40 +114,40 @@ class Policy(ABC):
         slots = self._adjustments.find(among)
         return len(among) - int(self._adjustments.closed[slots[slots >= 0]].sum())
 
-    def _select_rows(self, count: int, among: Rows | None) -> list[int]:
-        left = self._open_count(among)
-        if count > left:
-            raise ExhaustedError(
-                f"asked for {count:,} distinct {'node' if count == 1 else 'nodes'}, with {left:,} left to offer. "
-                f"Ask for fewer{'' if among is None else ', give more candidates'}"
-                f"{'' if self._repeat else ', or allow repeats'}."
-            )
-        if count > 1:
-            self._plan(count, among)
-        rows: list[int] = []
+    def _select_rows(self, count: int, among: Rows | None, exclude: Iterable[int] = ()) -> list[int]:
+        """`select_many` on rows. Those in `exclude` are barred from this batch."""
+        barred = [row for row in exclude if self._set_closed(row, True)]
         try:
+            left = self._open_count(among) - (len(barred) if among is None else 0)
+            if count > left:
+                raise ExhaustedError(
+                    f"out of nodes: asked for {count:,}, with {left:,} left to offer. Ask for fewer"
+                    f"{'' if among is None else ', give more candidates'}"
+                    f"{'' if self._repeat else ', or allow repeats'}."
+                )
+            if count > 1:
+                self._plan(count, among)
+            rows: list[int] = []
             for _ in range(count):
-                rows.append(int(self._choose(among)))
-                self._hold(self._picks, rows[-1])
+                rows.append(row := int(self._choose(among)))
+                self._hold(self._picks, row)
                 self._picks += 1
-                if self._repeat and count > 1:
-                    self._set_closed(rows[-1], True)
+                if self._repeat and len(rows) < count and self._set_closed(row, True):
+                    barred.append(row)
+            return rows
         finally:
-            if self._repeat and count > 1:
-                for row in rows:
-                    self._set_closed(row, False)
-        return rows
+            for row in barred:
+                self._set_closed(row, False)
 
     def _update_rows(self, rows: Rows, rewards: Values) -> None:
         if len(rows) == 0:
             return
         self._check(rewards)
         self._learn(rows, rewards)
-        for row in rows.tolist():
+        for row in rows.tolist() if self._pending else ():
             if row in self._pending:
                 self._release(row)
-            else:
-                self._spend(row)
+        self._spend_all(rows)
 
     def _hold(self, pick: int, row: int) -> None:
         self._pending.setdefault(row, []).append(pick)
@@ -156,6 +164,10 @@ class Policy(ABC):
         """Without repeats, never offer `row` again."""
         if not self._repeat:
             self._spent += self._set_closed(row, True)
+
+    def _spend_all(self, rows: Rows) -> None:
+        if not self._repeat:
+            self._spent += self._adjustments.close(rows)
 
     def _set_closed(self, row: int, closed: bool) -> bool:
         """Returns whether that changed anything."""

@@ -10,6 +10,8 @@ from sparsebandit.kernels._random import normals
 
 class Rule(Protocol):
     name: ClassVar[str]
+    random: ClassVar[bool]
+    """Whether its picks differ by chance. If not, pending picks narrow the posterior to spread them."""
     exploration: float
 
     def query(self, belief: Belief, key: int) -> Query:
@@ -21,12 +23,14 @@ class Thompson:
     """The best node under a draw from the posterior, with its deviation scaled by `exploration`."""
 
     name: ClassVar[str] = "thompson"
+    random: ClassVar[bool] = True
     exploration: float
 
     def query(self, belief: Belief, key: int) -> Query:
-        noise = normals(key, belief.features.matrix.shape[1] + 1)
-        theta = belief.posterior.draw(noise[:-1], self.exploration)
-        return Query(theta, key, boost=self.exploration * abs(noise[-1]), prior_weight=belief.prior_weight)
+        noise, scale = normals(key, belief.features.matrix.shape[1] + 1), self.exploration * belief.daring
+        # All nodes share one draw for their own parts: the best of n separate draws would be pure chance.
+        boost = scale * abs(float(noise[-1]))
+        return Query(belief.posterior.draw(noise[:-1], scale), key, 0.0, boost, belief.prior_weight)
 
 
 @dataclass
@@ -34,7 +38,9 @@ class UpperBound:
     """The node with the largest mean plus `exploration` deviations."""
 
     name: ClassVar[str] = "upper-bound"
+    random: ClassVar[bool] = False
     exploration: float
 
     def query(self, belief: Belief, key: int) -> Query:
-        return Query(belief.posterior.mean(), key, self.exploration, self.exploration, belief.prior_weight)
+        scale = self.exploration * belief.daring
+        return Query(belief.posterior.mean(), key, scale, scale, belief.prior_weight)

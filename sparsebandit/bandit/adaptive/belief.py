@@ -1,0 +1,171 @@
+"""What one policy believes under the default model.
+
+The state is a function of the ordered rewards alone, however they were split into calls. A refit starts
+afresh from all of them, so a replay can skip every refit but the last.
+"""
+
+from collections.abc import Mapping
+from dataclasses import astuple
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.bandit.adaptive.fit import Sample, Settings, unlearned
+from sparsebandit.bandit.adaptive.history import History, by_node
+from sparsebandit.bandit.adaptive.knobs import K
+from sparsebandit.bandit.adaptive.layout import layout_of
+from sparsebandit.bandit.adjustments import Adjustments
+from sparsebandit.bandit.belief import Floats, Knowledge, Rows, StoredBelief
+from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.kernels import _local
+
+_ONE = np.ones(1)
+
+
+def _last_anchor(count: int) -> int:
+    """The anchor moves at counts of at most four significant bits, that is, whenever the count has grown
+    by an eighth to a sixteenth. Its cost per step is then constant."""
+    spare = max(count.bit_length() - int(K["refresh"]).bit_length() + 1, 0)
+    return count >> spare << spare
+
+
+class AdaptiveBelief(StoredBelief):
+    def __init__(self, knowledge: Knowledge, adjustments: Adjustments) -> None:
+        self._layout = layout_of(knowledge)
+        self._adjustments = adjustments
+        self.features, self.prior = self._layout.features, knowledge.prior_mean
+        spread = 0.0 if self.prior is None else float(self.prior[:: 1 + len(self.prior) // 4096].std())
+        self._history = History(spread or 1.0)
+        self._adopt(unlearned())
+        self.posterior = GaussianPosterior(
+            1.0 / (self.settings.variance * self.settings.variances(self._layout))
+        )
+        self._anchor = self.posterior.mean()
+        self._tally = np.zeros((0, _local.COLUMNS))
+
+    def learn(self, rows: Rows, rewards: Floats) -> None:
+        history = self._history
+        done = history.count
+        history.extend(rows, rewards if self.prior is None else rewards - self.prior[rows])
+        if history.fitted > done:
+            self._refit()
+            done = history.fitted
+        anchor_at = _last_anchor(history.count)
+        for step in range(done, history.count):
+            self._add(history.rows[step : step + 1], history.units.standard(history.rewards[step : step + 1]))
+            if step + 1 == anchor_at:
+                self._recount(
+                    self.posterior.mean(), by_node(history.rows[:anchor_at], history.standard(anchor_at))[0]
+                )
+
+    def means(self, rows: Rows) -> Floats:
+        units = self._history.units
+        standard = _local.means(rows, *self._surroundings(), self._tally, self._shares, self.posterior.mean())
+        mean = units.origin + (units.centre + units.scale * standard)
+        return mean if self.prior is None else mean + self.prior[rows]
+
+    def deviations(self, rows: Rows) -> Floats:
+        design, _, variance = self._condition(rows)
+        return self._history.units.scale * np.sqrt(
+            self.posterior.variances(design) + self.settings.variance * variance
+        )
+
+    def pending_row(self, row: int) -> Floats:
+        # With a fixed noise, so that the row is the same whenever a stored policy works it out again.
+        return self.features.matrix[row].astype(np.float64) * K["pend"]
+
+    def wait(self, row: int, change: int) -> None:
+        slot = self._adjustments.claim(row)
+        self._reserve(0)
+        self._tally[slot, _local.WAITING] += change
+        _local.publish(slot, self._tally, self._shares, self._terms())
+
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        learned = {
+            "settings": np.array(astuple(self.settings)),
+            "factor": self.posterior.state,
+            "anchor": self._anchor,
+        }
+        return self._history.snapshot() | learned
+
+    def restore(self, snapshot: Mapping[str, NDArray[Any]]) -> None:
+        history = self._history
+        history.restore(snapshot)
+        self._adopt(Settings(*snapshot["settings"].tolist()))
+        self.posterior.state = snapshot["factor"]
+        if history.count:
+            anchored = max(history.fitted, _last_anchor(history.count))
+            rows, values = history.rows, history.standard(history.count)
+            self._recount(
+                snapshot["anchor"].astype(np.float64), by_node(rows[:anchored], values[:anchored])[0]
+            )
+            self._record((rows[anchored:], np.ones(history.count - anchored), values[anchored:]))
+
+    def influences(self, row: int, rows: Rows, rewards: Floats) -> Floats:
+        history = self._history
+        if history.count == 0:
+            return np.zeros(0)
+        values = history.standard(history.count)
+        sample = Sample(self._layout, history.rows, values)
+        played, pulls, _ = sample.played
+        weights = sample.weights(self.settings, self.posterior.solve(self._condition(np.array([row]))[0][0]))
+        indptr, indices, edge_weights, trust = self._layout.links
+        edges = slice(indptr[row], indptr[row + 1])
+        _, voters, places = np.intersect1d(played, indices[edges], return_indices=True)
+        votes = edge_weights[edges][places] * trust[played[voters]]
+        per_vote, rest, _ = _local.blend.py_func(votes.sum(), pulls[played == row].sum(), self._shares)
+        weights[voters] += rest * per_vote * votes
+        weights[played == row] += 1.0 - rest
+        order = np.argsort(played)
+        node = order[np.searchsorted(played, history.rows, sorter=order)]
+        return history.units.scale * (weights / pulls)[node] * values
+
+    def _adopt(self, settings: Settings) -> None:
+        self.settings, self._shares = settings, settings.shares
+        self.prior_weight = 1.0 / self._history.units.scale
+        self._spread_weight = K["own"] * float(np.sqrt(settings.variance))
+        seen = self._history.rewards[: self._history.fitted]
+        self.daring = K["bounded"] if len(seen) > 3 and len(np.unique(seen)) == 2 else 1.0
+        self.daring *= (max(len(seen), 32) / 32) ** -K["decay"]
+
+    def _refit(self) -> None:
+        history = self._history
+        sample = Sample(self._layout, history.rows[: history.fitted], history.standard(history.fitted))
+        self._adopt(sample.fit() if history.units.varied else unlearned())
+        self.posterior.reset(*sample.normal_equations(self.settings))
+        self._recount(self.posterior.mean(), sample.played)
+
+    def _surroundings(self) -> tuple[Any, Any, Any]:
+        return self.features.matrix, self._layout.links, (self._adjustments.table, self._adjustments.rows)
+
+    def _terms(self) -> tuple[Floats, Floats, Floats, float]:
+        return self._adjustments.gain, self._adjustments.offset, self._adjustments.spread, self._spread_weight
+
+    def _condition(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+        return _local.condition(rows, *self._surroundings(), self._tally, self._shares)
+
+    def _add(self, row: Rows, value: Floats) -> None:
+        design, known, variance = self._condition(row)
+        scale = (self.settings.variance * (variance[0] + self._shares[2])) ** -0.5
+        self.posterior.add(design[0] * scale, (value[0] - known[0]) * scale)
+        self._record((row, _ONE, value))
+
+    def _recount(self, anchor: Floats, played: tuple[Rows, Floats, Floats]) -> None:
+        self._anchor = anchor
+        self._tally[: self._adjustments.size, : _local.WAITING] = 0.0
+        self._record(played)
+        if self._adjustments.size:
+            _local.publish_waiting(self._adjustments.size, self._tally, self._shares, self._terms())
+
+    def _reserve(self, new_slots: int) -> None:
+        self._adjustments.reserve(min(new_slots, len(self.features.matrix) - self._adjustments.size))
+        if missing := len(self._adjustments.rows) - len(self._tally):
+            self._tally = np.concatenate([self._tally, np.zeros((missing, _local.COLUMNS))])
+
+    def _record(self, played: tuple[Rows, Floats, Floats]) -> None:
+        self._reserve(_local.reach(played[0], self._layout.links[0]))
+        size = self._adjustments.size
+        self._adjustments.size = _local.record(
+            played, *self._surroundings(), size, self._tally, self._anchor, self._shares, self._terms()
+        )

@@ -1,0 +1,156 @@
+"""Learns the default model's settings by marginal likelihood.
+
+Each setting has a short grid and a prior, and takes its posterior mean. With few rewards that stays near
+the prior, and it moves smoothly with the rewards, so that other units give the same picks.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.bandit.adaptive.history import by_node
+from sparsebandit.bandit.adaptive.knobs import K
+from sparsebandit.bandit.adaptive.layout import Layout
+from sparsebandit.kernels import _evidence, _local
+
+Floats = NDArray[np.float64]
+
+_MOST_NODES = 2048  # more than these, evenly spaced, tell little more about a handful of settings
+_MOST_REPEATS = 30  # more would pin the noise between two points of its grid, and bend the other settings
+_LEAST_NOISE = 1e-3
+_CHUNK = 4096
+_PRIOR_REWARDS = 3.0  # the belief that standard rewards have variance 1 counts as this many rewards
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The first five are logarithms or log-odds, the scale on which they are averaged."""
+
+    signal: float = 0.0
+    """The variance that the eigenvectors explain, over the variance that they leave."""
+    shared: float = 0.0
+    """Of the variance left, the part that neighbours share."""
+    noise: float = -1.4
+    """Of the part not shared, the noise. Only repeats tell it from a node's own part."""
+    tilt: float = 0.0
+    """How much faster than the features' own scaling the variance falls with the eigenvalue."""
+    attributes: float = -0.7
+    """The variance that the attributes explain, over that of the eigenvectors."""
+    variance: float = 0.5
+    """The variance left, in standard units."""
+
+    @property
+    def shares(self) -> tuple[float, float, float]:
+        shared, noise = (1.0 / (1.0 + float(np.exp(-odds))) for odds in (self.shared, self.noise))
+        return shared, (1.0 - shared) * (1.0 - noise), (1.0 - shared) * noise
+
+    def variances(self, layout: Layout) -> Floats:
+        return np.exp(self.signal) * layout.variances(self.tilt, float(np.exp(self.attributes)))
+
+
+def unlearned() -> Settings:
+    return Settings(
+        signal=np.log(K["signal"]),
+        shared=np.log(K["shared"] / (1 - K["shared"])),
+        variance=1 / (1 + K["signal"]),
+    )
+
+
+class Sample:
+    """Standard rewards summed by node. Each node is conditioned on its neighbours played before it."""
+
+    def __init__(self, layout: Layout, rows: NDArray[np.int64], values: Floats) -> None:
+        self.layout = layout
+        self.played, within = by_node(rows, values)
+        self._nodes = len(self.played[0])
+        repeats = len(rows) - self._nodes
+        self._repeats = min(repeats, _MOST_REPEATS)
+        self._within = self._repeats * (within / max(repeats, 1) + _LEAST_NOISE)
+        self._earlier = _local.earlier_neighbours(self.played[0], layout.links)
+        self._chosen = np.arange(0, self._nodes, 1 + (self._nodes - 1) // _MOST_NODES)
+
+    def _innovations(self, chosen: NDArray[np.int64], settings: Settings) -> tuple[Floats, float]:
+        return _local.innovations(
+            chosen, self.played, self._earlier, self.layout.features.matrix, settings.shares
+        )
+
+    def _likelihood(
+        self, settings: Settings, steps: Floats, with_repeats: bool = True
+    ) -> tuple[Floats, Floats]:
+        """The log-likelihood and the best variance, for the settings with each step added to the signal."""
+        table, log_variance = self._innovations(self._chosen, settings)
+        log_determinant, misfit = _evidence.evidence(table, settings.variances(self.layout), np.exp(steps))
+        part, noise = float(with_repeats), settings.shares[2]
+        expected = 1.0 / (1.0 + np.exp(settings.signal + steps))
+        count = len(table) + part * self._repeats + _PRIOR_REWARDS
+        variance = (misfit + part * self._within / noise + _PRIOR_REWARDS * expected) / count
+        cost = count * np.log(variance) + log_determinant + log_variance - _PRIOR_REWARDS * np.log(expected)
+        return -0.5 * (cost + part * self._repeats * np.log(noise)), variance
+
+    def _average(
+        self, settings: Settings, name: str, grid: Floats, deviation: float, steps: Floats
+    ) -> Settings:
+        """Move one setting, and the signal with it, to their posterior means over `grid` and `steps`."""
+        prior = unlearned()
+        values = getattr(prior, name) + grid
+        likelihood = (
+            np.array(
+                [self._likelihood(replace(settings, **{name: v}), steps, name != "shared")[0] for v in values]
+            )
+            * K["temper"]
+        )
+        signals = settings.signal + steps
+        likelihood -= 0.5 * np.add.outer(
+            (grid / deviation) ** 2, ((signals - prior.signal) / K["signal_sd"]) ** 2
+        )
+        weights = np.exp(likelihood - likelihood.max())
+        weights /= weights.sum()
+        means = {
+            name: float((weights.sum(axis=1) * values).sum()),
+            "signal": float((weights.sum(axis=0) * signals).sum()),
+        }
+        return replace(settings, **means)
+
+    def fit(self) -> Settings:
+        settings, near = unlearned(), np.array([-1.0, 0.0, 1.0])
+        wide = np.array([-3.0, -1.5, 0.0, 1.5, 3.0])
+        if self._repeats:
+            settings = self._average(settings, "noise", np.arange(-7.5, 7.0, 1.5), 3.0, wide[1:4])
+        if self._earlier[1].size:
+            settings = self._average(
+                settings, "shared", np.array([-3.0, -1.5, 0.0, 1.0, 2.0, 3.5]), K["shared_sd"], wide
+            )
+            if self._repeats:
+                settings = self._average(settings, "noise", np.arange(-8.0, 7.0, 1.0), 3.0, near[1:2])
+        if self.layout.features.matrix.shape[1] > len(self.layout.roughness) + 2:
+            settings = self._average(settings, "attributes", 1.5 * wide, 2.0, wide)
+        settings = self._average(settings, "tilt", np.array([-1.0, 0.0, 1.0, 2.5]), K["tilt_sd"], near)
+        return replace(
+            settings, variance=max(K["minvar"], float(self._likelihood(settings, near[1:2])[1][0]))
+        )
+
+    def weights(self, settings: Settings, direction: Floats) -> Floats:
+        """The weight of each played node's mean reward in direction'rhs, with rhs as below."""
+        starts, places, votes = self._earlier
+        later = np.repeat(np.arange(self._nodes), np.diff(starts))
+        per_vote, _, variance = _local.blend.py_func(
+            np.bincount(later, votes, self._nodes), 0.0, settings.shares
+        )
+        table = self._innovations(np.arange(self._nodes), settings)[0]
+        own = (
+            table[:, :-1]
+            @ direction
+            / np.sqrt(variance + settings.shares[2] / self.played[1])
+            / settings.variance
+        )
+        return own - np.bincount(places, votes * (own * per_vote)[later], self._nodes)
+
+    def normal_equations(self, settings: Settings) -> tuple[Floats, Floats]:
+        """The posterior's precision and right-hand side."""
+        sums = np.diag(np.append(1.0 / settings.variances(self.layout), 0.0))
+        for start in range(0, self._nodes, _CHUNK):
+            table = self._innovations(np.arange(start, min(start + _CHUNK, self._nodes)), settings)[0]
+            sums += _evidence.gram(np.ascontiguousarray(table.T))
+        sums /= settings.variance
+        return np.ascontiguousarray(sums[:-1, :-1]), sums[-1, :-1].copy()

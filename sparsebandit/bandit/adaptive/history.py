@@ -1,0 +1,113 @@
+"""The rewards seen so far, their standard units, and when those are due to be learned again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.bandit.adaptive.knobs import K
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.int64]
+
+# A lone reward that lies this many times the range of all others beyond them is an outlier.
+_WILD = 20.0
+_FEWEST_TO_JUDGE = 10
+
+
+@dataclass(frozen=True)
+class Units:
+    """A reward r is (r - origin - centre) / scale in standard units. `varied` is False until two differ."""
+
+    origin: float = 0.0
+    centre: float = 0.0
+    scale: float = 1.0
+    varied: bool = False
+
+    def standard(self, rewards: Floats) -> Floats:
+        return (rewards - self.origin - self.centre) / self.scale
+
+
+def tamed(rewards: Floats) -> Floats:
+    """Pull a wild outlier back to one range beyond the rest, so that it cannot flatten all other rewards."""
+    if len(rewards) < _FEWEST_TO_JUDGE:
+        return rewards
+    ordered = np.partition(rewards, (0, 1, -2, -1))
+    least, low, high, most = ordered[0], ordered[1], ordered[-2], ordered[-1]
+    width = high - low
+    if width == 0:
+        return rewards
+    floor = low - width if low - least > _WILD * width else least
+    return np.clip(rewards, floor, high + width if most - high > _WILD * width else most)
+
+
+def measure(rewards: Floats, fallback_scale: float) -> Units:
+    rewards = tamed(rewards)
+    shifted = rewards - rewards[0]  # equal rewards then have a deviation of exactly 0
+    widest = float(np.abs(shifted).max())
+    if widest == 0:
+        return Units(float(rewards[0]), 0.0, fallback_scale)
+    return Units(float(rewards[0]), float(shifted.mean()), widest * float((shifted / widest).std()), True)
+
+
+class History:
+    """Rows and rewards (less any prior mean) in order. `units` were measured on the first `fitted`."""
+
+    def __init__(self, fallback_scale: float) -> None:
+        self.count = 0
+        self.fitted = 0
+        self.units = Units(scale=fallback_scale)
+        self._fallback_scale = fallback_scale
+        self._surprise = 0.0  # the sum of squared standard rewards since the last fit
+        self._rows = np.empty(16, dtype=np.int64)
+        self._rewards = np.empty(16)
+
+    @property
+    def rows(self) -> Rows:
+        return self._rows[: self.count]
+
+    @property
+    def rewards(self) -> Floats:
+        return self._rewards[: self.count]
+
+    def extend(self, rows: Rows, rewards: Floats) -> None:
+        """Moves `fitted` on when the count has doubled, or when new rewards do not suit the units."""
+        start, self.count = self.count, self.count + len(rows)
+        if self.count > len(self._rows):
+            self._rows = np.resize(self._rows, 2 * self.count)
+            self._rewards = np.resize(self._rewards, 2 * self.count)
+        self._rows[start : self.count], self._rewards[start : self.count] = rows, rewards
+        for count, reward in enumerate(rewards.tolist(), start + 1):
+            value = (reward - self.units.origin - self.units.centre) / self.units.scale
+            self._surprise += value * value
+            surprised = self._surprise > 2 * count if self.units.varied else value != 0
+            if surprised or count >= K["growth"] * self.fitted:
+                self.units = measure(self._rewards[:count], self._fallback_scale)
+                self.fitted, self._surprise = count, 0.0
+
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        progress = np.array([self.fitted, self._surprise])
+        return {"rows": self.rows.copy(), "rewards": self.rewards.copy(), "progress": progress}
+
+    def restore(self, snapshot: Mapping[str, NDArray[Any]]) -> None:
+        self._rows, self._rewards = snapshot["rows"].astype(np.int64), snapshot["rewards"].astype(np.float64)
+        self.count, self.fitted = len(self._rows), int(snapshot["progress"][0])
+        self._surprise = float(snapshot["progress"][1])
+        if self.fitted:
+            self.units = measure(self._rewards[: self.fitted], self._fallback_scale)
+
+    def standard(self, stop: int) -> Floats:
+        """The first `stop` rewards in standard units, for `stop` from `fitted` up."""
+        rewards = np.concatenate([tamed(self._rewards[: self.fitted]), self._rewards[self.fitted : stop]])
+        return self.units.standard(rewards)
+
+
+def by_node(rows: Rows, values: Floats) -> tuple[tuple[Rows, Floats, Floats], float]:
+    """(rows, pulls, totals) in the order of first play, and the sum of squares within nodes."""
+    distinct, first, which = np.unique(rows, return_index=True, return_inverse=True)
+    pulls, totals = np.bincount(which).astype(np.float64), np.bincount(which, values)
+    order = np.argsort(first)
+    within = float(np.square(values - (totals / pulls)[which]).sum())
+    return (distinct[order], pulls[order], totals[order]), within

@@ -1,0 +1,31 @@
+"""The default model's public face."""
+
+from dataclasses import dataclass
+
+from sparsebandit.bandit.adaptive.belief import AdaptiveBelief
+from sparsebandit.bandit.adaptive.knobs import K
+from sparsebandit.bandit.adjustments import Adjustments
+from sparsebandit.bandit.belief import Knowledge
+from sparsebandit.errors import InputError
+
+
+@dataclass(frozen=True)
+class AdaptiveModel:
+    """The default model. It learns the rewards' offset, scale, noise and smoothness as they come.
+
+    `revision` names the recipe, so that a stored policy keeps its own when a release improves on it.
+    """
+
+    revision: int = 1
+
+    def __post_init__(self) -> None:
+        if self.revision != 1:
+            raise InputError(
+                f"this release has revision 1 of the adaptive model, not {self.revision!r}. Upgrade sparsebandit."
+            )
+
+    def _start(self, knowledge: Knowledge, adjustments: Adjustments) -> AdaptiveBelief:
+        return AdaptiveBelief(knowledge, adjustments)
+
+    def _exploration(self, rule: str) -> float:
+        return K["ts"] if rule == "thompson" else K["ucb"]
