@@ -145,6 +145,12 @@ def _variance(
 
 
 @strict_kernel
+def adjust(plain: float, gain: float, offset: float, boost: float, spread: float, prior: float) -> float:
+    """Searches pass their bounds through this too: rounded alike, a bound stays a bound."""
+    return gain * plain + (offset + boost * spread) + prior
+
+
+@strict_kernel
 def offer(contest: NDArray[np.float64], terms: Terms, row: int) -> bool:
     """Score `row` and enter it, unless it is closed. If True, `contest[VARIANCE]` is its squared width."""
     slot = _slots.find(terms.table, terms.rows, row)
@@ -155,10 +161,11 @@ def offer(contest: NDArray[np.float64], terms: Terms, row: int) -> bool:
     if terms.exploration != 0.0:
         contest[VARIANCE] = _variance(contest, terms.matrix, row, terms.factor, terms.diagonal)
         score += terms.exploration * np.sqrt(contest[VARIANCE])
+    prior = terms.prior_weight * terms.prior[row] if terms.prior_weight != 0.0 else 0.0
     if slot >= 0:
-        score = terms.gain[slot] * score + (terms.offset[slot] + terms.boost * terms.spread[slot])
-    if terms.prior_weight != 0.0:
-        score += terms.prior_weight * terms.prior[row]
+        score = adjust(score, terms.gain[slot], terms.offset[slot], terms.boost, terms.spread[slot], prior)
+    else:
+        score += prior
     _enter(contest, terms.key, row, score)
     return terms.exploration != 0.0
 

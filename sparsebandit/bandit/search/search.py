@@ -1,4 +1,7 @@
-"""One policy's search."""
+"""One policy's search: it takes the cheapest way to an answer that all ways share."""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,22 +9,40 @@ from numpy.typing import NDArray
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.features import Features
 from sparsebandit.bandit.search.query import Field, Query
+from sparsebandit.bandit.search.scan import Scan
+from sparsebandit.errors import InputError
 from sparsebandit.kernels import _exact
+
+_KINDS = ("auto", "scan", "index")
 
 
 class Search:
     def __init__(self, features: Features, kind: str, prior: NDArray[np.float64] | None = None) -> None:
+        if kind not in _KINDS:
+            raise InputError(f"search must be 'auto', 'scan' or 'index', not {kind!r}.")
+        if prior is not None and prior.shape != features.matrix.shape[:1]:
+            raise ValueError(f"the prior has shape {prior.shape}, for {len(features.matrix)} rows")
         self.features = features
-        self._prior = np.empty(0) if prior is None else prior
+        self._kind = kind
+        self._prior = np.ascontiguousarray(() if prior is None else prior, dtype=np.float64).view()
+        self._prior.flags.writeable = False
+        self._scan = Scan(features)
 
-    def prepare(self, queries: list[Query]) -> None:
+    def prepare(self, queries: Sequence[Query]) -> None:
+        """See `Features.prepare`."""
         self.features.prepare(queries)
 
     def best(self, query: Query, field: Field, posterior: GaussianPosterior) -> int:
-        factor = posterior.narrowed() if query.exploration else posterior.real
-        slots = field.adjustments
+        """The open row with the best score, or -1 if none is open."""
+        matrix, among, slots = self.features.matrix, field.among, field.adjustments
+        if query.theta.shape != matrix.shape[1:] or not query.exploration >= 0:
+            raise ValueError(f"a query needs {matrix.shape[1]} coefficients and an exploration of 0 or more")
+        real = factor = posterior.real
+        if query.exploration:
+            real.watch()
+            factor = posterior.narrowed()
         terms = _exact.Terms(
-            self.features.matrix,
+            matrix,
             query.theta,
             float(query.exploration),
             factor.array,
@@ -38,5 +59,10 @@ class Search:
             slots.spread,
             slots.closed,
         )
-        among = np.arange(len(self.features.matrix)) if field.among is None else field.among
-        return _exact.best_of(terms, among)
+        # Scoring one row exactly takes as long as scanning about this many.
+        exact_cost = 8 + (matrix.shape[1] if query.exploration else 0)
+        if among is not None and len(among) * exact_cost <= len(matrix):
+            return _exact.best_of(terms, among)
+        if math.isnan(self.features.slack):
+            return _exact.best_of(terms, np.arange(len(matrix)) if among is None else among)
+        return self._scan.best(query, terms, among, real, factor)
