@@ -10,7 +10,7 @@ from sparsebandit.bandit.adaptive.knobs import K
 from sparsebandit.bandit.belief import Knowledge, shared
 from sparsebandit.bandit.search import Features
 from sparsebandit.graph import Graph
-from sparsebandit.kernels import _features
+from sparsebandit.kernels import _unit_rows
 from sparsebandit.kernels._threads import split
 
 Floats = NDArray[np.float64]
@@ -79,7 +79,7 @@ def _build(knowledge: Knowledge) -> Layout:
     scales = (roughness ** -K["power"]).astype(np.float32)
     floor = K["floor"] * float(np.sqrt((scales**2).sum() / n))
     matrix = np.empty((n, k + extra.shape[1]), dtype=np.float32)
-    split(_features.unit_rows, n, _read_only(basis.vectors), scales, floor, extra, matrix, grain=20_000)
+    split(_unit_rows.unit_rows, n, _read_only(basis.vectors), scales, floor, extra, matrix, grain=20_000)
     energy = np.square(matrix[:: 1 + n // 4096, :k], dtype=np.float64).mean(axis=0)
     return Layout(Features(matrix, smooth=k), _links(basis.graph), roughness, energy)
 
