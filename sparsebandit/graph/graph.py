@@ -1,6 +1,8 @@
 """An undirected graph with non-negative weights."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit.errors import InputError
+from sparsebandit.graph.edges import Rows, first_bad_weight, merge_edges, number_by_hashing, number_integers
 from sparsebandit.graph.ids import IdIndex, as_ids
 
 
@@ -21,20 +24,73 @@ class Graph:
     adjacency: sparse.csr_array
     ids: NDArray[Any]
 
+    # What was merged or dropped, and how the file was understood. Replaced whole, never changed in place.
+    _origin: Mapping[str, Any] = {}
+
     def __init__(self, adjacency: Any, ids: Iterable[Any] | None = None) -> None:
-        matrix = sparse.csr_array(adjacency, dtype=np.float64, copy=True)
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.shape[0] == 0:
-            raise InputError(
-                f"an adjacency matrix must be square and not empty, not of shape {matrix.shape}."
-            )
-        if not (np.isfinite(matrix.data) & (matrix.data >= 0)).all():
-            raise InputError("weights must be finite and not negative. Pass `adjacency != 0` to ignore them.")
-        upper = sparse.triu(matrix.maximum(matrix.T), k=1, format="csr")
-        self.adjacency = sparse.csr_array(upper + upper.T)
-        self.adjacency.sort_indices()
-        self.ids = np.arange(self.n_nodes, dtype=np.int64) if ids is None else as_ids(ids)
-        if self.ids.shape != (self.n_nodes,) or len(set(self.ids.tolist())) != self.n_nodes:
-            raise InputError(f"ids must be {self.n_nodes:,} distinct values, one for each row of the matrix.")
+        matrix = _square_matrix(adjacency)
+        n_nodes = matrix.shape[0]
+        self.ids = np.arange(n_nodes, dtype=np.int64) if ids is None else _distinct_ids(ids)
+        if len(self.ids) != n_nodes:
+            raise InputError(f"ids must be {n_nodes:,} distinct values, one for each row of the matrix.")
+        weights = _weights(matrix.data, matrix.nnz, "Pass `adjacency != 0` to ignore them.")
+        self.adjacency, counts = merge_edges(n_nodes, matrix.row, matrix.col, weights)
+        self._origin = {"self_loops": counts["self_loops"]}
+
+    @classmethod
+    def from_edges(cls, edges: Any, weights: Any = None, *, ids: Iterable[Any] | None = None) -> Self:
+        """Build from pairs of ids, shape (m, 2), or from (id, id, weight) triples.
+
+        `weights` has shape (m,). `ids` lists every node, which fixes their order and allows isolated
+        ones. Without it the nodes are the ends of the edges, in ascending order.
+        """
+        table = _edge_array(edges)
+        if table.shape[1] == 3:
+            if weights is not None:
+                raise InputError("the edges have three columns and `weights` is given too. Give only one.")
+            weights = table[:, 2]
+        values = _weights(weights, len(table), "Give pairs alone to ignore them.")
+        if ids is not None:
+            nodes = _distinct_ids(ids)
+            index = IdIndex(nodes)
+            return cls._from_rows(nodes, index.rows(table[:, 0]), index.rows(table[:, 1]), values)
+        if not len(table):
+            raise InputError("there are no edges. Give at least one, or name the nodes in `ids`.")
+        ends = as_ids(table[:, :2].ravel())
+        if ends.dtype == object:
+            import pyarrow as pa
+
+            columns = (pa.chunked_array([ends[side::2]], pa.string()) for side in (0, 1))
+            return cls._from_rows(*number_by_hashing(*columns), values)
+        return cls._from_rows(*number_integers(ends[0::2], ends[1::2]), values)
+
+    @classmethod
+    def from_igraph(cls, graph: Any, *, weight: str | None = "weight") -> Self:
+        """Ids are the vertices' `name`s, or else their indices. `weight=None` ignores weights."""
+        _check_kind(graph, "get_edgelist", "an igraph")
+        ids = _distinct_ids(graph.vs["name"] if "name" in graph.vs.attributes() else range(graph.vcount()))
+        pairs = np.array(graph.get_edgelist(), dtype=np.int64).reshape(-1, 2)
+        given = graph.es[weight] if weight in graph.es.attributes() else []
+        return cls._from_rows(ids, pairs[:, 0], pairs[:, 1], _attribute_weights(given, weight))
+
+    @classmethod
+    def from_networkx(cls, graph: Any, *, weight: str | None = "weight") -> Self:
+        """Nodes keep their order; unless all are integers, their `str` is their id. See `from_igraph`."""
+        _check_kind(graph, "adj", "a NetworkX")
+        row_of = {node: row for row, node in enumerate(graph)}
+        pairs = np.array([(row_of[u], row_of[v]) for u, v in graph.edges()], dtype=np.int64).reshape(-1, 2)
+        given = [data.get(weight) for *_, data in graph.edges(data=True)]
+        return cls._from_rows(_distinct_ids(row_of), *pairs.T, _attribute_weights(given, weight))
+
+    @classmethod
+    def _from_rows(
+        cls, ids: NDArray[Any], sources: Rows, targets: Rows, weights: NDArray[np.float64] | None = None
+    ) -> Self:
+        """Build from edges between rows of `ids`. The rows and weights must be valid."""
+        adjacency, counts = merge_edges(len(ids), sources, targets, weights)
+        graph = cls._trusted(adjacency, ids)
+        graph._origin = counts
+        return graph
 
     @classmethod
     def _trusted(cls, adjacency: sparse.csr_array, ids: NDArray[Any]) -> Self:
@@ -51,9 +107,91 @@ class Graph:
     def n_edges(self) -> int:
         return int(self.adjacency.nnz) // 2
 
+    def summary(self) -> dict[str, Any]:
+        """Size, components, degrees and weights, what was merged or dropped, and how the file was read."""
+        from sparsebandit.graph.summary import summarize
+
+        kind = "text" if self.ids.dtype == object else "integer"
+        return {**summarize(self.adjacency), "ids": kind, **deepcopy(dict(self._origin))}
+
     @cached_property
     def _index(self) -> IdIndex:
         return IdIndex(self.ids)
 
     def __repr__(self) -> str:
         return f"Graph({self.n_nodes:,} nodes, {self.n_edges:,} edges)"
+
+
+def _square_matrix(adjacency: Any) -> sparse.coo_array:
+    """Repeated entries are summed, since that is what they mean in a SciPy matrix."""
+    try:
+        matrix = sparse.csr_array(adjacency if sparse.issparse(adjacency) else np.asarray(adjacency))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"expected an adjacency matrix, not {type(adjacency).__name__}. "
+            "See read_graph, Graph.from_edges, Graph.from_igraph and Graph.from_networkx."
+        ) from error
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.shape[0] == 0:
+        raise InputError(f"an adjacency matrix must be square and not empty, not of shape {matrix.shape}.")
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix.tocoo(copy=False)
+
+
+def _edge_array(edges: Any) -> NDArray[Any]:
+    if isinstance(edges, np.ndarray):
+        table = edges
+    elif hasattr(edges, "columns"):
+        # Column by column: a data frame's own conversion would turn integer ids beside weights into floats.
+        columns = [np.asarray(edges[name]) for name in edges.columns]
+        same = len({column.dtype for column in columns}) == 1
+        table = np.array(columns, dtype=None if same else object).T
+    else:
+        table = np.array(list(edges) if isinstance(edges, Iterable) else edges, dtype=object)
+    if table.size == 0:
+        return np.empty((0, 2), dtype=np.int64)
+    if table.ndim != 2 or table.shape[1] not in (2, 3):
+        raise InputError("edges must all be pairs (id, id), or all be triples (id, id, weight).")
+    return table
+
+
+def _distinct_ids(values: Iterable[Any]) -> NDArray[Any]:
+    ids = as_ids(values)
+    if ids.ndim != 1 or not len(ids):
+        raise InputError("a graph needs a flat list of at least one node id.")
+    if len(set(ids.tolist())) != len(ids):
+        repeated = Counter(ids.tolist()).most_common(1)[0][0]
+        raise InputError(f"ids must be distinct, but {repeated!r} is given more than once.")
+    return ids
+
+
+def _weights(given: Any, count: int, remedy: str) -> NDArray[np.float64] | None:
+    if given is None:
+        return None
+    try:
+        if np.iscomplexobj(given):
+            raise TypeError("they are complex")
+        weights = np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"weights must be real numbers ({error}). {remedy}") from error
+    if weights.shape != (count,):
+        raise InputError(f"expected {count:,} weights, one for each edge, not shape {weights.shape}.")
+    if (bad := first_bad_weight(weights)) is not None:
+        raise InputError(f"weights must be finite and not negative, but one is {weights[bad]}. {remedy}")
+    return None if (weights == 1).all() else weights
+
+
+def _attribute_weights(given: list[Any], name: str | None) -> NDArray[np.float64] | None:
+    """An edge that lacks the attribute weighs 1."""
+    if all(value is None for value in given):
+        if name not in (None, "weight"):
+            raise InputError(f"no edge has the attribute {name!r}. Pass weight=None for an unweighted graph.")
+        return None
+    filled = [1 if value is None else value for value in given]
+    return _weights(filled, len(given), "Pass weight=None to ignore them.")
+
+
+def _check_kind(graph: Any, attribute: str, kind: str) -> None:
+    if not hasattr(graph, attribute):
+        raise InputError(f"expected {kind} graph, not {type(graph).__name__}.")

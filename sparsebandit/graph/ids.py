@@ -23,9 +23,11 @@ def _as_integer(node: Any) -> int | None:
 
 def as_ids(values: Iterable[Any]) -> NDArray[Any]:
     """An int64 array, or an object array of str. Text is never turned into numbers here."""
-    if isinstance(values, np.ndarray) and values.dtype.kind == "i":
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and values.max(initial=0) < 2**63:
         return values.astype(np.int64)
     items = list(values)
+    if any(item is None or (isinstance(item, float | np.floating) and np.isnan(item)) for item in items):
+        raise InputError("a node id is missing (None or NaN). Drop it, or fill it in.")
     integers = [None if isinstance(item, str) else _as_integer(item) for item in items]
     if None not in integers:
         return np.array(integers, dtype=np.int64)

@@ -1,0 +1,82 @@
+"""The options that say how to read graphs and tables. Each group reaches its command as one dictionary."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sparsebandit import formats
+
+if TYPE_CHECKING:
+    from sparsebandit.graph import Graph
+
+Command = Callable[..., Any]
+Options = dict[str, tuple[str, dict[str, Any]]]
+
+_TABLE: Options = {
+    "header": ("--header/--no-header", {"help": "Whether the first row names the columns."}),
+    "delimiter": ("--delimiter", {"help": "The separator of cells: tab, blanks, or a sign like ';'."}),
+    "decimal": ("--decimal", {"metavar": "point|comma", "help": "The decimal mark."}),
+    "encoding": ("--encoding", {"help": "The encoding of files that are not UTF-8, such as cp1252."}),
+    "sheet": ("--sheet", {"help": "The sheet of an xlsx workbook."}),
+    "comments": ("--comments/--no-comments", {"help": "Whether a line such as '#a,b' is a comment."}),
+}
+_GRAPH: Options = {
+    "format": ("--format", {"metavar": "NAME", "help": f"Override the guess: {', '.join(formats.FORMATS)}."}),
+    "source": ("--source", {"metavar": "COLUMN", "help": "One end of each edge, by name or number."}),
+    "target": ("--target", {"metavar": "COLUMN", "help": "The other end."}),
+    "weight": ("--weight", {"metavar": "COLUMN", "help": "The column or attribute of similarities."}),
+    "unweighted": ("--unweighted", {"is_flag": True, "help": "Ignore the weights."}),
+    "bipartite": ("--bipartite", {"is_flag": True, "help": "The two columns have separate ids."}),
+    **_TABLE,
+}
+_REWARDS: Options = {
+    "id_column": ("--id-column", {"metavar": "COLUMN", "help": "The column of node ids, by name or number."}),
+    "reward_column": ("--reward-column", {"metavar": "COLUMN", "help": "The column of rewards."}),
+    "hit": (
+        "--hit",
+        {"metavar": "COLUMN=VALUE", "help": "Reward 1 where the column has this value, else 0."},
+    ),
+    "missing_reward": ("--missing-reward", {"type": float, "help": "The reward of absent or blank nodes."}),
+    "ignore_unknown": (
+        "--ignore-unknown",
+        {"is_flag": True, "help": "Skip rows whose id is not in the graph."},
+    ),
+    "header": ("--table-header/--no-table-header", {"help": "As --header, for tables of nodes."}),
+    "delimiter": ("--table-delimiter", {"metavar": "TEXT", "help": "As --delimiter, for tables of nodes."}),
+    "sheet": ("--table-sheet", {"metavar": "TEXT", "help": "As --sheet, for tables of nodes."}),
+}
+
+
+def _group(name: str, options: Options, borrowed: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """A decorator that adds the options, and passes those that were given as the argument `name`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gathered(*arguments: Any, **values: Any) -> Any:
+            given = {key: click.get_current_context().params.get(f"reading_{key}") for key in borrowed}
+            given |= {key: values.pop(f"{name}_{key}") for key in options}
+            chosen = {key: value for key, value in given.items() if value is not None}
+            return command(*arguments, **values, **{name: chosen})
+
+        for key, (flag, settings) in reversed(options.items()):
+            click.option(flag, f"{name}_{key}", default=None, **settings)(gathered)
+        return gathered
+
+    return decorate
+
+
+graph_options = _group("reading", _GRAPH)
+table_options = _group("table", _TABLE)
+reward_options = _group("reward_reading", _REWARDS, borrowed=("encoding", "decimal", "comments"))
+
+
+def node_reading(reward_reading: dict[str, Any]) -> dict[str, Any]:
+    """Those of the reward options that apply to any table of nodes."""
+    return {k: v for k, v in reward_reading.items() if k not in ("reward_column", "hit", "missing_reward")}
+
+
+def open_graph(path: str, /, **reading: Any) -> "Graph":
+    """Read a file, `-` or a catalogue name, with the options of `graph_options`."""
+    return formats.read_graph(path, **reading)

@@ -1,0 +1,141 @@
+"""Edge lists: CSV and its kin, SNAP, KONECT, Network Repository, NCOL, Parquet and xlsx."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from sparsebandit.errors import InputError
+from sparsebandit.formats import edge_columns
+from sparsebandit.formats.cells import BLANKS, Syntax, split
+from sparsebandit.formats.listing import CUT_SHORT, Listing, Request, column_weights, two_sided
+from sparsebandit.formats.numbers import is_number
+from sparsebandit.formats.source import PARQUET, ZIP, Source, shown
+from sparsebandit.formats.table import Table, tabulate
+from sparsebandit.formats.table_reader import parse_table
+from sparsebandit.graph.edges import number_by_hashing, number_integers
+
+KONECT_BANNER = re.compile(rb"%[ \t]*(sym|asym|bip)[ \t]+([\w-]+)")
+_KONECT_SIZES = re.compile(rb"[^\r\n]*[\r\n]+%[ \t]*(\d{1,18})[ \t]+\d+[ \t]+\d+[ \t]*[\r\n]")
+_SNAP_SIZES = re.compile(rb"(?<![^\r\n])#[ \t]*Nodes:[ \t]*\d+[ \t]+Edges:[ \t]*(\d{1,18})\b")
+_LEADING_COMMENTS = re.compile(rb"(?:[#%][^\r\n]*+\s*+)*+")
+_NETWORKX_LINE = re.compile(rb"[^\r\n]* \{('[^\r\n]*)?\}[ \t]*(?:[\r\n]|\Z)")
+
+
+def _unwrap_networkx(text: bytes, attribute: str) -> bytes:
+    """NetworkX ends each line with a dictionary, such as `{'weight': 2}`. Keep only that number, or 1."""
+    number = re.compile(rf"'{re.escape(attribute)}': (?:np\.\w+\()?([^,)}}]*)".encode())
+    return re.sub(rb"(?<= )\{[^\r\n]*", lambda m: found[1] if (found := number.search(m[0])) else b"1", text)
+
+
+def _ncol_table(source: Source) -> Table:
+    """NCOL has no header, and a weight that is left out is 1."""
+    advice = "An NCOL line is two names and perhaps a weight."
+    table = tabulate(source.name, split(source, Syntax(marked_ids=True)), 3, 1, advice)
+    if table.blank(2).all():
+        return replace(table, cells=table.cells[:2], columns=table.columns[:2])
+    table.cells[2] = pc.if_else(table.blank(2), "1", table.cells[2])
+    return table
+
+
+def _name_from_comment(table: Table, comments: bytes) -> None:
+    """SNAP and `numpy.savetxt` put the names of the columns in the last comment."""
+    last = comments.strip().splitlines()[-1].decode().lstrip("#% \t") if comments else ""
+    names = re.split(r"\s*[,;\t]\s*" if re.search("[,;\t]", last) else r"\s+", last.strip())
+    if not table.has_header and len(names) == len(table.columns) and edge_columns.is_usual(names):
+        table.columns, table.has_header = names, True
+
+
+def _stated_count(source: Source, comments: bytes, listed: int) -> list[str]:
+    """Check the number of edges that a SNAP or KONECT file states. SNAP may list each both ways."""
+    konect = KONECT_BANNER.match(comments) and _KONECT_SIZES.match(comments)
+    stated = konect or _SNAP_SIZES.search(comments)
+    if not stated or listed in (count := int(stated[1]), 2 * count):
+        return []
+    problem = f"states {count:,} edges, but {listed:,} are listed."
+    if listed < count or konect or listed < 2 * count:
+        raise source.error_at(stated.start(1), f"this comment {problem} {CUT_SHORT}")
+    return [f"A comment {problem}"]
+
+
+def _text_id_notes(table: Table, ends: tuple[int, int], ids: Any) -> list[str]:
+    """A stray word or `12.0` among integer ids makes all of them text, which is seldom meant."""
+    if table.has_header:
+        same = pc.and_(*(pc.equal(table.strings(end), table.columns[end]) for end in ends))
+        if (row := pc.index(same, True).as_py()) >= 0:
+            raise table.error(row, "the header is repeated, as when files are joined. Remove this line.")
+    sample = ids[:: max(1, len(ids) // 1000)]
+    if 2 * sum(map(is_number, sample)) <= len(sample):
+        return []
+    for end in ends:
+        odd = pc.invert(pc.match_substring_regex(table.strings(end), r"^-?[0-9]+$"))
+        if (row := pc.index(odd, True).as_py()) >= 0:
+            cell = shown(table.cell(row, end))
+            return [f"Ids are kept as text, since {cell} on line {table.line(row)} is not a plain integer."]
+    return []
+
+
+def _number_side(table: Table, column: int) -> tuple[Any, Any]:
+    integers = table.integers(column)
+    if integers is not None:
+        return number_integers(integers, integers)[:2]
+    strings = table.strings(column)
+    return number_by_hashing(strings, strings[:1])[:2]
+
+
+def _number(table: Table, ends: tuple[int, int], bipartite: bool) -> Listing:
+    for end in ends:
+        table.require(end, "An edge needs two ids: fill it in, or remove the row.")
+    if bipartite:
+        (left, sources), (right, targets) = (_number_side(table, end) for end in ends)
+        return two_sided(left, right, sources, targets)
+    if (first := table.integers(ends[0])) is not None and (second := table.integers(ends[1])) is not None:
+        return Listing(*number_integers(first, second))
+    listing = Listing(*number_by_hashing(*(table.strings(end) for end in ends)))
+    listing.notes = _text_id_notes(table, ends, listing.ids)
+    return listing
+
+
+def read(source: Source, request: Request) -> Listing:
+    dialect, comments = request.dialect, b""
+    if not source.data.startswith((ZIP, PARQUET)):
+        comments = _LEADING_COMMENTS.match(source.data)[0]  # type: ignore[index]
+        if _NETWORKX_LINE.match(source.data, len(comments)):
+            source.data = _unwrap_networkx(source.data, str(request.weight or "weight"))
+            request, dialect = replace(request, weight=None), replace(dialect, delimiter=BLANKS)
+    banner = KONECT_BANNER.match(comments)
+    if request.format == "tsv":
+        dialect = replace(dialect, delimiter=dialect.delimiter or "\t")
+    if request.format == "konect" and dialect.header is None:
+        dialect = replace(dialect, header=False)
+    if request.format == "ncol":
+        table = _ncol_table(source)
+    else:
+        table = parse_table(source, edge_columns.header_test(request), dialect)
+        if dialect.header is None:
+            _name_from_comment(table, comments)
+    if not len(table):
+        raise InputError(f"{source.name} has a header but no edges. Check the export that made it.")
+    notes = _stated_count(source, comments, len(table))
+    source.data = b""  # the table holds all that is needed, and the text is as large again
+
+    ends = edge_columns.find_ends(table, request, notes)
+    weight = edge_columns.find_weight(table, request, ends, notes)
+    weights = None if weight is None else column_weights(table, weight)
+    if (
+        weights is not None
+        and request.weight is None
+        and (doubt := edge_columns.doubt(table, weight, weights))
+    ):
+        notes.append(doubt)
+        weight = weights = None
+    listing = _number(table, ends, request.bipartite or bool(banner and banner[1] == b"bip"))
+    listing.weights = None if weights is None or np.all(weights == 1) else weights
+    listing.notes[:0] = notes
+    names = [None if column is None else table.columns[column] for column in (*ends, weight)]
+    listing.facts |= table.facts | {"columns": dict(zip(("source", "target", "weight"), names, strict=True))}
+    if listing.facts.get("format", "text") == "text":
+        listing.facts["format"] = request.format if request.format in ("konect", "ncol") else "edges"
+    return listing

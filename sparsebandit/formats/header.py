@@ -1,0 +1,127 @@
+"""Finds the header among a table's first rows, and the titles above it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sparsebandit.formats.numbers import is_number
+
+Row = list[str]
+SAMPLE_ROWS = 200
+_TITLE_ROWS = 30
+
+
+def key(name: str) -> str:
+    """Column names match whatever their case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def extent(row: Row) -> int:
+    """The length of a row without its trailing blank cells."""
+    return next((size for size in range(len(row), 0, -1) if row[size - 1]), 0)
+
+
+def _filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
+@dataclass
+class Heading:
+    header: int | None  # positions among the rows
+    first_row: int
+    named: bool = False  # whether the header has usual names
+
+
+class _Sample:
+    def __init__(self, rows: list[Row], lines: list[int]) -> None:
+        self.rows, self.lines = rows, lines
+        body = rows[len(rows) // 2 :]
+        self.width = Counter(map(_filled, body)).most_common(1)[0][0]
+        self.numeric = []
+        for column in range(min(max(map(len, body)), 50)):
+            cells = [row[column] for row in body if column < len(row) and row[column]]
+            if 2 * sum(map(is_number, cells)) > len(cells):
+                self.numeric.append(column)
+
+    def _where_numbers_belong(self, index: int) -> list[bool]:
+        row = self.rows[index]
+        return [is_number(row[column]) for column in self.numeric if column < len(row) and row[column]]
+
+    def is_unlike(self, index: int) -> bool:
+        """Words stand wherever the rest have numbers."""
+        numbers = self._where_numbers_belong(index)
+        return bool(numbers) and not any(numbers)
+
+    def is_set_apart(self, index: int, below: int) -> bool:
+        """An empty line or a comment lies between the two rows."""
+        return self.lines[below] - self.lines[index] > below - index
+
+    def is_title(self, index: int) -> bool:
+        row = self.rows[index]
+        alone = _filled(row) == 1 and self.width > 1 and not any(map(is_number, row))
+        return alone and (" " in "".join(row) or self.is_set_apart(index, index + 1) or self.is_unlike(index))
+
+    def may_precede(self, index: int, header: int) -> bool:
+        """Whether a row above a header is something other than data."""
+        row = self.rows[index]
+        if _filled(row) > 1 and all(is_number(cell) for cell in row if cell):
+            return False
+        differs = _filled(row) != _filled(self.rows[header]) or not all(self._where_numbers_belong(index))
+        return differs or self.is_set_apart(index, header)
+
+    def recurs(self, index: int) -> bool:
+        """Whether the row's cells are like those below, as `node1 node2` is above `node2 node3`."""
+        row = self.rows[index]
+        below = {_shape(cell) for other in self.rows[index + 1 :] if other != row for cell in other[:50]}
+        return any(_shape(cell) in below for cell in row[:50] if cell and not is_number(cell))
+
+    def has_names(self, index: int, is_usual: Callable[[Row], bool]) -> bool:
+        row = self.rows[index]
+        numbers = [cell for cell in row if is_number(cell)]
+        # pandas names columns 0, 1, ... and leaves the name of its index blank.
+        counted = len(numbers) > 1 and numbers == [str(number) for number in range(len(numbers))]
+        if (
+            counted
+            and row[: len(numbers) + 1] == ["", *numbers]
+            and all(r[0] for r in self.rows[index + 1 :])
+        ):
+            return True
+        if _filled(row) < min(2, self.width) or not is_usual(row):
+            return False
+        if numbers and not counted and all(self._where_numbers_belong(index)):
+            return False
+        return self.is_unlike(index) or not (re.search(r"\d", "".join(row)) and self.recurs(index))
+
+
+def find_heading(
+    rows: list[Row], lines: list[int], is_usual: Callable[[Row], bool], header: bool | None
+) -> Heading:
+    """A header has usual names, or words where the rest have numbers. `header` overrides the guess."""
+    sample = _Sample(rows, lines)
+    last = min(len(rows) - 1, _TITLE_ROWS)
+    for index in range(0 if header is False else last + 1):
+        if sample.has_names(index, is_usual) and all(sample.may_precede(i, index) for i in range(index)):
+            below = rows[index + 1] if index < last else ["data"]
+            units = all(re.fullmatch(r"\(\D*\)|\[\D*\]", cell) for cell in below if cell)
+            return Heading(index, index + 1 + (units and sample.is_unlike(index + 1)), named=True)
+
+    first = 0
+    for index in range(last):
+        wordy = sample.is_unlike(index) and not sample.recurs(index)
+        other_width = _filled(rows[index]) != _filled(rows[index + 1])
+        if sample.is_title(index) or (wordy and other_width and sample.is_unlike(index + 1)):
+            first = index + 1
+        elif wordy and sample.is_set_apart(index, index + 1) and (other_width or sample.is_unlike(index + 1)):
+            first = index + 1
+        else:
+            break
+    if header is None:
+        header = first < last and sample.is_unlike(first) and not sample.recurs(first)
+        header = header and not sample.is_unlike(first + 1)
+    return Heading(first, first + 1) if header else Heading(None, first)

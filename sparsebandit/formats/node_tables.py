@@ -1,0 +1,241 @@
+"""Tables with a row for each node: rewards, numeric attributes and lists of ids."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit import progress
+from sparsebandit.errors import InputError
+from sparsebandit.formats.header import key
+from sparsebandit.formats.matching import examples, find_rows, node_rows, unknown_ids
+from sparsebandit.formats.source import shown
+from sparsebandit.formats.table import Table
+from sparsebandit.formats.table_reader import read_table
+from sparsebandit.graph import Graph
+from sparsebandit.output import PathLike
+
+Column = str | int | None
+_ID_NAMES = ("node", "node id", "id", "vertex", "vertex id", "nodes", "ids", "item", "item id", "name")
+_USER_NAMES = ("user", "user id", "users")
+_REWARD_NAMES = ("reward", "rewards", "value", "score", "outcome", "y")
+
+
+def _read(
+    path: PathLike, graph: Graph | None, names: Iterable[Column], is_list: bool = False, **dialect: Any
+) -> Table:
+    if graph is not None and not isinstance(graph, Graph):
+        raise InputError(f"expected a Graph, not {type(graph).__name__}. For a basis, pass basis.graph.")
+    text_ids = graph.ids.tolist() if graph is not None and graph.ids.dtype == object else []
+    if dialect.get("comments") is None and any(node.startswith(("#", "%")) for node in text_ids):
+        dialect["comments"] = False
+    expect = [*_ID_NAMES, *(name for name in names if isinstance(name, str) and not name.isdigit())]
+    blanks = not is_list or (graph is not None and not any(" " in node for node in text_ids))
+    table = read_table(path, expect=expect, blanks=blanks, **dialect)
+    if not len(table):
+        raise InputError(f"{table.name} has a header but no rows. Check the export that made it.")
+    return table
+
+
+def _id_column(
+    table: Table, choice: Column, names: Sequence[str] = _ID_NAMES, besides: int | None = None
+) -> int:
+    """A column with a usual name, or else the first, passing over the row numbers that pandas and R add."""
+    if choice is not None:
+        return table.column(choice, "--id-column")
+    if (named := table.find(*names)) is not None:
+        return named
+    others = [column for column in range(len(table.columns)) if column != besides] or [0]
+    ending_in_id = [column for column in others if key(table.columns[column]).endswith("id")]
+    return (ending_in_id or others)[0]
+
+
+def _join(table: Table, column: int, graph: Graph, ignore_unknown: bool) -> tuple[Table, NDArray[np.int64]]:
+    rows = find_rows(table, column, graph)
+    known = rows >= 0
+    if not known.all():
+        if not (ignore_unknown and known.any()):
+            remedy = "Correct those rows" + (
+                ", or pass --ignore-unknown to skip them." if known.any() else "."
+            )
+            raise unknown_ids(table, column, graph, rows, remedy)
+        progress.remark(f"{table.name}: skipped {int((~known).sum()):,} rows whose ids are not in the graph.")
+    return table.select(known), rows[known]
+
+
+def _by_node(
+    table: Table, graph: Graph, rows: NDArray[np.int64], values: NDArray[np.float64]
+) -> NDArray[Any]:
+    """Values in the graph's order, NaN where there are none. A node may be repeated only with the same."""
+    placed = np.full((graph.n_nodes, *values.shape[1:]), np.nan)
+    placed[rows[::-1]] = values[::-1]
+    differs = (placed[rows] != values).reshape(len(rows), math.prod(values.shape[1:])).any(axis=1)
+    if differs.any():
+        first, *others = np.flatnonzero(rows == rows[differs.argmax()])
+        other = next(row for row in others if np.any(values[row] != values[first]))
+        node = examples(graph.ids[rows[[first]]])
+        raise table.error(
+            other, f"node {node} has another value on line {table.line(first)}. Keep one of them."
+        )
+    return placed
+
+
+def _check_complete(table: Table, graph: Graph, absent: NDArray[np.bool_], what: str, remedy: str) -> None:
+    if absent.any():
+        raise InputError(
+            f"{table.name} has no {what} for {int(absent.sum()):,} of the graph's {graph.n_nodes:,} nodes: "
+            f"{examples(graph.ids[absent])}. {remedy}"
+        )
+
+
+def _reward_column(table: Table, ids: int) -> int:
+    if (named := table.find(*_REWARD_NAMES)) not in (None, ids):
+        return named  # type: ignore[return-value]
+    others = [column for column, name in enumerate(table.columns) if column != ids and name]
+    numeric = others if len(others) == 1 else [column for column in others if table.is_numeric(column)]
+    # Among several columns, one such as `facebook_id` is numeric without being a reward.
+    if len(numeric) == 1 and (len(others) == 1 or not key(table.columns[numeric[0]]).endswith("id")):
+        return numeric[0]
+    raise InputError(
+        f"{table.name}: cannot tell which column holds the rewards. {table.listing()} "
+        "Choose one with --reward-column, or make a 0/1 reward from a label with --hit COLUMN=VALUE."
+    )
+
+
+def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
+    """1 where the label is the wanted one, whatever its case, and 0 elsewhere. 5 and 5.0 are one label."""
+
+    def plain(label: str) -> str:
+        whole, point, zeros = label.strip().casefold().rpartition(".")
+        return whole if whole.lstrip("-").isdigit() and not zeros.strip("0") else whole + point + zeros
+
+    labels = table.text(column)
+    counts = Counter(labels)
+    matching = {label for label in counts if plain(label) == plain(wanted)}
+    if not matching:
+        commonest = ", ".join(shown(label) for label, _ in counts.most_common(8))
+        raise InputError(
+            f"{table.name}: no row has {shown(wanted)} in {table.label(column)}. "
+            f"Give --hit one of its values, such as {commonest}."
+        )
+    return np.where(table.blank(column), np.nan, [label in matching for label in labels])
+
+
+def _observations(
+    path: PathLike,
+    graph: Graph,
+    *,
+    skip_blanks: bool,
+    id_column: Column = None,
+    reward_column: Column = None,
+    hit: str | None = None,
+    ignore_unknown: bool = False,
+    **dialect: Any,
+) -> tuple[Table, NDArray[np.int64], NDArray[np.float64]]:
+    label, equals, wanted = (hit or "").partition("=")
+    if hit is not None and not (label and equals and wanted):
+        raise InputError(f"--hit needs COLUMN=VALUE, such as page_type=tvshow, not {shown(hit)}.")
+    if hit is not None and reward_column is not None:
+        raise InputError("--hit and --reward-column both say where the rewards are. Give one of them.")
+    table = _read(path, graph, [*_REWARD_NAMES, id_column, reward_column, label or None], **dialect)
+    chosen = label or reward_column
+    column = None if chosen is None else table.column(chosen, "--hit" if hit else "--reward-column")
+    ids = _id_column(table, id_column, besides=table.find(*_REWARD_NAMES) if column is None else column)
+    column = _reward_column(table, ids) if column is None else column
+    table, rows = _join(table, ids, graph, ignore_unknown)
+    if not skip_blanks:
+        table.require(column, "A blank is not zero: fill it in, or say what it means with --missing-reward.")
+    remedy = "Correct it." if table.is_numeric(column) else "For labels, pass --hit COLUMN=VALUE."
+    rewards = _hits(table, column, wanted) if hit else table.numbers(column, blank=True, remedy=remedy)
+    given = ~np.isnan(rewards)
+    return table.select(given), rows[given], rewards[given]
+
+
+def read_observations(
+    path: PathLike, graph: Graph, *, missing_reward: float | None = None, **options: Any
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """The graph's rows and their rewards, in the file's order. Nodes may repeat, and blanks are skipped.
+
+    The options are those of `read_rewards`; `missing_reward` invents no observation.
+    """
+    return _observations(path, graph, skip_blanks=True, **options)[1:]
+
+
+def read_rewards(
+    path: PathLike,
+    graph: Graph,
+    *,
+    id_column: Column = None,
+    reward_column: Column = None,
+    hit: str | None = None,
+    missing_reward: float | None = None,
+    ignore_unknown: bool = False,
+    partial: bool = False,
+    **dialect: Any,
+) -> NDArray[np.float64]:
+    """A reward for each node, shape (n,), in the order of `graph.ids`.
+
+    Columns go by name, or by number from 1. `hit="COLUMN=VALUE"` makes a 0/1 reward from a label.
+    A node that is absent or blank is an error, unless it gets `missing_reward`, or NaN with `partial`.
+    `header`, `encoding`, `delimiter`, `decimal`, `sheet` and `comments` are as in `read_graph`.
+    """
+    if missing_reward is not None and not math.isfinite(missing_reward):
+        raise InputError(f"--missing-reward must be a finite number, not {missing_reward}.")
+    table, rows, values = _observations(
+        path,
+        graph,
+        skip_blanks=partial or missing_reward is not None,
+        id_column=id_column,
+        reward_column=reward_column,
+        hit=hit,
+        ignore_unknown=ignore_unknown,
+        **dialect,
+    )
+    rewards = _by_node(table, graph, rows, values)
+    if missing_reward is not None:
+        rewards[np.isnan(rewards)] = missing_reward
+    elif not partial:
+        remedy = "Add them, or give them all one reward with --missing-reward."
+        _check_complete(table, graph, np.isnan(rewards), "reward", remedy)
+    return rewards
+
+
+def read_node_values(
+    path: PathLike,
+    graph: Graph,
+    *,
+    id_column: Column = None,
+    columns: Sequence[str | int] | None = None,
+    ignore_unknown: bool = False,
+    **dialect: Any,
+) -> tuple[list[str], NDArray[np.float64]]:
+    """The names of the chosen columns, or of all numeric ones, and their values, shape (n, f)."""
+    table = _read(path, graph, [id_column, *(columns or ())], **dialect)
+    ids = _id_column(table, id_column)
+    if columns is None:
+        others = [column for column, name in enumerate(table.columns) if column != ids and name]
+        chosen = [column for column in others if table.is_numeric(column)]
+        if chosen and (left_out := [table.label(column) for column in others if column not in chosen]):
+            progress.remark(f"{table.name}: left out as not numeric: {', '.join(left_out[:12])}.")
+    else:
+        chosen = [table.column(column, "the values") for column in columns]
+    if not chosen:
+        raise InputError(f"{table.name} needs a column of numbers beside the ids. {table.listing()}")
+    table, rows = _join(table, ids, graph, ignore_unknown)
+    values = _by_node(table, graph, rows, np.column_stack([table.numbers(column) for column in chosen]))
+    _check_complete(table, graph, np.isnan(values[:, 0]), "row", "Add them.")
+    return [table.columns[column] for column in chosen], values
+
+
+def read_nodes(
+    path: PathLike, graph: Graph | None = None, *, id_column: Column = None, **dialect: Any
+) -> NDArray[Any]:
+    """Distinct ids in the file's order: nodes of the graph or, without one, any ids, such as users'."""
+    names = _ID_NAMES if graph is not None else (*_USER_NAMES, *_ID_NAMES)
+    table = _read(path, graph, [*names, id_column], is_list=True, **dialect)
+    column = _id_column(table, id_column, names)
+    ids = table.ids(column) if graph is None else graph.ids[node_rows(table, column, graph)]
+    return np.array(list(dict.fromkeys(ids.tolist())), dtype=ids.dtype)

@@ -1,0 +1,54 @@
+"""A Parquet file as a table."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from sparsebandit.errors import InputError
+from sparsebandit.formats import limits
+from sparsebandit.formats.source import Source, damaged
+from sparsebandit.formats.table import Table
+
+
+def _simplified(column: Any) -> Any:
+    """int64, float64 or text. Whole floats become integers, as pandas stores ids beside a missing one."""
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or column.type == pa.bool_():
+        with suppress(pa.ArrowInvalid):
+            return pc.cast(column, pa.int64())
+    if pa.types.is_floating(column.type):
+        return pc.cast(column, pa.float64())
+    return pc.cast(column, pa.string()).fill_null("")
+
+
+def read_parquet(source: Source) -> Table:
+    """A column of equally long lists, such as embeddings, becomes one column for each position."""
+    names, cells = [], []
+    try:
+        file = pq.ParquetFile(pa.BufferReader(source.data))
+        groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
+        values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
+        size = max(values, sum(group.total_byte_size for group in groups))
+        limits.check_size(source.name, size, len(source.data))
+        content = file.read()
+        content.validate(full=True)
+        for name, column in zip(content.column_names, content.columns, strict=True):
+            if not pa.types.is_nested(column.type):
+                names.append(name)
+                cells.append(_simplified(column))
+            elif hasattr(column.type, "value_type") and not pa.types.is_nested(column.type.value_type):
+                lengths = pc.unique(pc.list_value_length(column)).to_pylist()
+                for position in range(lengths[0] or 0 if len(lengths) == 1 else 0):
+                    names.append(f"{name}_{position}")
+                    cells.append(_simplified(pc.list_element(column, position)))
+    except (InputError, MemoryError):
+        raise
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise damaged(source.name, error) from error
+    if not cells:
+        raise InputError(f"{source.name} has no column of numbers or text. Check the export that made it.")
+    lines = np.arange(1, content.num_rows + 1)
+    return Table(source.name, names, True, cells, lines, facts={"format": "parquet", "header": True})
