@@ -43,10 +43,13 @@ class ClickRegression:
         """What a reward at `row` is expected to add to the Hessian, as a row."""
         return row * math.sqrt(_weight(float(row @ self.posterior.mean())))
 
-    def chances(self, rows: Floats) -> tuple[Floats, Floats]:
-        """Each row's estimated chance of a click, and half the chances' range over ±1 deviation."""
-        logits, deviations = rows @ self.posterior.mean(), np.sqrt(self.posterior.variances(rows))
-        return expit(logits), (expit(logits + deviations) - expit(logits - deviations)) / 2
+    def chances(self, rows: NDArray[np.floating]) -> Floats:
+        return expit(rows @ self.posterior.mean())
+
+    def deviations(self, rows: NDArray[np.floating]) -> Floats:
+        """Half the range of each row's chance, as its logit moves one deviation either way."""
+        logits, widths = rows @ self.posterior.mean(), np.sqrt(self.posterior.variances(rows))
+        return (expit(logits + widths) - expit(logits - widths)) / 2
 
 
 def _weight(logit: float) -> float:

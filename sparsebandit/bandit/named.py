@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsebandit.bandit import checks
+from sparsebandit.bandit.adaptive import AdaptiveModel
 from sparsebandit.bandit.baselines import Neighbours, RandomPlay
 from sparsebandit.bandit.clicks import check_clicks
 from sparsebandit.bandit.composed import ComposedPolicy
@@ -26,6 +27,7 @@ from sparsebandit.graph import Graph
 from sparsebandit.spectrum import Basis
 
 FORMULAS = {"paper-2014": 2014, "paper-2020": 2020}
+_MODELS = {"adaptive": AdaptiveModel, "paper": PaperModel}
 
 
 class FlatModel(PaperModel):
@@ -41,7 +43,7 @@ def _linear(rule: Any, basis: Basis, **options: Any) -> Policy:
 
 def _logistic(rule: Any, basis: Basis, model: Any, **options: Any) -> Policy:
     return ComposedPolicy(
-        basis, LogisticModel(model if isinstance(model, PaperModel) else PaperModel()), rule, **options
+        basis, LogisticModel(model if isinstance(model, PaperModel) else None), rule, **options
     )
 
 
@@ -123,8 +125,9 @@ def make_policy(
         raise InputError(f"{name} needs a Basis, not a {type(basis).__name__}. Call embed(graph) first.")
     if horizon is not None:
         horizon = checks.whole_number("horizon", horizon, 1)
-    if isinstance(model, str) and model not in ("adaptive", "paper"):
-        raise InputError(f"unknown model {model!r}. Choose adaptive or paper.")
+    model = _MODELS[model]() if isinstance(model, str) and model in _MODELS else model
+    if not isinstance(model, AdaptiveModel | PaperModel | None):
+        raise InputError(f"model must be adaptive or paper, AdaptiveModel() or PaperModel(), not {model!r}.")
     if isinstance(exploration, str):
         if exploration not in FORMULAS:
             raise InputError(f"exploration must be a number, {' or '.join(FORMULAS)}, not {exploration!r}.")
@@ -137,7 +140,7 @@ def make_policy(
             theory = _FlatTheory if isinstance(model, FlatModel) else SpectralTheory
             exploration = entry.formula(theory(basis, horizon, **settings), paper)
     options = {
-        "model": {"adaptive": None, "paper": PaperModel()}[model] if isinstance(model, str) else model,
+        "model": model,
         "exploration": exploration,
         "search": search,
         "prior_mean": prior_mean,
@@ -150,7 +153,7 @@ def make_policy(
 
 
 def _published(model: Any) -> PaperModel:
-    if model in (None, "paper"):
+    if model is None:
         return PaperModel()
     if not isinstance(model, PaperModel):
         raise InputError("the papers' exploration is for the paper model. Choose that, or give a number.")

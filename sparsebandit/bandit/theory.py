@@ -181,12 +181,17 @@ class SpectralTheory:
         """As `ucb_bound`, for SpectralTS."""
         d, horizon, ridge = self.effective_dimension().value, self.horizon, self.regularization
         growth = log1p(horizon / ridge)
-        g = sqrt(4 * log(horizon * self.basis.graph.n_nodes)) * self.ts_exploration()
-        g += self.noise * sqrt(2 * d * (growth + log(horizon**2 / self.delta))) + self.norm
         p = 1 / (4 * e * sqrt(pi))
         learning = 11 * sqrt((4 + 4 * ridge) / ridge * d * horizon * growth)
         luck = (11 / sqrt(ridge) + 2) * sqrt(2 * horizon * log(2 / self.delta))
-        return self._bound(g / p * (learning + luck) + 1 / horizon, rewards)
+        return self._bound(self._ts_deviation() / p * (learning + luck) + 1 / horizon, rewards)
+
+    def _ts_deviation(self) -> float:
+        """The paper's g: how many widths a draw's value may lie from the truth."""
+        d, horizon = self.effective_dimension().value, self.horizon
+        surprise = log1p(horizon / self.regularization) + log(horizon**2 / self.delta)
+        drawn = sqrt(4 * log(horizon * self.basis.graph.n_nodes)) * self.ts_exploration()
+        return drawn + self.noise * sqrt(2 * d * surprise) + self.norm
 
     def _bound(self, value: float, rewards: ArrayLike | None) -> Bound:
         caveats, gap = [], 2.0

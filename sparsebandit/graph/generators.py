@@ -22,7 +22,7 @@ def _require(condition: bool, message: str) -> None:
 
 
 def _is_count(value: Any, least: int = 1) -> bool:
-    return isinstance(value, int | np.integer) and value >= least
+    return isinstance(value, int | np.integer) and int(value) >= least
 
 
 def _generate(method: str, size: float, seed: int, weighted: bool, **arguments: Any) -> Graph:

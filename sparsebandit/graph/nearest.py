@@ -80,7 +80,7 @@ def _as_matrix(points: ArrayLike) -> NDArray[np.float64]:
     return vectors
 
 
-def _refuse(bad: NDArray[np.bool_], names: NDArray[Any], fault: str) -> None:
+def _refuse(bad: Any, names: NDArray[Any], fault: str) -> None:
     if bad.any():
         raise InputError(f"point {names[bad][:1].tolist()[0]!r} {fault}")
 

@@ -45,7 +45,8 @@ def search(
     def recall_of(index: Any) -> float:
         return _recall(points, tuning, _others(index.search(single[tuning], count + 1)[1], tuning), truth)
 
-    index, method = flat, "exhaustive"
+    index: Any = flat
+    method = "exhaustive"
     if not exact and n > _FEW_POINTS:
         lists = _inverted_lists(single, int(rng.integers(2**31)))
         # A list is read several times slower than the exhaustive search's matrix product runs.
@@ -79,7 +80,7 @@ def _inverted_lists(single: NDArray[np.float32], seed: int) -> Any:
     import faiss
 
     n, dimensions = single.shape
-    index = faiss.index_factory(dimensions, f"IVF{int(2 * n**0.5)},Flat")
+    index: Any = faiss.index_factory(dimensions, f"IVF{int(2 * n**0.5)},Flat")
     index.cp.seed = seed
     index.cp.max_points_per_centroid = 64
     index.train(single)

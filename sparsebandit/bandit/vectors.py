@@ -1,0 +1,121 @@
+"""Bandits without a graph: each step offers a new set of arms, as feature vectors."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sparsebandit.bandit import checks
+from sparsebandit.bandit.click_regression import ClickRegression
+from sparsebandit.bandit.clicks import check_clicks
+from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.theory import linear_radius
+from sparsebandit.errors import InputError, LimitError
+from sparsebandit.kernels._random import normals, step_key
+
+Floats = NDArray[np.float64]
+
+_NAMES = ("linear-ucb", "linear-ts", "logistic-ucb", "logistic-ts")
+_MOST_DIMENSIONS = 10_000
+
+
+class FeatureBandit:
+    """`policy` is "linear-ucb", "linear-ts", "logistic-ucb" or "logistic-ts", on arms of `dimension` numbers.
+
+    V starts as `regularization` I. `exploration` scales the width or the draw. By default it is 1 for the
+    logistic pair, `noise` for linear-ts, and for linear-ucb the radius from det V that holds with probability
+    1 - `delta` for noise of scale `noise` and coefficients no longer than `norm`.
+    A call that raises has changed nothing.
+    """
+
+    def __init__(
+        self,
+        policy: str,
+        dimension: int,
+        *,
+        regularization: float = 1.0,
+        exploration: float | None = None,
+        noise: float = 1.0,
+        norm: float = 1.0,
+        delta: float = 0.01,
+        seed: int = 0,
+    ) -> None:
+        if policy not in _NAMES:
+            raise InputError(
+                f"unknown policy {policy!r} for feature vectors. Choose from {', '.join(_NAMES)}."
+            )
+        self._dimension = checks.whole_number("dimension", dimension, 1)
+        if dimension > _MOST_DIMENSIONS:
+            raise LimitError(f"{dimension:,} features are over the limit of {_MOST_DIMENSIONS:,}. Use fewer.")
+        self._settings = {"regularization": regularization, "noise": noise, "norm": norm, "delta": delta}
+        linear_radius(0.0, **self._settings)  # refuses bad settings now, not at the first step
+        if exploration is None and policy != "linear-ucb":
+            exploration = noise if policy == "linear-ts" else 1.0
+        self._fixed = None if exploration is None else checks.scale("exploration", exploration, zero=True)
+        self._thompson = policy.endswith("-ts")
+        self._seed, self._picks = checks.whole_number("seed", seed), 0
+        precision = np.full(dimension, float(regularization))
+        self._clicks = ClickRegression(precision) if policy.startswith("logistic") else None
+        self._posterior = GaussianPosterior(precision) if self._clicks is None else self._clicks.posterior
+
+    @property
+    def coefficients(self) -> Floats:
+        """The estimate of θ, of shape (dimension,)."""
+        return np.array(self._posterior.mean())
+
+    @property
+    def exploration(self) -> float:
+        """The scale that the next `select` will use."""
+        if self._fixed is not None:
+            return self._fixed
+        squares = self._posterior.real.array.diagonal() ** 2
+        return linear_radius(
+            max(0.0, float(np.log(squares / self._settings["regularization"]).sum())), **self._settings
+        )
+
+    def select(self, arms: ArrayLike) -> int:
+        """The position of the row of `arms` (m, dimension) to play. Ties are broken by the seed."""
+        rows, key = self._rows(arms, 2), step_key(self._seed, self._picks)
+        if len(rows) == 0:
+            raise InputError("there are no arms to choose from. Give at least one row.")
+        if self._thompson:
+            scores = rows @ self._posterior.draw(normals(key, self._dimension), self.exploration)
+        else:
+            scores = rows @ self._posterior.mean() + self.exploration * np.sqrt(
+                self._posterior.variances(rows)
+            )
+        best = scores.max()
+        tied = np.flatnonzero(scores >= best - 1e-12 * abs(best))
+        self._picks += 1
+        return int(tied[key % len(tied)])
+
+    def update(self, arm: ArrayLike, reward: float) -> None:
+        """Learn the reward of the feature vector `arm` (dimension,), selected or not, at any time."""
+        row, rewards = self._rows(arm, 1), checks.finite_array("the reward", [reward])
+        if rewards.shape != (1,):
+            raise InputError(f"the reward must be one number, not {reward!r}.")
+        if self._clicks is None:
+            self._posterior.add(row, rewards[0])
+        else:
+            check_clicks(rewards)
+            self._clicks.add(row, float(rewards[0]))
+
+    def predict(self, arms: ArrayLike) -> tuple[Floats, Floats]:
+        """Each row's estimated reward and its width √(x'V⁻¹x); for clicks, the chance and its deviation."""
+        rows = self._rows(arms, 2)
+        if self._clicks is not None:
+            return self._clicks.chances(rows), self._clicks.deviations(rows)
+        return rows @ self._posterior.mean(), np.sqrt(self._posterior.variances(rows))
+
+    def _rows(self, values: ArrayLike, axes: int) -> Floats:
+        array, width = (
+            checks.finite_array("features", [values] if np.isscalar(values) else values),
+            self._dimension,
+        )
+        if array.ndim != axes or array.shape[-1] != width:
+            wanted = (
+                f"one row for each arm, shape (m, {width})" if axes == 2 else "the played arm's row, arms[i]"
+            )
+            raise InputError(
+                f"this bandit takes {width} features for an arm, but was given the shape {array.shape}. "
+                f"Give {wanted}, or make a bandit of another dimension."
+            )
+        return np.ascontiguousarray(array)

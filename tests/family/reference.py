@@ -1,0 +1,45 @@
+"""Slow, plain versions of the policies and of the neighbour search. Nothing here imports the package."""
+
+import numpy as np
+
+
+def neighbour_scores(adjacency, history):
+    """Σ(r - mean r) / (count + 1) over the rewards of each node's neighbours, and its own."""
+    mean = np.mean([reward for _, reward in history])
+    scores = []
+    for node in range(len(adjacency)):
+        near = [reward - mean for other, reward in history if other == node or adjacency[node, other]]
+        scores.append(sum(near) / (len(near) + 1))
+    return np.array(scores)
+
+
+def ridge(features, precision, history):
+    """Each row's mean and width, given (row, reward) pairs."""
+    played = features[[row for row, _ in history]]
+    inverse = np.linalg.inv(np.diag(precision) + played.T @ played)
+    theta = inverse @ played.T @ np.array([reward for _, reward in history])
+    return features @ theta, np.sqrt(np.einsum("ij,jk,ik->i", features, inverse, features))
+
+
+def eliminator(features, precision, rewards, beta, steps):
+    active, picks, phase = np.arange(len(features)), [], []
+    for step in range(1, steps + 1):
+        if step > 1 and step & (step - 1) == 0:
+            mean, width = (values[active] for values in ridge(features, precision, phase))
+            active, phase = active[mean + beta * width >= (mean - beta * width).max()], []
+        picks.append(int(active[ridge(features, precision, phase)[1][active].argmax()]))
+        phase.append((picks[-1], rewards[picks[-1]]))
+    return picks
+
+
+def nearest_edges(distances, count):
+    distances = distances + np.diag(np.full(len(distances), np.inf))
+    return {
+        (min(i, j), max(i, j)) for i, row in enumerate(distances) for j in np.argsort(row)[:count].tolist()
+    }
+
+
+def haversine(points):
+    latitude, longitude = np.radians(points.T)
+    across = np.outer(np.cos(latitude), np.cos(latitude)) * np.sin((longitude[:, None] - longitude) / 2) ** 2
+    return 2 * np.arcsin(np.sqrt(np.sin((latitude[:, None] - latitude) / 2) ** 2 + across))

@@ -1,0 +1,111 @@
+"""Generators and nearest-neighbour graphs."""
+
+import random
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.neighbors import kneighbors_graph
+
+import sparsebandit as sb
+from sparsebandit.graph import generators
+from sparsebandit.graph.nearest import join_nearest, nearest_graph
+from tests.family import reference
+
+
+def edges(graph):
+    return set(zip(*(ends.tolist() for ends in sparse.triu(graph.adjacency).coords), strict=True))
+
+
+def test_generators_have_the_right_size():
+    assert generators.barabasi_albert(500, 3).n_edges == 1 + 2 + 497 * 3
+    assert generators.erdos_renyi(500, 0.03).n_edges == pytest.approx(0.03 * 500 * 499 / 2, rel=0.06)
+    assert generators.erdos_renyi(5, 0).n_nodes == 5
+    assert generators.lattice((5, 5, 5, 5)).n_edges == 4 * 4 * 125
+
+
+def test_generators_follow_the_seed_and_leave_global_state_alone():
+    state = random.getstate()
+    first, again, other = (generators.barabasi_albert(200, weighted=True, seed=seed) for seed in (1, 1, 2))
+    assert (first.adjacency != again.adjacency).nnz == 0 and edges(first) != edges(other)
+    assert 0 < first.adjacency.data.min() < 0.1 and 0.9 < first.adjacency.data.max() <= 1
+    assert random.getstate() == state
+
+
+@pytest.mark.parametrize(
+    ("make", "arguments"),
+    [("barabasi_albert", (0,)), ("erdos_renyi", (9, 2)), ("erdos_renyi", (10**6, 0.5)), ("lattice", (5,))],
+)
+def test_generators_refuse_bad_sizes(make, arguments):
+    with pytest.raises(sb.InputError):
+        getattr(generators, make)(*arguments)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_nearest_matches_all_pairs(metric, scale):
+    points = np.random.default_rng(0).normal(size=(200, 6))
+    expected = reference.nearest_edges(cdist(points, points, metric), 4)
+    assert edges(nearest_graph(points * scale, neighbours=4, metric=metric)) == expected
+
+
+def test_the_sphere_wraps_around():
+    points = np.random.default_rng(1).uniform([-90, -180], [90, 180], (300, 2))
+    assert edges(nearest_graph(points, metric="sphere")) == reference.nearest_edges(
+        reference.haversine(points), 10
+    )
+
+
+def test_a_heap_of_equal_points_makes_no_hub():
+    assert set(np.diff(nearest_graph(np.zeros((50_000, 2)), neighbours=3).adjacency.indptr)) == {6}
+
+
+def test_each_of_several_equal_points_gets_its_nearest():
+    points = np.random.default_rng(2).integers(0, 6, (90, 2))
+    distances, joined = cdist(points, points), nearest_graph(points, neighbours=5).adjacency.toarray() > 0
+    for row, linked in zip(distances, joined, strict=True):
+        np.testing.assert_array_equal(np.sort(row[linked])[:5], np.sort(row)[1:6])
+
+
+def test_fewer_points_than_neighbours():
+    graph = nearest_graph([[0.0], [1.0], [5.0]], ["a", "b", "c"])
+    assert (graph.ids.tolist(), graph.n_edges) == (["a", "b", "c"], 3)
+
+
+@pytest.mark.parametrize(("apart", "method"), [(0, "exhaustive"), (1e5, "k-d tree")])
+def test_float32_is_used_only_where_it_can_tell_points_apart(apart, method):
+    points = np.random.default_rng(3).normal(size=(3200, 32))
+    points[::2] += apart
+    joined = join_nearest(points + 1e7, None, neighbours=5, metric="euclidean", exact=False, seed=0)
+    assert joined.method == method
+    assert len(edges(joined.graph) ^ reference.nearest_edges(cdist(points, points), 5)) <= 4
+
+
+def test_the_approximate_search_reports_its_recall_and_repeats_itself():
+    rng = np.random.default_rng(4)
+    points = np.tanh(rng.normal(size=(21_000, 5)) @ rng.normal(size=(5, 16)))
+    first, again = (
+        join_nearest(points, None, neighbours=10, metric="euclidean", exact=False, seed=0) for _ in "12"
+    )
+    assert first.method == "inverted lists" and (first.graph.adjacency != again.graph.adjacency).nnz == 0
+    true = kneighbors_graph(points, 10)
+    assert first.recall - 0.01 <= first.graph.adjacency.multiply(true).sum() / true.nnz
+    assert 0.96 < first.recall < 1
+
+
+@pytest.mark.parametrize(
+    ("points", "options", "message"),
+    [
+        ([[0, 1], [np.nan, 2]], {"ids": ["a", "b"]}, "point 'b' has a NaN"),
+        ([[10, 1], [120, 2]], {"metric": "sphere"}, "latitude, then longitude"),
+        ([[0, 0], [1, 2]], {"metric": "cosine"}, "all zeros"),
+        ([[0], [1]], {"ids": [1, 1]}, "distinct"),
+        ([[0], [1]], {"metric": "taxi"}, "Choose from"),
+        ([1, 2, 3], {}, "shape"),
+        (np.zeros((20_000, 1)), {"neighbours": 10_000}, "fewer neighbours"),
+    ],
+)
+def test_bad_points(points, options, message):
+    with pytest.raises(sb.InputError, match=message):
+        nearest_graph(points, **options)
