@@ -1,7 +1,9 @@
 """Environments, the run loop, comparisons and studies."""
 
+from sparsebandit.experiment.comparison import Comparison
+from sparsebandit.experiment.contest import compare
 from sparsebandit.experiment.environment import Environment, smooth_rewards
 from sparsebandit.experiment.loop import simulate
 from sparsebandit.experiment.outcome import Run
 
-__all__ = ["Environment", "Run", "simulate", "smooth_rewards"]
+__all__ = ["Comparison", "Environment", "Run", "compare", "simulate", "smooth_rewards"]

@@ -13,7 +13,7 @@ from sparsebandit.errors import InputError
 from sparsebandit.experiment.environment import Environment, stream
 from sparsebandit.experiment.outcome import Run, Values, best_play
 from sparsebandit.experiment.schedule import Schedule
-from sparsebandit.experiment.stopwatch import stopwatch
+from sparsebandit.experiment.stopwatch import clock
 from sparsebandit.graph import Graph
 
 WarmStart = tuple[Iterable[Any], Iterable[float]]
@@ -22,8 +22,8 @@ WarmStart = tuple[Iterable[Any], Iterable[float]]
 class Player(Protocol):
     """All that the loop needs of a policy.
 
-    It also uses `select_many(count)`, `update_many(nodes, rewards)`, `cancel(node)` and the attribute
-    `repeat`, where a policy has them.
+    It also uses `select_many(count)`, `update_many(nodes, rewards)`, `cancel(node)`, `expect(steps)`
+    and the attribute `repeat`, where a policy has them.
     """
 
     def select(self) -> Any: ...
@@ -67,9 +67,10 @@ def play(
                 policy.cancel(node)
         _tell(policy, told, values)
 
-    with progress.bar("Playing", steps, unit="step") as bar, stopwatch() as watch:
-        if hasattr(policy, "_expect"):
-            policy._expect(steps)
+    with progress.bar("Playing", steps, unit="step") as bar:
+        started = clock()
+        if hasattr(policy, "expect"):
+            policy.expect(steps)
         for start in range(0, steps, schedule.batch):
             nodes = _ask(policy, min(schedule.batch, steps - start))
             for step, node in enumerate(nodes, start):
@@ -80,7 +81,7 @@ def play(
             bar.update(len(nodes))
         while waiting:
             deliver(*waiting.popleft())
-    return rewards, lost, watch.seconds
+        return rewards, lost, clock() - started
 
 
 def known_rows(graph: Graph, warm_start: WarmStart | None) -> tuple[NDArray[np.int64], Values]:
@@ -107,7 +108,7 @@ def simulate(
     warm_start: WarmStart | None = None,
     seed: int = 0,
 ) -> Run:
-    """Let `policy` pick `steps` nodes, `batch` at a time, and tell it each batch's rewards `delay` batches late.
+    """Let `policy` pick `steps` nodes, `batch` at a time, and tell it the rewards `delay` batches late.
 
     A share `lost` of the rewards never comes. `warm_start` is (node ids, rewards), told to the policy
     first. `repeat` is the policy's own setting unless given. `seed` fixes the noise and the losses.
@@ -119,7 +120,7 @@ def simulate(
             f"expected an Environment, not a {type(environment).__name__}. Call Environment(graph, means)."
         )
     if repeat is None:
-        repeat = getattr(policy, "repeat", getattr(policy, "_repeat", True))
+        repeat = getattr(policy, "repeat", True)
     schedule = Schedule(steps, bool(repeat), batch, delay, lost)
     graph, means = environment.graph, environment.means
     known, known_rewards = known_rows(graph, warm_start)

@@ -1,40 +1,41 @@
-"""Times a block, less what numba spends in it on compiling kernels or loading them from its cache."""
+"""A clock that stands still while numba compiles kernels or loads them from its cache."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import cache
 from time import perf_counter
 from typing import Any
 
 from numba.core import event
 
 
-class Stopwatch(event.Listener):
-    """numba reports each entry to its compiler's lock, from every thread, nested entries included."""
+class _Compiling(threading.local):
+    depth = 0
+    seconds = 0.0
 
-    def __init__(self) -> None:
-        self.seconds = 0.0
-        self._thread = threading.get_ident()
-        self._depth = 0
+
+_compiling = _Compiling()
+
+
+class _Listener(event.Listener):
+    """numba reports each entry to its compiler's lock, nested ones included, on the thread that enters."""
 
     def on_start(self, _: Any) -> None:
-        if threading.get_ident() == self._thread:
-            self._depth += 1
-            if self._depth == 1:
-                self.seconds += perf_counter()
+        _compiling.depth += 1
+        if _compiling.depth == 1:
+            _compiling.seconds -= perf_counter()
 
     def on_end(self, _: Any) -> None:
-        if threading.get_ident() == self._thread:
-            self._depth -= 1
-            if self._depth == 0:
-                self.seconds -= perf_counter()
+        if _compiling.depth == 1:
+            _compiling.seconds += perf_counter()
+        _compiling.depth = max(0, _compiling.depth - 1)
 
 
-@contextmanager
-def stopwatch() -> Iterator[Stopwatch]:
-    """Its `seconds` can be read once the block has ended."""
-    watch = Stopwatch()
-    with event.install_listener("numba:compiler_lock", watch):
-        watch.seconds -= perf_counter()
-        yield watch
-        watch.seconds += perf_counter()
+@cache
+def _listen() -> None:
+    event.register("numba:compiler_lock", _Listener())
+
+
+def clock() -> float:
+    """Seconds from an arbitrary start. Only readings on one thread can be compared."""
+    _listen()
+    return perf_counter() - _compiling.seconds

@@ -1,0 +1,20 @@
+"""Numbers as people read them."""
+
+import math
+
+
+def number(value: float, digits: int = 4) -> str:
+    """About `digits` significant digits, with an exponent only for the very large or small."""
+    if not math.isfinite(value):
+        return "n/a"
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def with_margin(mean: float, margin: float, digits: int = 4) -> str:
+    return f"{number(mean, digits)} ± {number(margin, 2)}" if math.isfinite(margin) else number(mean, digits)
+
+
+def score(value: float) -> str:
+    return f"{round(value, 2) + 0.0:.2f}" if math.isfinite(value) else "n/a"

@@ -1,0 +1,86 @@
+"""`sparsebandit reproduce`."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from sparsebandit.cli import numerals
+from sparsebandit.cli.printing import json_option, print_json, print_rows
+from sparsebandit.cli.simulation_options import venue_options
+from sparsebandit.errors import InputError
+
+# The module of each study. Its function has the study's name.
+_STUDIES = {
+    "barabasi-albert": "synthetic",
+    "erdos-renyi": "synthetic",
+    "lattice": "synthetic",
+    "thompson": "thompson",
+    "movies": "movies",
+    "reduced-basis": "reduced_basis",
+    "linear": "linear",
+}
+_ON_RATINGS = ("movies", "thompson", "reduced-basis")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, tuple):
+        return numerals.with_margin(*value, digits=3)
+    if isinstance(value, float):
+        return numerals.number(value, 3 if value < 100 else 4)
+    return "-" if value is None else str(value)
+
+
+@click.command()
+@click.argument("study", type=click.Choice(list(_STUDIES)), metavar="STUDY")
+@click.option(
+    "--seeds", type=click.IntRange(min=1), metavar="N", help="Seeds or users.  [default: the study's own]"
+)
+@click.option("--ratings", metavar="FILE", help=f"A MovieLens ratings file, for {', '.join(_ON_RATINGS)}.")
+@click.option(
+    "--min-ratings",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Drop movies with fewer ratings.  [default: 100 in a file of a million ratings, else 20]",
+)
+@venue_options
+@json_option
+def command(
+    study: str, seeds: int | None, ratings: str | None, min_ratings: int | None, as_json: bool, **where: Any
+) -> None:
+    """Repeat a published study, beside its published figures.
+
+    \b
+    barabasi-albert  SpectralUCB against LinUCB on random graphs (ICML 2014)
+    erdos-renyi      the same, on graphs without hubs
+    lattice          the same, on a four-dimensional grid
+    thompson         Thompson sampling against UCB: regret and time (AAAI 2014)
+    movies           recommending movies; needs --ratings FILE
+    reduced-basis    regret and time with 20, 200 and 2,000 eigenvectors
+    linear           how a linear bandit's regret grows with time, arms and features
+    """
+    if ratings is None and (study == "movies" or min_ratings is not None):
+        raise InputError(
+            "this needs --ratings FILE: ratings.csv, ratings.dat or u.data from any MovieLens data set "
+            "(grouplens.org/datasets/movielens)."
+        )
+    if ratings is not None and study not in _ON_RATINGS:
+        raise InputError(f"{study} uses no ratings. --ratings is for {', '.join(_ON_RATINGS)}.")
+
+    from sparsebandit.experiment.studies.report import Plan
+    from sparsebandit.experiment.venue import Venue
+
+    venue = Venue(**where)
+    venue.check_usable()
+    module = import_module(f"sparsebandit.experiment.studies.{_STUDIES[study]}")
+    report = getattr(module, study.replace("-", "_"))(Plan(venue, seeds, ratings, min_ratings))
+    written = [] if venue.folder is None else [str(path) for path in report.save(venue.folder, study)]
+    if as_json:
+        print_json({"study": study, **report.facts, "findings": report.findings, "files": written})
+        return
+    print_rows(report.setup)
+    click.echo()
+    print_rows([list(report.table[0]), *([*map(_cell, row.values())] for row in report.table)])
+    click.echo()
+    ending = f"Wrote {', '.join(written)}" if written else "Give -o DIR for the plots and each run's figures."
+    print_rows([line] for line in [*report.findings, f"± is a 95% interval. {ending}"])

@@ -1,0 +1,77 @@
+"""`sparsebandit run`."""
+
+import time
+from pathlib import Path
+
+import click
+
+from sparsebandit.cli.printing import json_option, peak_memory, print_json
+from sparsebandit.cli.simulation_options import Request, simulation_options
+from sparsebandit.errors import InputError
+from sparsebandit.output import check_writable
+from sparsebandit.plots.figure import check_figure_path
+
+
+def _check_outputs(trace: str | None, plot: str | None, inputs: list[str | None]) -> None:
+    taken = [Path(path).resolve() for path in inputs if path is not None]
+    for path, check in ((trace, check_writable), (plot, check_figure_path)):
+        if path == "-":
+            raise InputError("standard output holds the summary. Give --trace and --plot a file name.")
+        if path is not None:
+            check(path)
+            if Path(path).resolve() in taken:
+                raise InputError(
+                    f"writing {path} would replace another file of this run. Choose another name."
+                )
+            taken.append(Path(path).resolve())
+
+
+@click.command()
+@click.argument("source", metavar="GRAPH|BASIS|places")
+@click.option("--policy", default="spectral-ts", metavar="NAME", help="The policy to play; see below.")
+@click.option("--trace", metavar="T.csv", help="Write each step's node and reward.")
+@click.option("--plot", metavar="P.png", help="Plot reward and regret, or the map for `places`.")
+@json_option
+@simulation_options
+def command(
+    source: str, policy: str, trace: str | None, plot: str | None, as_json: bool, request: Request
+) -> None:
+    """Simulate one policy on known rewards.
+
+    `sparsebandit run places` looks for the most populous of GeoNames' places, and needs no file.
+
+    \b
+    Policies: spectral-ts, spectral-ucb, spectral-eliminator, linear-ts,
+    linear-ucb, logistic-ts, logistic-ucb, thompson, ucb, neighbours, random.
+    """
+    started = time.perf_counter()
+    _check_outputs(
+        trace, plot, [source, request.rewards, request.warm_start, request.prior_mean, request.features]
+    )
+
+    from sparsebandit.cli import run_report, simulation_setup
+    from sparsebandit.experiment import simulate
+    from sparsebandit.experiment.contenders import named_policy
+
+    schedule = simulation_setup.check_request(request, source, [policy])
+    subject = simulation_setup.open_subject(source, request)
+    setup = simulation_setup.prepare(subject, request, schedule, [policy])
+    environment, seed = setup.environments[0], request.seed
+    player = named_policy(policy, setup.basis, environment, schedule, seed, **setup.options)
+    run = simulate(player, environment, **vars(schedule), warm_start=setup.warm_start, seed=seed)
+
+    measures = ("total_reward", "random_reward", "best_reward", "regret", "score")
+    facts = {"policy": policy, "seed": seed, **setup.facts, **{name: getattr(run, name) for name in measures}}
+    facts |= {
+        "best_nodes": run_report.best_found(setup, run),
+        "seconds_per_step": run.seconds / schedule.steps,
+    }
+    if plot is not None:
+        run_report.write_plot(plot, setup, run, facts)
+    if trace is not None:
+        run_report.write_trace(trace, setup, run)
+    facts |= {"seconds": time.perf_counter() - started, "peak_memory_bytes": peak_memory()}
+    if as_json:
+        print_json(facts)
+    else:
+        run_report.print_summary(setup, run, facts)

@@ -1,0 +1,115 @@
+"""What `run` prints and writes. This imports the library, so `run` imports it only to run."""
+
+from typing import Any
+
+import click
+import numpy as np
+
+from sparsebandit.cli import numerals
+from sparsebandit.cli.numerals import number
+from sparsebandit.cli.printing import print_rows
+from sparsebandit.cli.simulation_setup import Setup
+from sparsebandit.experiment import Run
+from sparsebandit.experiment.places import CREDIT
+from sparsebandit.formats import write_csv
+from sparsebandit.plots.runs import plot_map, plot_run
+
+_SHOWN = 10
+
+
+def best_found(setup: Setup, run: Run) -> list[dict[str, Any]]:
+    """The nodes played that have the highest expected rewards. Nodes that tie share a rank."""
+    means, places = setup.environments[0].means, setup.subject.places
+    rows, first, plays = np.unique(
+        setup.subject.graph._index.rows(run.nodes), return_index=True, return_counts=True
+    )
+    found = []
+    for place in np.lexsort((first, -means[rows]))[:_SHOWN]:
+        row = rows[place]
+        node = {
+            "node": run.nodes.item(first[place]),
+            "reward": means[row],
+            "rank": 1 + (means > means[row]).sum(),
+        }
+        node |= {"first_step": first[place] + 1, "plays": plays[place]}
+        if places is not None:
+            node |= {
+                "name": places.names[row],
+                "country": places.countries[row],
+                "population": places.population[row],
+            }
+        found.append(node)
+    return found
+
+
+def _places_found(setup: Setup, run: Run) -> list[tuple[str, str]]:
+    places = setup.subject.places
+    if places is None:
+        return []
+    played = places.population[np.unique(places.graph._index.rows(run.nodes))]
+    typical = (
+        f"{np.median(played):,.0f} people; the median of all places is {np.median(places.population):,.0f}"
+    )
+    large, everywhere = int((played >= 100_000).sum()), (places.population >= 100_000).mean()
+    chance = f"{large:,} of 100,000 people or more; random play finds {everywhere * len(played):,.0f}"
+    return [("Median find", typical), ("Cities found", chance)]
+
+
+def print_summary(setup: Setup, run: Run, facts: dict[str, Any]) -> None:
+    steps, repeat = setup.schedule.steps, setup.schedule.repeat
+    best = "always the best node" if repeat else f"the best {steps:,} nodes"
+    totals = f"random play {number(run.random_reward)}, best possible {number(run.best_reward)}"
+    scale = f"0 is random play, 1 is {best}" if np.isfinite(run.score) else "every policy does the same here"
+    print_rows(
+        [
+            *setup.lines,
+            ("Policy", f"{facts['policy']}, seed {facts['seed']}"),
+            ("", ""),
+            ("Total reward", f"{number(run.total_reward)}  ({totals})"),
+            ("Score", f"{numerals.score(run.score)}  ({scale})"),
+            ("Regret", number(run.regret)),
+            *_places_found(setup, run),
+            (
+                "Time",
+                f"{facts['seconds']:.1f} s in all; {number(1000 * facts['seconds_per_step'], 2)} ms a step",
+            ),
+            ("Peak memory", f"{facts['peak_memory_bytes'] / 1e9:.2f} GB"),
+        ]
+    )
+    headings = {"node": "best nodes found", "reward": "reward"}
+    if setup.subject.places is not None:
+        headings = {"name": "best places found", "country": "country", "population": "population"}
+    headings |= {"rank": "rank", "first_step": "found at step"} | ({"plays": "plays"} if repeat else {})
+    as_text = ("node", "name", "country")
+    table = [
+        [node[key] if key in as_text else number(node[key]) for key in headings]
+        for node in facts["best_nodes"]
+    ]
+    click.echo()
+    print_rows([list(headings.values()), *table])
+
+
+def write_trace(path: str, setup: Setup, run: Run) -> None:
+    steps = np.arange(len(run.nodes))
+    columns = {"step": steps + 1, "node": run.nodes, "reward": run.rewards, "expected": run.means}
+    columns |= {
+        "regret": run.regret_curve,
+        "batch": steps // setup.schedule.batch + 1,
+        "lost": run.lost.astype(int),
+    }
+    if (places := setup.subject.places) is not None:
+        rows = places.graph._index.rows(run.nodes)
+        columns |= {"name": np.array(places.names, dtype=object)[rows], "population": places.population[rows]}
+    write_csv(path, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True))
+
+
+def write_plot(path: str, setup: Setup, run: Run, facts: dict[str, Any]) -> None:
+    title = f"{facts['policy']}, score {numerals.score(run.score)}"
+    if (places := setup.subject.places) is None:
+        title += ", synthetic rewards" if facts["synthetic"] else ""
+        plot_run(path, title, run.rewards, run.means, run._average, run._best)
+        return
+    index = places.graph._index
+    names = {index.row(node["node"]): node["name"] for node in facts["best_nodes"]}
+    title = f"{len(run.nodes):,} tries among {len(places.names):,} places: {title}"
+    plot_map(path, title, CREDIT, places.coordinates, index.rows(run.nodes), names)

@@ -1,0 +1,120 @@
+"""The options that `run`, `compare` and `reproduce` share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from typing import Any
+
+import click
+
+from sparsebandit.cli.bases import basis_options
+from sparsebandit.cli.options import graph_options, reward_options
+
+Command = Callable[..., Any]
+_FORMULAS = ("paper-2014", "paper-2020")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A simulation as the command line gave it. The dicts come from other option groups."""
+
+    rewards: str | None
+    steps: int
+    repeat: bool | None
+    noise: float
+    clicks: bool
+    batch: int
+    delay: int
+    lost: float
+    model: str | None
+    exploration: float | str | None
+    warm_start: str | None
+    prior_mean: str | None
+    features: str | None
+    seed: int
+    embedding: dict[str, Any]
+    reading: dict[str, Any]
+    reward_reading: dict[str, Any]
+
+
+def _exploration(context: click.Context, option: click.Parameter, text: str | None) -> float | str | None:
+    if text is None or text in _FORMULAS:
+        return text
+    try:
+        if 0 <= float(text) < float("inf"):
+            return float(text)
+    except ValueError:
+        pass
+    raise click.BadParameter(f"give a number from 0 up, {' or '.join(_FORMULAS)}, not {text!r}.")
+
+
+def _file(flag: str, text: str) -> Any:
+    return click.option(flag, metavar="FILE", help=text)
+
+
+def _count(flag: str, default: int, least: int, text: str) -> Any:
+    return click.option(flag, default=default, type=click.IntRange(min=least), metavar="N", help=text)
+
+
+_SIMULATION = [
+    _file("--rewards", "Each node's expected reward.  [default: a synthetic smooth reward]"),
+    _count("--steps", 1000, 1, "Nodes to try."),
+    click.option(
+        "--repeat/--no-repeat",
+        default=None,
+        show_default=False,
+        help="Whether a node may be tried again.  [default: yes, except for `places`]",
+    ),
+    click.option("--noise", default=0.0, metavar="SD", help="Add Gaussian noise to each reward."),
+    click.option("--clicks", is_flag=True, help="Pay 1 with the reward as its probability, else 0."),
+    _count("--batch", 1, 1, "Distinct nodes picked at a time."),
+    _count("--delay", 0, 0, "Batches picked before a batch's rewards come."),
+    click.option("--lost", default=0.0, metavar="SHARE", help="The share of rewards that never come."),
+    click.option(
+        "--model",
+        type=click.Choice(["adaptive", "paper"]),
+        help="Learn the settings from the rewards, or follow the papers.  [default: adaptive]",
+    ),
+    click.option(
+        "--exploration",
+        metavar="X",
+        callback=_exploration,
+        help="The weight of uncertainty, or paper-2014 or paper-2020 for that paper's formula.",
+    ),
+    _file("--warm-start", "Past observations (node, reward) that the policy learns first."),
+    _file("--prior-mean", "A guess at each node's reward (node, value)."),
+    _file("--features", "Numeric attributes of each node, as further features."),
+    _count("--seed", 0, 0, "Fixes all that is random."),
+]
+
+_VENUE = [
+    click.option(
+        "--workers", type=click.IntRange(min=1), metavar="N", help="Processes.  [default: all cores]"
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    click.option(
+        "-o", "--output", "folder", metavar="DIR", help="Write tables and plots here, and resume from here."
+    ),
+]
+
+
+def _decorate(command: Command, decorators: list[Any]) -> Command:
+    for decorator in reversed(decorators):
+        command = decorator(command)
+    return command
+
+
+def simulation_options(command: Command) -> Command:
+    """The command gets them all as `request`."""
+
+    @wraps(command)
+    def gathered(**options: Any) -> Any:
+        request = Request(**{field.name: options.pop(field.name) for field in fields(Request)})
+        return command(request=request, **options)
+
+    return _decorate(gathered, [*_SIMULATION, basis_options, reward_options, graph_options])
+
+
+def venue_options(command: Command) -> Command:
+    """The command gets `workers`, `scheduler` and `folder`."""
+    return _decorate(command, _VENUE)

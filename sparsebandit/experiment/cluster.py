@@ -1,0 +1,87 @@
+"""Runs tasks on a dask.distributed cluster. Importing this needs the `dask` extra."""
+
+import uuid
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any
+
+from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
+from threadpoolctl import threadpool_limits
+
+from sparsebandit import __version__, progress
+from sparsebandit.errors import InputError, SparseBanditError
+from sparsebandit.experiment.cores import Results, Work, run_alone
+from sparsebandit.experiment.finished import Result, Task
+
+_SECONDS_TO_CONNECT = 5
+
+
+class _Delivery(WorkerPlugin):
+    """The scheduler sends a plugin once to each worker, late joiners included.
+
+    Scattered data would not do: Dask drops its spare copies, and it is gone when the last holder dies.
+    """
+
+    def __init__(self, work: Work) -> None:
+        self.work, self.version = work, __version__
+        self.limits: Any = None
+
+    def setup(self, worker: Any) -> None:
+        self.limits = threadpool_limits(1)
+
+    def teardown(self, worker: Any) -> None:
+        self.limits.restore_original_limits()
+
+
+def _run_delivered(name: str, task: Task) -> tuple[Task, Result]:
+    delivery: Any = get_worker().plugins[name]
+    if delivery.version != __version__:
+        raise InputError(
+            f"a Dask worker has sparsebandit {__version__}, not {delivery.version}. Install the same on all."
+        )
+    return run_alone(delivery.work, task)
+
+
+def connect(address: str) -> Client:
+    try:
+        return Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"cannot reach a Dask scheduler at {address}: {str(error).rstrip('.')}. Check the address "
+            "(tcp://HOST:PORT) and that `dask scheduler` runs there, or leave out --scheduler."
+        ) from error
+
+
+def on_cluster(work: Work, tasks: Sequence[Task], address: str) -> Results:
+    """Yield each task with its result, in any order. Dask runs a dead worker's tasks again elsewhere."""
+    name = f"sparsebandit-{uuid.uuid4().hex}"
+    with connect(address) as client:
+        futures = []
+        try:
+            if not client.nthreads():
+                progress.remark("The Dask scheduler has no workers yet. Waiting for one; Ctrl-C stops.")
+                client.wait_for_workers(1)
+            client.register_plugin(_Delivery(work), name=name)
+            futures = client.map(_run_delivered, [name] * len(tasks), list(tasks), key=name)
+            for future in as_completed(futures, loop=client.loop):
+                yield future.result()
+        except ImportError as error:
+            raise InputError(
+                f"the Dask cluster cannot load the work: {error}. Install sparsebandit, and the module of "
+                "any policy of your own, for the scheduler and every worker."
+            ) from error
+        except KilledWorker as error:
+            raise SparseBanditError(
+                "one run killed several Dask workers, perhaps for lack of memory. Give each more."
+            ) from error
+        except (CancelledError, OSError) as error:
+            raise SparseBanditError(
+                f"lost the Dask scheduler at {address}. With -o DIR, the same command goes on from the "
+                "runs that finished."
+            ) from error
+        finally:
+            if client.status == "running":
+                with suppress(OSError, ValueError):  # the scheduler is gone, or never had the plugin
+                    client.cancel(futures)
+                    client.unregister_worker_plugin(name)

@@ -1,0 +1,106 @@
+"""The results of policies x users x seeds, as tables and plots."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit import formats
+from sparsebandit.errors import InputError
+from sparsebandit.experiment.finished import Result, make_folder
+from sparsebandit.experiment.intervals import interval
+from sparsebandit.experiment.outcome import Run
+from sparsebandit.output import PathLike
+from sparsebandit.plots.comparisons import Band, draw_bars, draw_curves
+from sparsebandit.plots.figure import figure
+
+MEASURES = ("regret", "total_reward", "score", "seconds_per_step")
+_CURVE_POINTS = 250
+
+
+def curve_steps(steps: int) -> NDArray[np.int64]:
+    """The steps, counted from 1, at which a comparison keeps each run's regret."""
+    return np.unique(np.linspace(1, steps, _CURVE_POINTS).round().astype(np.int64))
+
+
+def condense(run: Run) -> Result:
+    """What a comparison keeps of a run."""
+    steps = len(run.nodes)
+    measured = (run.regret, run.total_reward, run.score, run.seconds / steps)
+    return dict(zip(MEASURES, measured, strict=True), curve=run.regret_curve[curve_steps(steps) - 1].tolist())
+
+
+class Comparison:
+    """`compare` makes these.
+
+    `runs` has one dict a run: policy, user, seed, regret, total_reward, score and seconds_per_step.
+    `resumed` counts those that were read from an earlier comparison's folder.
+    """
+
+    def __init__(
+        self, tasks: Sequence[tuple[str, Any, int]], results: Sequence[Result], steps: int, resumed: int = 0
+    ) -> None:
+        self.resumed = resumed
+        self.runs: list[dict[str, Any]] = []
+        self._steps = curve_steps(steps)
+        self._groups: dict[str, dict[Any, list[Result]]] = {}
+        for (policy, user, seed), result in zip(tasks, results, strict=True):
+            measured = {name: result[name] for name in MEASURES}
+            self.runs.append({"policy": policy, "user": user, "seed": seed, **measured})
+            self._groups.setdefault(policy, {}).setdefault(user, []).append(result)
+
+    def _bands(self, measure: str) -> dict[str, Band]:
+        """One user's runs are not independent of each other, so several users count once each."""
+        bands = {}
+        for policy, users in self._groups.items():
+            values = [[result[measure] for result in results] for results in users.values()]
+            bands[policy] = interval(values[0] if len(values) == 1 else np.mean(values, axis=1))
+        return bands
+
+    def mean(self, measure: str = "regret") -> dict[str, float]:
+        """Each policy's mean regret, total_reward, score or seconds_per_step."""
+        return {policy: mean for policy, (mean, _) in self._summary(measure).items()}
+
+    def margin(self, measure: str = "regret") -> dict[str, float]:
+        """The half-width of the mean's 95% interval: over seeds, or over users where there are several."""
+        return {policy: margin for policy, (_, margin) in self._summary(measure).items()}
+
+    def _summary(self, measure: str) -> dict[str, tuple[float, float]]:
+        if measure not in MEASURES:
+            raise InputError(f"unknown measure {measure!r}. Choose from {', '.join(MEASURES)}.")
+        return {
+            policy: (float(mean), float(margin)) for policy, (mean, margin) in self._bands(measure).items()
+        }
+
+    def save(self, folder: PathLike) -> list[Path]:
+        """Write runs.csv, regret.csv, regret.png and time.png, and return their paths."""
+        paths = [make_folder(folder) / name for name in ("runs.csv", "regret.csv", "regret.png", "time.png")]
+        formats.write_csv(paths[0], list(self.runs[0]), (list(run.values()) for run in self.runs))
+        points = (
+            (policy, *point)
+            for policy, (mean, margin) in self._bands("curve").items()
+            for point in zip(
+                self._steps.tolist(), *np.array([mean, mean - margin, mean + margin]).tolist(), strict=True
+            )
+        )
+        formats.write_csv(paths[1], ["policy", "step", "regret", "low", "high"], points)
+        with figure(paths[2]) as axes:
+            self._draw_regret(axes)
+        with figure(paths[3], size=(6, 1 + 0.35 * len(self._groups))) as axes:
+            self._draw_time(axes)
+        return paths
+
+    def _draw_regret(self, axes: Any) -> None:
+        draw_curves(axes, self._steps, self._bands("curve"))
+        axes.set(xlabel="step", ylabel="cumulative regret", title="Mean regret, with 95% intervals")
+
+    def _draw_time(self, axes: Any) -> None:
+        times = self._summary("seconds_per_step")
+        draw_bars(axes, {policy: (1000 * mean, 1000 * margin) for policy, (mean, margin) in times.items()})
+        axes.set(xlabel="milliseconds", title="Time per step, on one thread")
+
+    def __repr__(self) -> str:
+        regrets = ", ".join(f"{policy} {regret:.4g}" for policy, regret in self.mean().items())
+        return f"Comparison({len(self.runs):,} runs; regret: {regrets})"

@@ -1,0 +1,1 @@
+"""The published experiments, one function each from a `Plan` to a `Report`."""

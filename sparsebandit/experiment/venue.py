@@ -1,0 +1,87 @@
+"""Where many runs happen, and where the finished ones are kept."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+from sparsebandit import progress
+from sparsebandit.bandit import checks
+from sparsebandit.errors import InputError, LimitError
+from sparsebandit.experiment.cores import Work, on_cores
+from sparsebandit.experiment.finished import FinishedRuns, Result, Task
+from sparsebandit.output import PathLike
+
+MOST_RUNS = 100_000
+_MOST_WORKERS = 1024
+
+
+def check_run_count(count: int) -> None:
+    if count > MOST_RUNS:
+        raise LimitError(f"that makes {count:,} runs, over the limit of {MOST_RUNS:,}. Use fewer seeds.")
+
+
+def _cluster() -> ModuleType:
+    try:
+        from sparsebandit.experiment import cluster
+    except ImportError as error:
+        raise InputError("a scheduler needs Dask. Install it: pip install 'dask[distributed]'") from error
+    return cluster
+
+
+@dataclass(frozen=True)
+class Venue:
+    workers: int | None = None
+    scheduler: str | None = None
+    folder: PathLike | None = None
+
+    def __post_init__(self) -> None:
+        if self.scheduler is not None and not (isinstance(self.scheduler, str) and self.scheduler.strip()):
+            raise InputError(f"scheduler must be an address such as tcp://HOST:8786, not {self.scheduler!r}.")
+        if self.workers is not None:
+            if self.scheduler is not None:
+                raise InputError(
+                    "a Dask cluster has its own workers. Give --workers or --scheduler, not both."
+                )
+            if checks.whole_number("workers", self.workers, 1) > _MOST_WORKERS:
+                raise LimitError(f"workers must be at most {_MOST_WORKERS:,}. Give one for each core.")
+
+    def check_usable(self) -> None:
+        """Fail now, rather than after the graph has been embedded. Nothing is written."""
+        if self.folder is not None:
+            folder = Path(self.folder).absolute()
+            nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+            if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+                raise InputError(
+                    f"cannot write to {self.folder}: {nearest} is not a writable folder. Choose another."
+                )
+        if self.scheduler is not None:
+            _cluster().connect(self.scheduler).close()
+
+    def run(
+        self, work: Work, tasks: Sequence[Task], identity: str, *, label: str = "Running", footprint: int = 0
+    ) -> tuple[list[Result], int]:
+        """The result of each task, in order, and how many of them were finished before.
+
+        A task is a tuple of plain values and its result is plain JSON. That result must depend only on the
+        task and on what `identity` digests. A process needs about `footprint` bytes for the work.
+        """
+        store = None if self.folder is None else FinishedRuns(self.folder, identity)
+        results = {task: result for task in tasks if store and (result := store.get(task))}
+        resumed = len(results)
+        if left := [task for task in tasks if task not in results]:
+            if resumed:
+                progress.remark(f"Resuming: {resumed:,} of {len(tasks):,} runs are finished.")
+            if self.scheduler is None:
+                arriving = on_cores(work, left, self.workers, footprint)
+            else:
+                arriving = _cluster().on_cluster(work, left, self.scheduler)
+            with closing(arriving), progress.bar(label, len(tasks), unit="run", initial=resumed) as bar:
+                for task, result in arriving:
+                    results[task] = result
+                    if store:
+                        store.put(task, result)
+                    bar.update()
+        return [results[task] for task in tasks], resumed

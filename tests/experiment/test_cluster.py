@@ -1,0 +1,114 @@
+"""A real scheduler and real worker processes, all on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from distributed import Client
+
+import sparsebandit as sb
+from tests.experiment.worlds import as_json, grid_basis, grid_files, hill, without_times
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The address, a client, and two workers by process id, each in an empty folder of its own."""
+    port, started = free_port(), []
+    address = f"tcp://127.0.0.1:{port}"
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        folder = tmp_path_factory.mktemp("dask")
+        started.append(subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL))
+        return started[-1]
+
+    try:
+        start("scheduler", "--port", str(port))
+        workers = [start("worker", address, "--no-nanny", "--nthreads", "1") for _ in range(2)]
+        with Client(address, timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+            yield address, client, {worker.pid: worker for worker in workers}
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+
+
+class Watched:
+    """Makes SpectralUCB, notes each arrival in a process, and stalls the first attempt at seed 3."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __setstate__(self, state):
+        vars(self).update(state)
+        with (self.folder / "arrivals").open("a") as arrivals:
+            print(os.getpid(), file=arrivals)
+
+    def __call__(self, basis, seed, repeat):
+        if seed == 3 and not any(self.folder.glob("stalled-*")):
+            (self.folder / f"stalled-{os.getpid()}").touch()
+            time.sleep(600)
+        return sb.SpectralUCB(basis, seed=seed, repeat=repeat)
+
+
+def test_a_worker_killed_in_mid_run_changes_nothing(cluster, tmp_path):
+    address, client, workers = cluster
+    grid_basis().save(tmp_path / "grid.basis")
+    basis = sb.Basis.load(tmp_path / "grid.basis")
+    (tmp_path / "grid.basis").unlink()
+    job = (basis, sb.Environment(basis, hill(), noise=0.1), {"ts": "spectral-ts", "ucb": Watched(tmp_path)})
+    with ThreadPoolExecutor(1) as pool:
+        remote = pool.submit(sb.compare, *job, steps=40, seeds=8, scheduler=address)
+        while not (remote.done() or any(tmp_path.glob("stalled-*"))):
+            time.sleep(0.05)
+        for stalled in tmp_path.glob("stalled-*"):
+            workers[int(stalled.name.removeprefix("stalled-"))].kill()
+        runs = remote.result().runs
+    assert len(client.nthreads()) == 1
+    assert without_times(runs) == without_times(sb.compare(*job, steps=40, seeds=8, workers=1).runs)
+    arrivals = [int(line) for line in (tmp_path / "arrivals").read_text().split()]
+    assert [arrivals.count(pid) for pid in workers] == [1, 1]
+    (plugins,) = client.run(lambda dask_worker: list(dask_worker.plugins)).values()
+    assert not [name for name in plugins if name.startswith("sparsebandit")]
+
+
+@pytest.mark.parametrize("command", ["compare", "reproduce"])
+def test_the_commands_give_the_same_on_a_cluster(cluster, cli, tmp_path, command):
+    edges, rewards = grid_files(tmp_path)
+    subject = [edges, "--rewards", rewards, "--steps", 20] if command == "compare" else ["thompson"]
+    arguments = [command, *subject, "--seeds", 2, "--json"]
+    there, here = (
+        as_json(cli(*arguments, "--scheduler", cluster[0])),
+        as_json(cli(*arguments, "--workers", 1)),
+    )
+    assert there["regret"] == here["regret"]
+
+
+def test_an_error_in_a_run_comes_back_as_itself(cluster):
+    environment = sb.Environment(grid_basis(), hill())
+    with pytest.raises(sb.InputError, match="each of the 108 nodes"):
+        sb.compare(
+            grid_basis(), environment, ["spectral-ts"], steps=5, features=[[1.0]], scheduler=cluster[0]
+        )
+
+
+def test_an_unreachable_scheduler_is_named_before_the_graph_is_read(cli, tmp_path):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    result = cli("compare", tmp_path / "absent.csv", "--scheduler", address, "-o", tmp_path / "out", status=2)
+    assert f"cannot reach a Dask scheduler at {address}" in result.stderr
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,161 @@
+import csv
+import json
+import os
+from functools import partial
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+from scipy import stats
+from threadpoolctl import threadpool_info
+
+import sparsebandit as sb
+from sparsebandit.experiment.finished import read_result
+from sparsebandit.experiment.venue import Venue
+from tests.experiment.worlds import Scripted, grid_basis, hill, without_times
+
+
+def compare(policies=("spectral-ts", "random"), means=None, **options):
+    environment = sb.Environment(grid_basis(), hill() if means is None else means, noise=0.1)
+    return sb.compare(
+        grid_basis(), environment, policies, **{"steps": 30, "seeds": 4, "workers": 1, **options}
+    )
+
+
+def test_each_run_is_the_one_that_simulate_makes():
+    result = compare({"mine": partial(sb.SpectralUCB, exploration=0.5)}, seeds=[7, 2], repeat=False, batch=3)
+    for row, seed in zip(result.runs, [7, 2], strict=True):
+        policy = sb.SpectralUCB(grid_basis(), exploration=0.5, seed=seed, repeat=False)
+        run = sb.simulate(policy, sb.Environment(grid_basis(), hill(), noise=0.1), 30, batch=3, seed=seed)
+        assert (row["seed"], row["regret"], row["total_reward"]) == (seed, run.regret, run.total_reward)
+
+
+def test_intervals_are_students_over_seeds():
+    result = compare()
+    regrets = [run["regret"] for run in result.runs if run["policy"] == "random"]
+    low, high = stats.ttest_1samp(regrets, 0).confidence_interval()
+    assert result.mean()["random"] == pytest.approx((low + high) / 2)
+    assert result.margin()["random"] == pytest.approx((high - low) / 2)
+    assert np.isnan(compare(seeds=1).margin()["random"])
+
+
+def test_several_users_count_once_each_and_have_their_own_luck():
+    users = {name: sb.Environment(grid_basis(), hill()) for name in ("ann", "bo", "cy")}
+    result = sb.compare(grid_basis(), users, ["random"], steps=10, seeds=2, workers=1)
+    assert [run["user"] for run in result.runs] == ["ann", "ann", "bo", "bo", "cy", "cy"]
+    regrets = np.array([run["regret"] for run in result.runs])
+    assert len(set(regrets)) == 6
+    low, high = stats.ttest_1samp(regrets.reshape(3, 2).mean(axis=1), 0).confidence_interval()
+    assert result.margin()["random"] == pytest.approx((high - low) / 2)
+
+
+def test_worker_processes_give_the_same_numbers_in_any_order():
+    policies = {"ts": "spectral-ts", "own": lambda basis, **options: sb.SpectralUCB(basis, **options)}
+    here = compare(policies, batch=2, lost=0.1)
+    there = compare(dict(reversed(policies.items())), batch=2, lost=0.1, seeds=[3, 2, 1, 0], workers=2)
+    assert without_times(there.runs) == without_times(here.runs)[::-1]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_each_run_keeps_to_one_thread(workers):
+    def threads(task):
+        return {
+            "threads": {
+                numba.get_num_threads(),
+                *(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"),
+            },
+            "pid": os.getpid(),
+        }
+
+    before = numba.get_num_threads()
+    results, _ = Venue(workers).run(threads, [(0,), (1,)], "")
+    assert all(result["threads"] == {1} for result in results)
+    assert (results[0]["pid"] == os.getpid()) == (workers == 1)
+    assert numba.get_num_threads() == before
+
+
+def test_an_interrupted_comparison_resumes(tmp_path):
+    made = []
+
+    def maker(basis, seed, repeat):
+        made.append(seed)
+        if made == [0, 1, 2]:
+            raise KeyboardInterrupt
+        return sb.SpectralTS(basis, seed=seed, repeat=repeat)
+
+    policies = {"random": "random", "mine": maker}
+    with pytest.raises(KeyboardInterrupt):
+        compare(policies, folder=tmp_path)
+    resumed = compare(policies, folder=tmp_path)
+    assert (resumed.resumed, made) == (5, [0, 1, 2, 2, 3])
+    again = compare(policies, folder=tmp_path)
+    assert again.resumed == 4, "a maker's code may have changed since it finished"
+    assert without_times(resumed.runs) == without_times(again.runs) == without_times(compare(policies).runs)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"steps": 31},
+        {"repeat": False},
+        {"lost": 0.1},
+        {"means": hill()[::-1]},
+        {"model": "paper"},
+        {"exploration": 0.1},
+        {"prior_mean": hill()},
+        {"features": hill()[:, None]},
+        {"warm_start": ([1000], [1.0])},
+        {"policies": {"spectral-ts": "spectral-ucb"}},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_finished_runs_of_other_settings_are_not_reused(tmp_path, change):
+    compare(seeds=1, folder=tmp_path)
+    assert compare(seeds=2, folder=tmp_path).resumed == 2
+    assert compare(seeds=1, folder=tmp_path, **change).resumed == 0
+
+
+def test_a_damaged_finished_run_is_made_again(tmp_path):
+    first = compare(folder=tmp_path)
+    cut, newer, *_ = (tmp_path / "finished").iterdir()
+    cut.write_text(cut.read_text()[:50])
+    newer.write_text(json.dumps(json.loads(newer.read_text()) | {"format": 2}))
+    second = compare(folder=tmp_path)
+    assert second.resumed == 6 and without_times(second.runs) == without_times(first.runs)
+
+
+def test_a_stored_run_of_format_1_opens():
+    result = read_result(Path(__file__).parents[1] / "stored" / "finished-run-1.json")
+    assert result["regret"] == result["curve"][-1] == 9
+
+
+def test_saved_tables_agree_with_the_result(tmp_path):
+    result = compare({"=cmd $x^$": "random", "_ts": "spectral-ts"}, steps=600)
+    runs, curves, *plots = result.save(tmp_path / "new" / "folder")
+    rows = list(csv.DictReader(runs.read_text(encoding="utf-8-sig").splitlines()))
+    assert [float(row["regret"]) for row in rows] == [run["regret"] for run in result.runs]
+    assert rows[0]["policy"] == "'=cmd $x^$"
+    last = list(csv.DictReader(curves.read_text(encoding="utf-8-sig").splitlines()))[-1]
+    assert last["step"] == "600"
+    assert float(last["high"]) == pytest.approx(result.mean()["_ts"] + result.margin()["_ts"])
+    assert all(plot.read_bytes().startswith(b"\x89PNG") for plot in plots)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"policies": ["spectral-st"]}, "Did you mean spectral-ts"),
+        ({"policies": "random"}, "a list of names"),
+        ({"policies": {"made": Scripted([])}}, "makes a new policy"),
+        ({"policies": ["logistic-ts"]}, "--clicks"),
+        ({"features": np.ones((5, 2))}, "each of the 108 nodes"),
+        ({"seeds": [1, 1]}, "distinct"),
+        ({"seeds": 10**12}, "over the limit"),
+        ({"steps": 10**12}, "at most"),
+        ({"scheduler": "tcp://127.0.0.1:1"}, "not both"),
+    ],
+)
+def test_bad_comparisons_are_refused(options, message):
+    with pytest.raises(sb.InputError, match=message):
+        compare(**options)
