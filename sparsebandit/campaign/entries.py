@@ -1,0 +1,97 @@
+"""What is told, from a file or from Python, as rows that can each be blamed."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsebandit.bandit.checks import LARGEST_REWARD
+from sparsebandit.campaign.users import checked_name
+from sparsebandit.errors import InputError
+from sparsebandit.output import PathLike
+
+Blame = Callable[[int, str], InputError]
+"""From a row's place and what is wrong with it, to the error that names its line."""
+
+
+class Entry(NamedTuple):
+    place: int
+    trial: int | None
+    user: str
+    """Empty where none is given, like `node`."""
+    node: str
+    reward: float | None
+
+
+def _entry(place: int, trial: float, user: str, node: str, reward: float, blame: Blame) -> Entry:
+    """NaN stands for a blank number."""
+    if trial == trial and not (1 <= trial < 2**53 and trial == int(trial)):
+        raise blame(place, f"{trial:g} is not a trial number. Keep the numbers that `ask` wrote.")
+    if abs(reward) > LARGEST_REWARD:
+        raise blame(place, f"a reward must be finite and within ±{LARGEST_REWARD:g}. Correct it.")
+    if trial != trial and not node and reward == reward:
+        raise blame(place, "this reward has neither a trial nor a node. Fill one in, or delete the row.")
+    try:
+        user = user and checked_name("user", user)
+    except InputError as error:
+        raise blame(place, str(error)) from None
+    return Entry(
+        place, int(trial) if trial == trial else None, user, node, reward + 0.0 if reward == reward else None
+    )
+
+
+def read_entries(path: PathLike, reading: Mapping[str, Any]) -> tuple[list[Entry], Blame]:
+    from sparsebandit.formats import read_table
+
+    table = read_table(path, expect=("trial", "node", "reward"), **reading)
+    trial, user, node, reward = (table.find(name) for name in ("trial", "user", "node", "reward"))
+    if reward is None or (trial is None and node is None):
+        found = f"its columns are {', '.join(table.columns)}" if table.has_header else "it has no header"
+        raise InputError(
+            f"{table.name} needs the columns trial and reward, or node and reward, but {found}. "
+            "Name them so in its first line."
+        )
+    columns = (
+        [math.nan] * len(table) if trial is None else table.numbers(trial, blank=True).tolist(),
+        [""] * len(table) if user is None else table.text(user),
+        [""] * len(table) if node is None else table.text(node),
+        table.numbers(reward, blank=True).tolist(),
+    )
+    rows = enumerate(zip(*columns, strict=True))
+    return [_entry(place, *cells, table.error) for place, cells in rows], table.error
+
+
+def _blame_row(place: int, problem: str) -> InputError:
+    return InputError(f"rows[{place}]: {problem}")
+
+
+def _number(place: int, name: str, value: Any) -> float:
+    if value is None:
+        return math.nan
+    # NaN is refused, not taken for a blank: it is more often a failed computation.
+    if not isinstance(value, Real | np.bool_) or not abs(value) <= LARGEST_REWARD:
+        raise _blame_row(place, f"{name} must be a finite number, or None for a blank, not {value!r}.")
+    return float(value)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float | np.floating) and abs(value) < 2**53 and value == int(value):
+        return str(int(value))
+    return "" if value is None else str(value)
+
+
+def given_entries(rows: Iterable[Mapping[str, Any]]) -> tuple[list[Entry], Blame]:
+    example = '{"trial": 1, "reward": 0.5} or {"node": 7, "reward": 0.5}'
+    if not isinstance(rows, Iterable) or isinstance(rows, Mapping):
+        raise InputError(f"expected a file, or a list of rows such as {example}.")
+    entries = []
+    for place, row in enumerate(rows):
+        if not isinstance(row, Mapping) or "reward" not in row:
+            raise _blame_row(place, f"expected a row such as {example}, not {row!r}.")
+        trial, reward = (_number(place, name, row.get(name)) for name in ("trial", "reward"))
+        entries.append(
+            _entry(place, trial, _text(row.get("user")), _text(row.get("node")), reward, _blame_row)
+        )
+    return entries, _blame_row

@@ -1,0 +1,138 @@
+"""The SQLite file: transactions that wait their turn, and its failures in plain words.
+
+A rollback journal is used, not WAL, so that a ledger at rest is one file that can be copied or moved.
+Each transaction has its own connection, which makes a `Ledger` safe across threads and forks.
+"""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+
+from sparsebandit import progress
+from sparsebandit.campaign import schema
+from sparsebandit.errors import InputError
+from sparsebandit.escaping import for_terminal
+from sparsebandit.output import PathLike, check_writable
+
+Database = sqlite3.Connection
+PATIENCE_SECONDS = 600.0
+
+_CANNOT_WRITE = {
+    sqlite3.SQLITE_FULL: "the disk is full. Make room",
+    sqlite3.SQLITE_IOERR: "the disk failed, or is full. Check it",
+    sqlite3.SQLITE_READONLY: "the file or its folder is read-only. Allow writing to both",
+    sqlite3.SQLITE_CANTOPEN: "it or its journal cannot be opened. Check permissions and free space",
+    sqlite3.SQLITE_BUSY: "another program keeps it locked. Close that program",
+}
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+class Ledger:
+    def __init__(self, path: PathLike) -> None:
+        self.name = str(path)
+        self.path = Path(path).resolve()
+
+    def damaged(self, detail: object) -> InputError:
+        return InputError(
+            f"{self.name} is damaged ({detail}). It was left untouched. Restore it from a backup, "
+            "or salvage a copy with the sqlite3 shell's .recover."
+        )
+
+    def reading(self) -> AbstractContextManager[Database]:
+        """One consistent view."""
+        return self._transaction("DEFERRED")
+
+    def writing(self) -> AbstractContextManager[Database]:
+        """Alone among writers. All of it is on disk when the block ends, or none of it."""
+        return self._transaction("IMMEDIATE")
+
+    @contextmanager
+    def creating(self) -> Iterator[Database]:
+        """`writing`, to a new ledger. An empty file, which a killed creation leaves, counts as none."""
+        check_writable(self.name)
+        taken = InputError(f"{self.name} already exists. Choose another name, or delete it to start again.")
+        if self.path.exists() and self.path.stat().st_size and not Path(f"{self.path}-journal").exists():
+            raise taken
+        with self._transaction("IMMEDIATE", new=True) as db:
+            if db.execute("SELECT 1 FROM sqlite_master").fetchone():
+                raise taken
+            for statement in schema.STATEMENTS:
+                db.execute(statement)
+            yield db
+
+    def verify(self) -> None:
+        """Read every page, so that nothing is ever written into a damaged file."""
+        with self.reading() as db:
+            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise self.damaged(verdict.splitlines()[-1])
+            if self.path.stat().st_size % db.execute("PRAGMA page_size").fetchone()[0]:
+                raise self.damaged("its last page is cut short")
+
+    @contextmanager
+    def _transaction(self, kind: str, new: bool = False) -> Iterator[Database]:
+        if not new and not self.path.is_file():
+            raise InputError(
+                f"there is no campaign file {self.name}. Check the path, or start one with `campaign init`."
+            )
+        address = f"{self.path.as_uri()}?mode={'rwc' if new else 'rw'}"
+        try:
+            # Closing rolls back whatever was not committed.
+            with closing(sqlite3.connect(address, uri=True, isolation_level=None, timeout=0.25)) as db:
+                # Without spills, readers are shut out only while a commit is written.
+                for statement in ("synchronous = EXTRA", "fullfsync = ON", "cache_spill = OFF"):
+                    self._patiently(db, f"PRAGMA {statement}")
+                self._patiently(db, f"BEGIN {kind}")
+                if not new:
+                    self._check_version(db)
+                yield db
+                self._patiently(db, "COMMIT")
+        except (sqlite3.IntegrityError, UnicodeDecodeError) as error:
+            raise self.damaged(error) from error
+        except sqlite3.DatabaseError as error:
+            if _code(error) == sqlite3.SQLITE_NOTADB:
+                raise self._foreign() from error
+            if _code(error) not in _CANNOT_WRITE:
+                raise self.damaged(error) from error
+            raise InputError(
+                f"cannot use {self.name}: {_CANNOT_WRITE[_code(error)]}, then run this again. "
+                "All that was acknowledged before is safe."
+            ) from error
+
+    def _patiently(self, db: Database, statement: str) -> sqlite3.Cursor:
+        """SQLite's own waiting is deaf to Ctrl-C, so it gets short turns."""
+        start, said = time.monotonic(), False
+        while True:
+            try:
+                return db.execute(statement)
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - start
+                if _code(error) != sqlite3.SQLITE_BUSY or waited > PATIENCE_SECONDS:
+                    raise
+                if waited > 5 and not said:
+                    progress.remark(f"Waiting for another process to finish with {for_terminal(self.name)}.")
+                    said = True
+                time.sleep(0.005)
+
+    def _foreign(self) -> InputError:
+        return InputError(
+            f"{self.name} is not a campaign file, or its start is damaged. It was left untouched. "
+            "Give the file that `campaign init` made, or a backup of it."
+        )
+
+    def _check_version(self, db: Database) -> None:
+        if self._patiently(db, "PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
+            raise self._foreign()
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version > schema.VERSION:
+            raise InputError(
+                f"{self.name} was written by a newer sparsebandit (schema version {version}; this one reads "
+                f"up to {schema.VERSION}). It was left untouched. Upgrade sparsebandit."
+            )
+        if version < 1:
+            raise self.damaged(f"schema version {version}")

@@ -1,0 +1,29 @@
+"""`sparsebandit campaign`"""
+
+import click
+
+from sparsebandit.cli.campaign import looking, setting_up, trials
+
+
+class _InOrderOfUse(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+command = _InOrderOfUse(
+    "campaign",
+    [
+        setting_up.init,
+        *(trials.ask, trials.tell, trials.expire),
+        *(looking.status, looking.top, looking.explain, looking.report, looking.export),
+        setting_up.rebase,
+    ],
+    help="""Run live trials: ask for nodes now, and tell their rewards days later.
+
+    \b
+      sparsebandit campaign init C.db --basis G.basis --no-repeat --holdout 0.1
+      sparsebandit campaign ask C.db -n 20 --key monday > monday.csv
+      sparsebandit campaign tell C.db monday.csv     # with the rewards filled in
+      sparsebandit campaign report C.db
+    """,
+)

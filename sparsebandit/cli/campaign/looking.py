@@ -1,0 +1,179 @@
+"""`status`, `top`, `explain`, `report` and `export`, none of which changes the ledger."""
+
+import textwrap
+from typing import Any
+
+import click
+
+from sparsebandit import progress
+from sparsebandit.cli.campaign import shared
+from sparsebandit.cli.campaign.shared import counted, number, open_campaign
+from sparsebandit.cli.printing import json_option, print_json, print_rows
+from sparsebandit.escaping import for_terminal
+
+
+def _say(text: str) -> None:
+    click.echo(textwrap.fill(for_terminal(text), 110))
+
+
+def _aside(text: str, value: Any) -> str:
+    return text.format(value) if value else ""
+
+
+def _minute(timestamp: str | None) -> str | None:
+    return timestamp and f"{timestamp[:10]} {timestamp[11:16]} UTC"
+
+
+@click.command()
+@shared.ledger_argument
+@shared.user_option
+@json_option
+def status(path: str, user: str | None, as_json: bool) -> None:
+    """Show how many trials are asked, pending and recorded."""
+    facts = open_campaign(path).status(user=user)
+    if facts["basis_problem"]:
+        progress.remark(f"Warning: {for_terminal(facts['basis_problem'])}")
+    if as_json:
+        print_json(facts)
+        return
+    settings = [f"{facts['policy']} with the {facts['model']['name']} model"]
+    settings += ["repeats allowed" if facts["repeat"] else "no repeats", f"holdout {facts['holdout']:g}"]
+    settings += [name.replace("_", " ") for name in ("prior_mean", "features") if facts[name]]
+    rows = {
+        "asked": f"{facts['asked']:,}"
+        + _aside(", {:,} at random", facts["random"])
+        + _aside("; last on {}", _minute(facts["last_asked"])),
+        "pending": f"{facts['pending']:,}" + _aside("; oldest from {}", _minute(facts["oldest_pending"])),
+        "expired": f"{facts['expired']:,}",
+        "recorded": f"{facts['recorded']:,}"
+        + _aside(", {:,} from elsewhere", facts["elsewhere"])
+        + _aside(", {:,} corrected", facts["corrected"])
+        + _aside("; last on {}", _minute(facts["last_told"])),
+        "reward": facts["recorded"]
+        and f"total {number(facts['total_reward'])}, mean {number(facts['mean_reward'])}",
+        "users": facts["users"] > 1 and f"{facts['users']:,}",
+        "policy": ", ".join([*settings, f"seed {facts['seed']}"]),
+        "basis": f"{facts['basis']} ({facts['nodes']:,} nodes, fingerprint {facts['fingerprint'][:12]})",
+    }
+    print_rows(row for row in rows.items() if row[1])
+
+
+@click.command()
+@shared.ledger_argument
+@click.option("-n", "count", default=10, type=click.IntRange(min=1), help="How many nodes.")
+@click.option("--tried/--untried", default=None, help="Only nodes with a reward, or only those without.")
+@shared.user_option
+@click.option("-o", "--output", metavar="FILE", help="Write CSV here, or to standard output with -.")
+@json_option
+def top(
+    path: str, count: int, tried: bool | None, user: str | None, output: str | None, as_json: bool
+) -> None:
+    """List the nodes with the highest expected reward, with 95% intervals."""
+    nodes = open_campaign(path, output).top(count, user=user, tried=tried)
+    if output is not None and not (as_json and output == "-"):
+        shared.write_rows(output, ("node", "mean", "sd", "low", "high", "rewards", "observed"), nodes)
+    if as_json:
+        print_json({"nodes": nodes})
+    elif output is None:
+        rows = [
+            (
+                *(n["node"], number(n["mean"]), f"{number(n['low'])} to {number(n['high'])}"),
+                *(n["rewards"], number(n["observed"])),
+            )
+            for n in nodes
+        ]
+        print_rows([("node", "mean", "95% interval", "rewards", "observed"), *rows])
+
+
+def _distance(hops: int | None) -> str:
+    return "not connected" if hops is None else counted(hops, "hop") if hops else "the node itself"
+
+
+@click.command()
+@shared.ledger_argument
+@click.argument("trial", type=click.IntRange(min=0), required=False)
+@click.option("--node", help="Explain this node's mean now, in place of a trial.")
+@click.option("-n", "count", default=5, type=click.IntRange(min=1), help="How many past trials to name.")
+@shared.user_option
+@json_option
+def explain(
+    path: str, trial: int | None, node: str | None, count: int, user: str | None, as_json: bool
+) -> None:
+    """Name the past trials that most moved a pick, and their distance from it."""
+    found = open_campaign(path).explain(trial, node=node, user=user, count=count)
+    if as_json:
+        print_json(found)
+        return
+    subject, verb = (
+        (f"Node {found['node']}", "is") if trial is None else (f"Trial {trial}, node {found['node']}", "was")
+    )
+    _say(
+        f"{subject}{_aside(' for {}', found['user'])}: its mean {verb} {number(found['mean'])} "
+        f"(sd {number(found['sd'])}) after {counted(found['rewards_known'], 'reward')}."
+    )
+    if found["source"] == "random":
+        _say("It was picked at random, for the holdout, so none of this led to it.")
+    if found["rebased"]:
+        _say("The campaign has been rebased since, and these figures are for today's graph.")
+    if not found["influences"]:
+        _say("No past trial sets it apart from other nodes.")
+        return
+    _say(f"From {number(found['start'])} for a node that no trial bears on, these moved it most:")
+    rows = [
+        (
+            past["trial"],
+            past["node"],
+            number(past["reward"]),
+            f"{past['effect']:+.3g}",
+            _distance(past["distance"]),
+        )
+        for past in found["influences"]
+    ]
+    if rest := found["rewards_known"] - len(rows):
+        rows.append((f"{rest:,} more", "", "", f"{found['others']:+.3g}", ""))
+    print_rows([("trial", "node", "reward", "effect", "distance"), *rows], indent=2)
+
+
+@click.command()
+@shared.ledger_argument
+@shared.user_option
+@click.option("--plot", metavar="P.png", help="Draw the lift as the evidence came in (.png, .svg or .pdf).")
+@json_option
+def report(path: str, user: str | None, plot: str | None, as_json: bool) -> None:
+    """Say whether it is working: the lift over random picks."""
+    found = open_campaign(path).report(user=user, plot=plot)
+    if as_json:
+        print_json(found)
+        return
+    _say(found["message"])
+    rows = [
+        (
+            f"{name} picks",
+            f"{found[name]['picks']:,}",
+            f"{found[name]['recorded']:,}",
+            number(found[name]["mean"]),
+        )
+        for name in ("model", "random")
+    ]
+    print_rows([("", "picks", "rewards", "mean"), *rows], indent=2)
+    if found["lift"] is not None and number(found["random_play"]) != number(found["random"]["mean"]):
+        _say(f"Random play would average {number(found['random_play'])}, counting the nodes used up.")
+    for warning in found["warnings"]:
+        _say(f"Warning: {warning}")
+
+
+@click.command()
+@shared.ledger_argument
+@click.option("--pending", is_flag=True, help="Only the trials that wait for a reward.")
+@shared.user_option
+@shared.output_option
+@json_option
+def export(path: str, pending: bool, user: str | None, output: str | None, as_json: bool) -> None:
+    """Write the whole ledger as CSV, which `tell` can read."""
+    from sparsebandit.campaign.views import EXPORT_COLUMNS
+
+    trials = open_campaign(path, output).export(user=user, pending=pending)
+    if output not in (None, "-") or not as_json:
+        shared.write_rows(output, EXPORT_COLUMNS, trials)
+    if as_json:
+        print_json({"trials": trials})

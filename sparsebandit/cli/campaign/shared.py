@@ -1,0 +1,60 @@
+"""What the campaign commands have in common."""
+
+import io
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sparsebandit.errors import InputError
+
+if TYPE_CHECKING:
+    from sparsebandit.campaign import Campaign
+
+ledger_argument = click.argument("path", metavar="C.db")
+user_option = click.option("--user", metavar="NAME", help="The user, in a campaign that has several.")
+output_option = click.option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
+id_column_option = click.option(
+    "--id-column", metavar="COLUMN", help="The column of node ids, by name or number."
+)
+ignore_unknown_option = click.option(
+    "--ignore-unknown", is_flag=True, help="Skip ids that are not in the graph."
+)
+
+
+def open_campaign(path: str, output: str | None = None) -> "Campaign":
+    from sparsebandit.campaign import Campaign
+
+    campaign = Campaign(path)
+    if output not in (None, "-"):
+        campaign._check_output(str(output))
+    return campaign
+
+
+def write_rows(output: str | None, columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+    from sparsebandit.formats import write_csv
+
+    cells = ([row[column] for column in columns] for row in rows)
+    if output not in (None, "-"):
+        write_csv(str(output), columns, cells)
+        return
+    try:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as `tell` reads it, whatever the locale
+        write_csv(sys.stdout, columns, cells)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries again at exit
+        raise InputError(f"cannot write the output: {error.strerror}.") from error
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -1,0 +1,134 @@
+"""`ask`, `tell` and `expire`"""
+
+import re
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from sparsebandit import formats, progress
+from sparsebandit.cli.campaign import shared
+from sparsebandit.cli.campaign.shared import counted, open_campaign
+from sparsebandit.cli.options import table_options
+from sparsebandit.cli.printing import json_option, print_json
+from sparsebandit.errors import InputError
+
+_COLUMNS = ("trial", "user", "node", "mean", "sd", "reward")
+_SECONDS = {"": 86_400, "w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
+_AGE = re.compile(
+    r"(\d{1,6}(?:\.\d*)?|\.\d+) ?(|w|weeks?|d|days?|h|hours?|m|min|minutes?|s|seconds?)", re.ASCII
+)
+
+
+@click.command()
+@shared.ledger_argument
+@click.option("-n", "count", default=1, type=click.IntRange(min=1), help="Picks for each user.")
+@click.option("--only", metavar="FILE", help="Pick among the nodes listed here.")
+@shared.user_option
+@click.option("--users", metavar="FILE", help="Pick for each user listed here.")
+@click.option("--key", help="Names this job. Asking again with it returns the same picks.")
+@shared.output_option
+@shared.id_column_option
+@shared.ignore_unknown_option
+@table_options
+@json_option
+def ask(
+    path: str,
+    count: int,
+    only: str | None,
+    user: str | None,
+    users: str | None,
+    key: str | None,
+    output: str | None,
+    id_column: str | None,
+    ignore_unknown: bool,
+    table: dict[str, Any],
+    as_json: bool,
+) -> None:
+    """Pick the next nodes to try, and record them as pending.
+
+    Writes CSV with the columns trial, user, node, mean, sd and reward. Fill in the rewards and `tell` it.
+    """
+    if user is not None and users is not None:
+        raise click.UsageError("Give --user or --users, not both.")
+    campaign = open_campaign(path, output)
+    joining = {"id_column": id_column} | ({"ignore_unknown": True} if ignore_unknown else {})
+    picks = campaign.ask(
+        count,
+        only=None if only is None else formats.read_nodes(only, campaign.basis.graph, **joining, **table),
+        user=user,
+        users=None if users is None else formats.read_nodes(users, **table).tolist(),
+        key=key,
+    )
+    try:
+        if output not in (None, "-") or not as_json:
+            shared.write_rows(output, _COLUMNS, picks)
+    except InputError as error:
+        raise InputError(
+            f"{error} The picks are recorded: `campaign export --pending` lists them."
+        ) from error
+    if as_json:
+        print_json({"picks": picks})
+
+
+@click.command()
+@shared.ledger_argument
+@click.argument("file")
+@click.option("--correct", is_flag=True, help="Replace rewards that were recorded with another value.")
+@click.option("--user", metavar="NAME", help="The user of rows that name none.")
+@click.option(
+    "--key", help="Names these observations. Under a new key, a node's rewards add to its earlier ones."
+)
+@table_options
+@json_option
+def tell(
+    path: str,
+    file: str,
+    correct: bool,
+    user: str | None,
+    key: str | None,
+    table: dict[str, Any],
+    as_json: bool,
+) -> None:
+    """Record rewards: the whole file, or none of it.
+
+    FILE is what `ask` wrote, with rewards filled in, or has the columns node and reward for observations made
+    elsewhere. A blank stays pending, and telling a file twice changes nothing.
+    """
+    told = open_campaign(path).tell(file, user=user, key=key, correct=correct, **table)
+    if as_json:
+        print_json(told)
+    else:
+        fates = {"corrected": "corrected", "unchanged": "already known", "blank": "left blank"}
+        others = "".join(f", {told[fate]:,} {words}" for fate, words in fates.items() if told[fate])
+        click.echo(f"Recorded {counted(told['recorded'], 'reward')}{others}.")
+    if told["unchanged_by_node"] and key is None:
+        progress.remark(
+            f"{counted(told['unchanged_by_node'], 'row')} without a trial number repeated earlier ones. "
+            "If such rows are new observations, tell just those with a new --key."
+        )
+
+
+def _age(context: click.Context, parameter: click.Parameter, text: str) -> timedelta:
+    if not (match := _AGE.fullmatch(text.strip().lower())):
+        raise click.BadParameter(f"{text!r} is not an age. Write it like 7d, 12h, 30m or 2w.")
+    return timedelta(seconds=float(match[1]) * _SECONDS[match[2][:1]])
+
+
+@click.command()
+@shared.ledger_argument
+@click.option(
+    "--older-than", required=True, metavar="AGE", callback=_age, help="Such as 7d or 12h; 7 is 7 days."
+)
+@shared.user_option
+@json_option
+def expire(path: str, older_than: timedelta, user: str | None, as_json: bool) -> None:
+    """Give up on old pending trials.
+
+    They count as neither good nor bad. A reward that comes after all is still taken.
+    """
+    expired = open_campaign(path).expire(older_than, user=user)
+    if as_json:
+        print_json({"expired": expired})
+    else:
+        click.echo(f"Gave up on {counted(expired, 'pending trial')}.")
