@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.kernels import _cholesky, _slots
 from sparsebandit.kernels._compile import strict_kernel
+from sparsebandit.kernels._inner import strict_inner
 
 TIE = 1e-6
 """Scores this close to the best, as a share of its size, tie with it."""
@@ -58,7 +59,7 @@ def new_contest(dimension: int) -> NDArray[np.float64]:
     return contest
 
 
-@strict_kernel
+@strict_inner
 def _rank(key: int, row: int) -> np.uint64:
     """SplitMix64, which is one to one: two rows never share a rank."""
     bits = np.uint64(key) + np.uint64(row) * np.uint64(0x9E3779B97F4A7C15)
@@ -67,7 +68,7 @@ def _rank(key: int, row: int) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-@strict_kernel
+@strict_inner
 def _enter(contest: NDArray[np.float64], key: int, row: int, score: float) -> None:
     if not score >= contest[FLOOR]:
         return
@@ -89,7 +90,7 @@ def _enter(contest: NDArray[np.float64], key: int, row: int, score: float) -> No
     contest[_COUNT] = (kept - _PAIRS) // 2
 
 
-@strict_kernel
+@strict_inner
 def winner(contest: NDArray[np.float64], key: int) -> int:
     best = -1
     for place in range(_PAIRS, _PAIRS + 2 * int(contest[_COUNT]), 2):
@@ -99,7 +100,7 @@ def winner(contest: NDArray[np.float64], key: int) -> int:
     return best
 
 
-@strict_kernel
+@strict_inner
 def _dot(matrix: NDArray[np.float32], row: int, theta: NDArray[np.float64]) -> float:
     a = b = c = e = 0.0
     whole = len(theta) // 4
@@ -114,7 +115,7 @@ def _dot(matrix: NDArray[np.float32], row: int, theta: NDArray[np.float64]) -> f
     return (a + b) + (c + e)
 
 
-@strict_kernel
+@strict_inner
 def _variance(
     contest: NDArray[np.float64],
     matrix: NDArray[np.float32],
@@ -144,13 +145,13 @@ def _variance(
     return _cholesky.forward(factor, work)
 
 
-@strict_kernel
+@strict_inner
 def adjust(plain: float, gain: float, offset: float, boost: float, spread: float, prior: float) -> float:
     """Searches pass their bounds through this too: rounded alike, a bound stays a bound."""
     return gain * plain + (offset + boost * spread) + prior
 
 
-@strict_kernel
+@strict_inner
 def offer(contest: NDArray[np.float64], terms: Terms, row: int) -> bool:
     """Score `row` and enter it, unless it is closed. If True, `contest[VARIANCE]` is its squared width."""
     slot = _slots.find(terms.table, terms.rows, row)

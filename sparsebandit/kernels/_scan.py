@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.kernels import _slots
 from sparsebandit.kernels._compile import kernel
+from sparsebandit.kernels._inner import inner
 from sparsebandit.kernels._exact import FLOOR, Terms, adjust, new_contest, winner
 from sparsebandit.kernels._shortlist import Words, enlist, holds, largest, new_shortlist, settle
 from sparsebandit.kernels._simd import LANES
@@ -30,7 +31,7 @@ class Bounds(NamedTuple):
     """Per tile, a bound on the scores that its rows would have without adjustments."""
 
 
-@kernel
+@inner
 def _products(matrix: Singles, first: int, count: int, unit: Singles, out: Singles) -> None:
     quarter = (count + 3) // 4
     for a in range(quarter):
@@ -48,7 +49,7 @@ def _products(matrix: Singles, first: int, count: int, unit: Singles, out: Singl
         out[a], out[b], out[c], out[e] = sum_a, sum_b, sum_c, sum_e
 
 
-@kernel
+@inner
 def _paired_products(
     matrix: Singles, first: int, count: int, unit: Singles, out: Singles, other: Singles, other_out: Singles
 ) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.kernels._compile import kernel
+from sparsebandit.kernels._inner import inner
 from sparsebandit.kernels._exact import FLOOR, VARIANCE, Terms, offer
 from sparsebandit.kernels._simd import LANES
 
@@ -27,7 +28,7 @@ def new_shortlist() -> NDArray[np.float64]:
     return shortlist
 
 
-@kernel
+@inner
 def enlist(shortlist: NDArray[np.float64], upper: float, row: int, place: int) -> bool:
     """Returns whether the list is now full and must be settled."""
     at = 1 + 3 * int(shortlist[0])
@@ -36,7 +37,7 @@ def enlist(shortlist: NDArray[np.float64], upper: float, row: int, place: int) -
     return shortlist[0] == _CAPACITY
 
 
-@kernel
+@inner
 def settle(
     shortlist: NDArray[np.float64], contest: NDArray[np.float64], terms: Terms, variances: NDArray[np.float64]
 ) -> None:
@@ -61,7 +62,7 @@ def settle(
             variances[int(shortlist[at + 2])] = contest[VARIANCE] * MARGIN
 
 
-@kernel
+@inner
 def largest(values: NDArray[np.float64]) -> int:
     """Where the largest value is."""
     best, top = 0, values[0]
@@ -77,6 +78,6 @@ def mark(words: Words, places: NDArray[np.int64]) -> None:
         words[place // LANES] |= np.uint64(1) << np.uint64(place % LANES)
 
 
-@kernel
+@inner
 def holds(words: Words, place: int) -> bool:
     return (words[place // LANES] >> np.uint64(place % LANES)) & np.uint64(1) != 0

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.kernels import _cholesky
 from sparsebandit.kernels._compile import kernel
+from sparsebandit.kernels._inner import inner
 from sparsebandit.kernels._simd import PANEL, panel_squares, prefetch
 
 
@@ -63,6 +64,11 @@ def invert(factor: NDArray[np.float64], slack: float) -> Inverse:
 
 
 @kernel
+def width_work() -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    return np.empty(4, dtype=np.int64), np.empty((4, PANEL), dtype=np.float32)
+
+
+@kernel
 def measure(
     start: int,
     stop: int,
@@ -72,9 +78,22 @@ def measure(
     variances: NDArray[np.float64],
 ) -> None:
     """Set `variances[place]` anew for rows `order[place]`, or for rows `place` if `order` is empty."""
+    measure_into(start, stop, matrix, order, inverse, variances, *width_work())
+
+
+@inner
+def measure_into(
+    start: int,
+    stop: int,
+    matrix: NDArray[np.float32],
+    order: NDArray[np.int32],
+    inverse: Inverse,
+    variances: NDArray[np.float64],
+    rows: NDArray[np.int64],
+    squares: NDArray[np.float32],
+) -> None:
+    """`measure`, given the two arrays of `width_work`."""
     panels, length, slack = inverse
-    rows = np.empty(4, dtype=np.int64)
-    squares = np.empty((4, PANEL), dtype=np.float32)
     for first in range(start, stop, 4):
         for i in range(4):
             place, ahead = min(first + i, stop - 1), min(first + i + 4, stop - 1)
@@ -101,7 +120,7 @@ def directions(trail: NDArray[np.float64], first: int, last: int) -> tuple[NDArr
     return units, weights
 
 
-@kernel
+@inner
 def narrow(variance: float, product: float, slack: float, weight: float) -> float:
     """The variance after an update, given the row's product with its unit vector to within `slack`."""
     certain = max(abs(product) - slack, 0.0)

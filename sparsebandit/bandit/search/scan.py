@@ -73,7 +73,7 @@ class Scan:
             updates, weights = _widths.directions(factor.watch(), kept.count, factor.count)
             variances = kept.variances
             kept.factor = None  # until the pass is whole: an interrupt must not leave an update half applied
-        bounds = self._bounds(self._features.scratch(), length, variances)
+        bounds = self._bounds(self._features.scratch().ravel()[:count], length, variances)
         strides, grain = -(-count // _scan.STRIDE), 1 + _GRAIN // (_scan.STRIDE * dimension)
         split(_scan.sweep, strides, terms, bounds, unit, updates, weights, grain=grain)
         if kept is not None and factor is not None:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.features import Features
+from sparsebandit.bandit.search.pruned import Pruned
 from sparsebandit.bandit.search.query import Field, Query
 from sparsebandit.bandit.search.scan import Scan
 from sparsebandit.errors import InputError
@@ -26,7 +27,9 @@ class Search:
         self._kind = kind
         self._prior = np.ascontiguousarray(() if prior is None else prior, dtype=np.float64).view()
         self._prior.flags.writeable = False
-        self._scan = Scan(features)
+        self._shared_prior = prior
+        self._scan: Scan | None = None
+        self._pruned: Pruned | None = None
 
     def prepare(self, queries: Sequence[Query]) -> None:
         """See `Features.prepare`."""
@@ -65,4 +68,15 @@ class Search:
             return _exact.best_of(terms, among)
         if math.isnan(self.features.slack):
             return _exact.best_of(terms, np.arange(len(matrix)) if among is None else among)
-        return self._scan.best(query, terms, among, real, factor)
+        features, kind = self.features, self._kind
+        if self._pruned is None and (
+            kind == "index" or (kind == "auto" and (features.index or features.worth_indexing()))
+        ):
+            self._pruned, self._scan = Pruned(features, features.build_index(), self._shared_prior), None
+        if self._pruned is not None:
+            return self._pruned.best(terms, field, real, factor)
+        self._scan = self._scan or Scan(features)
+        row = self._scan.best(query, terms, among, real, factor)
+        if kind == "auto":
+            features.scanned(self._scan.passes)
+        return row

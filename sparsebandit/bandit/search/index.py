@@ -1,0 +1,50 @@
+"""The index over one feature matrix: built once, then only read, by every policy that uses the matrix."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.kernels import _cluster, _tiles
+from sparsebandit.kernels._simd import LANES
+from sparsebandit.kernels._threads import split
+
+Floats = NDArray[np.float64]
+
+# Parts of this many tiles are finished in one go. Above it the build returns to Python between cuts,
+# to share the parts among threads and to notice Ctrl-C.
+_PIECE = 256
+_PIECES_AT_ONCE = 64
+
+
+class Index:
+    def __init__(self, matrix: NDArray[np.float32], smooth: int) -> None:
+        order = _ordered(matrix, smooth)
+        self.tiles = _tiles.allocate(order, matrix.shape[1], smooth)
+        self.count = len(self.tiles.codes)
+        split(_tiles.encode, self.count, matrix, self.tiles, grain=LANES)
+        self.places = np.empty_like(order)
+        """The place of each row."""
+        self.places[order] = np.arange(len(order), dtype=np.int32)
+        self._last_prior: tuple[Floats, Floats, Floats] | None = None
+
+    def arrange(self, prior: Floats) -> tuple[Floats, Floats]:
+        """A prior mean by place, and its least and greatest value in each tile. Many users share one."""
+        last = self._last_prior
+        if last is None or last[0] is not prior:
+            by_place = np.pad(prior[self.tiles.order], (0, -len(prior) % LANES), mode="edge")
+            by_tile = by_place.reshape(-1, LANES)
+            last = self._last_prior = prior, by_place, np.stack([by_tile.min(axis=1), by_tile.max(axis=1)])
+        return last[1:]
+
+
+def _ordered(matrix: NDArray[np.float32], smooth: int) -> NDArray[np.int32]:
+    order = np.arange(len(matrix), dtype=np.int32)
+    ends = np.zeros(-(-len(matrix) // LANES), dtype=np.int32)
+    ends[0] = len(ends)
+    most = len(ends)
+    while most > 1:
+        most = most // 2 if most > _PIECE else 1
+        parts = np.flatnonzero(ends - np.arange(len(ends)) > most).astype(np.int32)
+        for first in range(0, len(parts), _PIECES_AT_ONCE):
+            some = parts[first : first + _PIECES_AT_ONCE]
+            split(_cluster.divide, len(some), matrix, smooth, order, ends, some, most)
+    return order
