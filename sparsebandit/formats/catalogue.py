@@ -46,13 +46,17 @@ def advice(name: str) -> str:
     return f"Did you mean the data set {close[0]}?" if close else "Check the name and the current folder."
 
 
-def fetch(name: str) -> Path:
+def entry(name: str) -> Entry:
+    if name not in entries():
+        raise InputError(f"there is no data set {name!r}. The catalogue has {', '.join(entries())}.")
+    return entries()[name]
+
+
+def fetch(entry: Entry) -> Path:
     """The entry's file in the cache. `SPARSEBANDIT_MIRROR` names a server that has it at /NAME/FILE."""
     import pooch
 
-    if name not in entries():
-        raise InputError(f"there is no data set {name!r}. The catalogue has {', '.join(entries())}.")
-    entry = entries()[name]
+    name = entry.name
     path, mirror = entry.path, os.environ.get("SPARSEBANDIT_MIRROR")
     url = f"{mirror.rstrip('/')}/{name}/{path.name}" if mirror else entry.url
     if not path.exists():

@@ -21,7 +21,8 @@ from sparsebandit.formats.source import Source, line_at, shown
 from sparsebandit.formats.table import tabulate
 
 PROBLEM_LINE = re.compile(
-    rb"\s*+(?:(?:c\b|[#%])[^\r\n]*+\s*+)*+p[ \t]+([A-Za-z]\w*)[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t\d]*(?![^\r\n])"
+    rb"\s*+(?:(?:c\b|[#%])[^\r\n]*+\s*+)*+"
+    rb"p[ \t]+([A-Za-z]\w*)[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t\d]*(?![^\r\n])"
 )
 
 

@@ -13,7 +13,10 @@ from sparsebandit.formats.table_reader import Dialect
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
 
-_READERS = {"mtx": "matrix_market", "pace": "dimacs"} | dict.fromkeys(FORMATS[:7], "edge_list")
+_READERS = {
+    **dict.fromkeys(("edges", "csv", "tsv", "konect", "ncol", "parquet", "xlsx"), "edge_list"),
+    **{"mtx": "matrix_market", "pace": "dimacs", "graphml": "markup", "gexf": "markup"},
+}
 _ALIASES = {"edgelist": "edges", "snap": "edges", "matrixmarket": "mtx", "mm": "mtx", "net": "pajek"}
 _SIGNS = {
     "mtx": matrix_market.BANNER,
@@ -40,9 +43,7 @@ def _text_format(source: Source) -> str:
     if _XML_START.match(source.data):
         if root := re.search(rb"<(?:\w+:)?(graphml|gexf)\b", source.data):
             return root[1].decode()
-        raise InputError(
-            f"{source.name} is a web page or other XML, not GraphML or GEXF. If it is a download, get the raw file."
-        )
+        raise InputError(f"{source.name} is a web page or other XML, not GraphML or GEXF. Get the raw file.")
     if re.match(rb'\s*(\{\s*"[^"]*"\s*:|\[\s*[\[{])', source.data):
         raise InputError(
             f"{source.name} looks like JSON, which is not read. Export a CSV of edges, or GraphML."

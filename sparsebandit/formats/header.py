@@ -67,6 +67,14 @@ class _Sample:
         alone = _filled(row) == 1 and self.width > 1 and not any(map(is_number, row))
         return alone and (" " in "".join(row) or self.is_set_apart(index, index + 1) or self.is_unlike(index))
 
+    def is_preamble(self, index: int) -> bool:
+        """A title, or a row of words with two signs that it is not the header."""
+        if not self.is_unlike(index) or self.recurs(index):
+            return self.is_title(index)
+        other_width = _filled(self.rows[index]) != _filled(self.rows[index + 1])
+        signs = other_width + self.is_set_apart(index, index + 1) + self.is_unlike(index + 1)
+        return signs >= 2 or self.is_title(index)
+
     def may_precede(self, index: int, header: int) -> bool:
         """Whether a row above a header is something other than data."""
         row = self.rows[index]
@@ -111,16 +119,7 @@ def find_heading(
             units = all(re.fullmatch(r"\(\D*\)|\[\D*\]", cell) for cell in below if cell)
             return Heading(index, index + 1 + (units and sample.is_unlike(index + 1)), named=True)
 
-    first = 0
-    for index in range(last):
-        wordy = sample.is_unlike(index) and not sample.recurs(index)
-        other_width = _filled(rows[index]) != _filled(rows[index + 1])
-        if sample.is_title(index) or (wordy and other_width and sample.is_unlike(index + 1)):
-            first = index + 1
-        elif wordy and sample.is_set_apart(index, index + 1) and (other_width or sample.is_unlike(index + 1)):
-            first = index + 1
-        else:
-            break
+    first = next((index for index in range(last) if not sample.is_preamble(index)), last)
     if header is None:
         header = first < last and sample.is_unlike(first) and not sample.recurs(first)
         header = header and not sample.is_unlike(first + 1)

@@ -64,7 +64,8 @@ def _likely_cause(ids: NDArray[Any], unknown: NDArray[Any], graph: Graph) -> str
 def unknown_ids(table: Table, column: int, graph: Graph, rows: NDArray[np.int64], remedy: str) -> InputError:
     ids = table.ids(column)
     unknown = ids[rows < 0]
-    count = f"{len(unknown):,} of {len(ids):,} ids in {table.label(column)} {'is' if len(unknown) == 1 else 'are'}"
+    verb = "is" if len(unknown) == 1 else "are"
+    count = f"{len(unknown):,} of {len(ids):,} ids in {table.label(column)} {verb}"
     cause = _likely_cause(ids, unknown, graph)
     return table.error(int(rows.argmin()), f"{count} not in the graph: {examples(unknown)}. {cause} {remedy}")
 

@@ -124,7 +124,7 @@ def load(path: PathLike) -> Source:
     given = os.fspath(path)
     name = "standard input" if given == "-" else for_terminal(given)
     if isinstance(path, str) and not os.path.isfile(given) and given in catalogue.entries():
-        given = str(catalogue.fetch(given))
+        given = str(catalogue.fetch(catalogue.entry(given)))
     opened: AbstractContextManager[IO[bytes]]
     try:
         opened = nullcontext(sys.stdin.buffer) if given == "-" else open(given, "rb")  # noqa: SIM115
