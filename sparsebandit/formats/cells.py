@@ -7,10 +7,11 @@ at a time on several threads. A block with a separator or line end inside quotes
 
 import re
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparsebandit.formats.source import Source
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 BLANKS = " "
 LINE_END = re.compile(rb"\r\n?|\n|\Z")
@@ -59,6 +63,11 @@ class Block:
     def filled_rows(self) -> NDArray[np.int64]:
         """The rows that are more than bare separators."""
         return np.flatnonzero(np.diff(raw(self.cells)[0][self.starts]))
+
+    def overlong_rows(self, width: int) -> NDArray[np.int64]:
+        """The rows that have something beyond their first `width` cells."""
+        rows, bounds = np.flatnonzero(np.diff(self.starts) > width), raw(self.cells)[0]
+        return rows[bounds[self.starts[rows] + width] < bounds[self.starts[rows + 1]]]
 
     def column(self, index: int) -> Any:
         """A row that is too short gives a blank."""
@@ -158,21 +167,30 @@ def _line_end_after(text: bytes, offset: int) -> int:
     return match.end() if match else len(text)
 
 
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, for work that releases the GIL. It runs only a few items ahead, which bounds its memory."""
+    ahead: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads := min(pa.cpu_count(), 8)) as pool:
+        for item in items:
+            ahead.append(pool.submit(work, item))
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
 def split(source: Source, syntax: Syntax) -> Iterator[Block]:
     """The rows of decoded text, without comments, empty lines, or the quotes and blanks around cells."""
-    text, cut, done, line = source.data, 0, 0, 1
-    ahead: deque[tuple[int, int, Any]] = deque()
-    with ThreadPoolExecutor(threads := min(pa.cpu_count(), 8)) as pool:
-        while done < len(text):
-            while cut < len(text) and len(ahead) <= threads:
-                start, cut = cut, _line_end_after(text, cut + _BLOCK_BYTES)
-                ahead.append((start, cut, pool.submit(_split_plain, text[start:cut], syntax)))
-            start, stop, future = ahead.popleft()
-            if start == done and (plain := future.result()):
-                (block, count), done = plain, stop
-            else:
-                block, count, done = _split_quoted(source, done, stop, syntax)
-            block.lines += line
-            line += count
-            if len(block):
-                yield block
+    text, cuts, done, line = source.data, [0], 0, 1
+    while cuts[-1] < len(text):
+        cuts.append(_line_end_after(text, cuts[-1] + _BLOCK_BYTES))
+    attempts = in_threads(lambda span: _split_plain(text[span[0] : span[1]], syntax), pairwise(cuts))
+    for (start, stop), plain in zip(pairwise(cuts), attempts, strict=True):
+        if start == done and plain:
+            (block, count), done = plain, stop
+        else:
+            block, count, done = _split_quoted(source, done, stop, syntax)
+        block.lines += line
+        line += count
+        if len(block):
+            yield block

@@ -15,7 +15,7 @@ from sparsebandit.formats.numbers import is_number
 from sparsebandit.formats.source import PARQUET, ZIP, Source, shown
 from sparsebandit.formats.table import Table, tabulate
 from sparsebandit.formats.table_reader import parse_table
-from sparsebandit.graph.edges import number_by_hashing, number_integers
+from sparsebandit.graph.numbering import number_by_hashing, number_integers
 
 KONECT_BANNER = re.compile(rb"%[ \t]*(sym|asym|bip)[ \t]+([\w-]+)")
 _KONECT_SIZES = re.compile(rb"[^\r\n]*[\r\n]+%[ \t]*(\d{1,18})[ \t]+\d+[ \t]+\d+[ \t]*[\r\n]")

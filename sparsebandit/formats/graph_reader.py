@@ -3,6 +3,8 @@
 import re
 from importlib import import_module
 
+import pyarrow as pa
+
 from sparsebandit import progress
 from sparsebandit.errors import InputError
 from sparsebandit.formats import FORMATS, dimacs, edge_list, matrix_market
@@ -123,6 +125,7 @@ def read_graph(
     _check_options(file.name, request)
     listing = import_module(f"{__package__}.{_READERS.get(format, format)}").read(file, request)
     file.data = b""
+    pa.default_memory_pool().release_unused()  # or Arrow keeps the table's memory, which NumPy cannot use
 
     graph = Graph._from_rows(listing.ids, listing.sources, listing.targets, listing.weights)
     graph._origin = {"format": format, **listing.facts, **graph._origin, "notes": listing.notes}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sparsebandit import progress
 from sparsebandit.errors import InputError
 from sparsebandit.formats.header import key
-from sparsebandit.formats.matching import examples, find_rows, node_rows, unknown_ids
+from sparsebandit.formats.matching import examples, find_rows, unknown_ids
 from sparsebandit.formats.source import shown
 from sparsebandit.formats.table import Table
 from sparsebandit.formats.table_reader import read_table
@@ -231,11 +231,16 @@ def read_node_values(
 
 
 def read_nodes(
-    path: PathLike, graph: Graph | None = None, *, id_column: Column = None, **dialect: Any
+    path: PathLike,
+    graph: Graph | None = None,
+    *,
+    id_column: Column = None,
+    ignore_unknown: bool = False,
+    **dialect: Any,
 ) -> NDArray[Any]:
     """Distinct ids in the file's order: nodes of the graph or, without one, any ids, such as users'."""
     names = _ID_NAMES if graph is not None else (*_USER_NAMES, *_ID_NAMES)
     table = _read(path, graph, [*names, id_column], is_list=True, **dialect)
     column = _id_column(table, id_column, names)
-    ids = table.ids(column) if graph is None else graph.ids[node_rows(table, column, graph)]
+    ids = table.ids(column) if graph is None else graph.ids[_join(table, column, graph, ignore_unknown)[1]]
     return np.array(list(dict.fromkeys(ids.tolist())), dtype=ids.dtype)

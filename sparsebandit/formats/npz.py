@@ -38,7 +38,7 @@ def read(source: Source, request: Request) -> Listing:
     except Exception as error:  # from zipfile, NumPy or SciPy; a MemoryError if an array's header lies
         if "allow_pickle" in str(error):
             raise InputError(
-                f"{source.name} holds pickled objects, which could run code. Write it with scipy.sparse.save_npz."
+                f"{source.name} holds pickles, which could run code. Write it with scipy.sparse.save_npz."
             ) from None
         raise damaged(source.name, error) from error
     listing = from_matrix(source, matrix.shape, matrix.row, matrix.col, request.bipartite, first=0)

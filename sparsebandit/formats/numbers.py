@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparsebandit.formats.cells import raw
+from sparsebandit.formats.cells import in_threads, raw
 
 _NUMBER = re.compile(r"[-+−]?(?:(?:\d[\d.,\xa0\u202f']*|[.,]\d+)(?:[eE][-+]?\d+)?|nan|inf|infinity)", re.I)
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
@@ -41,22 +42,32 @@ def _cast(chunk: Any, kind: Any) -> Any:
         return None
 
 
-def plain_integers(strings: Any) -> NDArray[np.int64] | None:
-    """The values, if every cell is an int64 in its one plain spelling: not `007`, `+7`, `-0` or `0x7`."""
-    values, done = np.empty(len(strings), dtype=np.int64), 0
-    for chunk in strings.chunks:
-        part = _cast(chunk, pa.int64())
+def _plain_part(chunk: Any) -> Any:
+    part = _cast(chunk, pa.int64())
+    if part is None:
+        return None
+    bounds, data = raw(chunk)
+    first = data.take(bounds[:-1])
+    doubtful = np.flatnonzero(first <= ord("0"))
+    starts, signed = bounds[doubtful], first[doubtful] == ord("-")
+    return None if ((data[starts + signed] <= ord("0")) & (bounds[doubtful + 1] - starts > 1)).any() else part
+
+
+def _gather(convert: Callable[[Any], Any], strings: Any, dtype: type) -> NDArray[Any] | None:
+    """The converted chunks end to end, or None as soon as one of them gives None."""
+    values: NDArray[Any] = np.empty(len(strings), dtype=dtype)
+    done = 0
+    for part in in_threads(convert, strings.chunks):
         if part is None:
-            return None
-        bounds, data = raw(chunk)
-        first = data.take(bounds[:-1])
-        doubtful = np.flatnonzero(first <= ord("0"))
-        starts, signed = bounds[doubtful], first[doubtful] == ord("-")
-        if ((data[starts + signed] <= ord("0")) & (bounds[doubtful + 1] - starts > 1)).any():
             return None
         values[done : done + len(part)] = part
         done += len(part)
     return values
+
+
+def plain_integers(strings: Any) -> NDArray[np.int64] | None:
+    """The values, if every cell is an int64 in its one plain spelling: not `007`, `+7`, `-0` or `0x7`."""
+    return _gather(_plain_part, strings, np.int64)
 
 
 def _decimal_mark(spellings: list[str], likely: str | None) -> str | None:
@@ -98,13 +109,12 @@ def _spelled(strings: Any, decimal: str | None, likely: str | None) -> NDArray[n
     return values[codes]
 
 
+def _float_part(chunk: Any) -> Any:
+    blank = np.diff(raw(chunk)[0]) == 0
+    return _cast(pc.if_else(blank, "nan", chunk) if blank.any() else chunk, pa.float64())
+
+
 def to_floats(strings: Any, decimal: str | None, likely: str | None) -> NDArray[np.float64]:
     """A blank becomes NaN. `decimal` is the mark that the user gave; `likely` settles `1,234` otherwise."""
-    parts = [np.empty(0)]
-    for chunk in strings.chunks:
-        blank = np.diff(raw(chunk)[0]) == 0
-        part = _cast(pc.if_else(blank, "nan", chunk) if blank.any() else chunk, pa.float64())
-        if part is None or decimal == ",":
-            return _spelled(strings, decimal, likely)
-        parts.append(part)
-    return np.concatenate(parts)
+    values = None if decimal == "," and len(strings) else _gather(_float_part, strings, np.float64)
+    return _spelled(strings, decimal, likely) if values is None else values

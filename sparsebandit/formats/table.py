@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import from_cell
 from sparsebandit.formats import limits
-from sparsebandit.formats.cells import Block, raw, starts_with
+from sparsebandit.formats.cells import Block, in_threads, raw, starts_with
 from sparsebandit.formats.header import key
 from sparsebandit.formats.numbers import NotANumber, is_number, plain_integers, to_floats
 from sparsebandit.formats.source import line_error, shown
@@ -158,23 +158,22 @@ class Table:
 
 def tabulate(name: str, blocks: Iterable[Block], width: int, first_line: int, too_long: str) -> Table:
     """Rows from `first_line` on, in `width` columns. A row with more gets the advice `too_long`."""
-    columns: list[list[Any]] = [[] for _ in range(min(width, limits.COLUMNS))]
-    lines = [np.empty(0, dtype=np.int64)]
-    for whole in blocks:
+    limits.check_shape(name, 0, width, 0)
+
+    def to_columns(whole: Block) -> tuple[list[Any], NDArray[np.int64]]:
         skip = int(whole.lines.searchsorted(first_line))
         block = Block(whole.cells, whole.starts[skip:], whole.lines[skip:])
         limits.check_shape(name, len(block), width, len(block.cells))
-        bounds = raw(block.cells)[0]
-        ends = bounds[block.starts[1:]]
-        extra = bounds[np.minimum(block.starts[:-1] + width, block.starts[1:])] < ends
-        if extra.any():
-            row = int(extra.argmax())
-            count = len(block.row(row))
+        for row in block.overlong_rows(width)[:1]:
+            count = block.starts[row + 1] - block.starts[row]
             raise line_error(name, block.lines[row], f"there are {count} cells, not {width}. {too_long}")
-        filled = bounds[block.starts[:-1]] < ends
-        keep = None if filled.all() else pa.array(filled)
-        for index, column in enumerate(columns if filled.any() else ()):
-            column.append(block.column(index) if keep is None else block.column(index).filter(keep))
-        lines.append(block.lines[filled])
-    cells = [pa.chunked_array(column, pa.string()) for column in columns]
-    return Table(name, [str(i + 1) for i in range(width)], False, cells, np.concatenate(lines))
+        filled = np.diff(raw(block.cells)[0].take(block.starts)) > 0
+        columns = [block.column(index) for index in range(width)]
+        if filled.all():
+            return columns, block.lines
+        return [column.filter(filled) for column in columns], block.lines[filled]
+
+    parts = [part for part in in_threads(to_columns, blocks) if len(part[1])]
+    cells = [pa.chunked_array([columns[i] for columns, _ in parts], pa.string()) for i in range(width)]
+    lines = np.concatenate([np.empty(0, dtype=np.int64), *(lines for _, lines in parts)])
+    return Table(name, [str(i + 1) for i in range(width)], False, cells, lines)

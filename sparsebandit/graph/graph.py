@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit.errors import InputError
-from sparsebandit.graph.edges import Rows, first_bad_weight, merge_edges, number_by_hashing, number_integers
+from sparsebandit.graph.edges import Rows, first_bad_weight, merge_edges
 from sparsebandit.graph.ids import IdIndex, as_ids
+from sparsebandit.graph.numbering import number_by_hashing, number_integers
 
 
 class Graph:
