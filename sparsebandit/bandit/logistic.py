@@ -13,7 +13,9 @@ from sparsebandit.bandit.clicks import check_clicks
 from sparsebandit.bandit.paper import PaperModel
 from sparsebandit.bandit.search import Features
 
+# Chosen on two real graphs; docs/policies.md says which.
 _LOGIT_VARIANCE = 4.0
+_EXPLORATION = {"thompson": 0.25, "upper-bound": 0.5}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class LogisticModel:
         return LogisticBelief(features, precision)
 
     def _exploration(self, rule: str) -> float:
-        return 1.0
+        return _EXPLORATION[rule] if self.paper is None else 1.0
 
 
 class LogisticBelief(Belief):

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from sparsebandit import progress
+from sparsebandit.errors import LimitError
 from sparsebandit.kernels._threads import thread_count
 
-_TREE_DIMENSIONS = 10
 _TREE_WORK = 3e8  # n² d, at which a tree that prunes nothing is still quick
 _FEW_POINTS = 20_000
+_MOST_WORK = 1e14  # n² d, at which comparing every pair takes about an hour
 _SAMPLE = 500
 _RECALL = 0.98
 _BLOCK_WORK = 2e10  # about a second's multiplications, after which Ctrl-C is heard
@@ -26,7 +27,8 @@ def search(
 ) -> tuple[NDArray[np.int32], str, float]:
     """For distinct `points` (n, d): the rows (n, count) of their nearest others, the method, its recall."""
     n, dimensions = points.shape
-    if count == 0 or dimensions <= _TREE_DIMENSIONS or n * n * dimensions <= _TREE_WORK:
+    work = n * n * dimensions
+    if count == 0 or dimensions <= (12 if n <= _FEW_POINTS else 6) or work <= _TREE_WORK:
         return _by_tree(points, count)
 
     import faiss
@@ -54,6 +56,11 @@ def search(
             lists.nprobe += max(1, lists.nprobe // 3)
         if lists.nprobe <= lists.nlist / 8:
             index, method = lists, "inverted lists"
+    if index is flat and work > _MOST_WORK and not exact:
+        raise LimitError(
+            f"no index narrows the search among these {n:,} points of {dimensions} dimensions, and comparing "
+            "every pair would take an hour or more. Reduce the dimensions, or give --exact to wait."
+        )
     share = 1 if index is flat else 4 * index.nprobe / index.nlist
     block = max(256, int(_BLOCK_WORK / (n * dimensions * share)))
     found = _in_blocks(lambda rows: index.search(single[rows], count + 1)[1], n, count, block)
