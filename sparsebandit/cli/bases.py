@@ -94,7 +94,7 @@ def _as_asked(basis: Basis, flags: dict[str, Any]) -> Basis:
         )
     if k > basis.k:
         raise InputError(
-            f"the basis holds {basis.k} eigenvectors, not {k}. Drop -k, or make another with `sparsebandit embed`."
+            f"the basis holds {basis.k} eigenvectors, not {k}. Drop -k, or use `sparsebandit embed`."
         )
     return basis._leading(k)
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from sparsebandit.spectrum.basis import Basis, Evidence
+from sparsebandit.errors import InputError
+from sparsebandit.spectrum.basis import Basis
 
 if TYPE_CHECKING:
     from sparsebandit.graph import Graph
+
+SOLVERS = ("auto", "shift-invert", "lobpcg", "chebyshev", "lanczos", "dense")
 
 
 def embed(
@@ -21,32 +23,33 @@ def embed(
     *,
     tol: float = 1e-3,
 ) -> Basis:
-    """The `k` smallest eigenpairs of a Laplacian of `graph`."""
-    from scipy import sparse
-    from scipy.sparse.csgraph import connected_components
-    from scipy.sparse.linalg import eigsh
+    """The `k` smallest eigenpairs of a Laplacian of `graph`, counted with multiplicity; all n if k > n.
 
+    `laplacian` is "combinatorial", "normalized" or "regularized". "auto" picks the one that serves a
+    bandit, and gives tiny components zero rows. `solver` is one of `SOLVERS`.
+
+    Each eigenvalue is within `tol` (λ_k - λ_1) + 1e-12 ‖L‖ of the true one, or `ConvergenceError` is
+    raised. A job that cannot fit in memory raises `LimitError` at once.
+    """
+    from sparsebandit.graph import Graph
     from sparsebandit.graph import laplacian as laplacians
+    from sparsebandit.spectrum.assembly import Job
+    from sparsebandit.spectrum.components import Components
 
-    n, k = graph.n_nodes, min(k, graph.n_nodes)
+    if not isinstance(graph, Graph):
+        raise InputError(
+            f"embed takes a Graph, not a {type(graph).__name__}. Use read_graph or Graph(matrix)."
+        )
+    for name, value, least in (("k", k, 1), ("seed", seed, 0)):
+        if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+            raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    if not isinstance(tol, Real) or not 0 < tol < 1:
+        raise InputError(f"tol must lie between 0 and 1, not {tol!r}. The default is 0.001.")
+    if solver not in SOLVERS:
+        raise InputError(f"there is no solver named {solver!r}. Choose from {', '.join(SOLVERS)}.")
+    k = min(int(k), graph.n_nodes)
     kind = laplacians.choose_laplacian(graph) if laplacian == "auto" else laplacian
-    parts = laplacians.laplacian(graph, kind)
-    labels = connected_components(graph.adjacency)[1]
-    rows = np.flatnonzero(np.bincount(labels)[labels] * 2 * k >= n)
-    if laplacian != "auto" or len(rows) < max(k, n / 10):
-        rows = np.arange(n)
-    matrix = (sparse.diags_array(parts.diagonal) - parts.coupling).tocsr()[rows][:, rows]
-    solver = "dense" if solver == "dense" or len(rows) <= max(1500, 6 * k) else "lanczos"
-    start = np.random.default_rng(seed).standard_normal(len(rows))
-    if solver == "dense":
-        values, found = np.linalg.eigh(matrix.toarray())
-    elif kind == "regularized":
-        values, found = eigsh(matrix, k, which="SA", tol=tol, v0=start)
-    else:
-        values, found = eigsh(matrix.tocsc(), k, sigma=-1e-6, tol=tol, v0=start)
-    order = np.argsort(values)[:k]
-    vectors = np.zeros((n, k), dtype=np.float32)
-    vectors[rows] = found[:, order]
-    orthogonality = float(abs(vectors.T @ vectors - np.eye(k)).max())
-    evidence = Evidence(solver, "by size", 0, tol, orthogonality, tol, n - len(rows))
-    return Basis(graph, np.maximum(values[order], 0) * parts.unit, vectors, kind, evidence)
+    matrix, components = laplacians.laplacian(graph, kind), Components(graph)
+    kept = components.worth_vectors(k) if laplacian == "auto" else components.sizes > 0
+    eigenvalues, vectors, evidence = Job(matrix, components, kept, k, float(tol), int(seed)).run(solver)
+    return Basis(graph, eigenvalues, vectors, kind, evidence)

@@ -1,9 +1,74 @@
 """What an embedding will need, known before any of it is spent."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sparsebandit.errors import LimitError
+
+DENSE_NODES = 1200
+"""A graph this small is solved densely sooner than the kernels are loaded."""
+
+
+def block_panels(wanted: int) -> int:
+    """Panels of 16 in a block iteration. The spare vectors open a gap above the wanted ones."""
+    return -(-(wanted + max(16, wanted // 5)) // 16)
+
+
+def krylov_panels(wanted: int) -> int:
+    """The most panels that block Lanczos builds."""
+    return -(-5 * wanted // 32) + 10
+
+
+def needs_dense(n_nodes: int, k: int) -> bool:
+    """Whether a block iteration's search space would be most of the whole space."""
+    return n_nodes < 64 * block_panels(k)
+
+
+def solver_memory(solver: str, n_nodes: int, n_edges: int, k: int) -> int:
+    """Peak bytes beside the graph and any factor. For "dense", `n_nodes` is the largest component."""
+    if solver == "dense":
+        return 42 * n_nodes**2
+    block, answer = block_panels(k), -(-k // 16)
+    panels, per_edge = {
+        "chebyshev": (block + max(answer, 3), 70),
+        "lobpcg": (3 * block + max(answer, 9), 200),
+        "shift-invert": (krylov_panels(k) + answer, 90),
+        "lanczos": (10 * block + 4, 120),
+    }[solver]
+    return n_nodes * (64 * panels + 150) + per_edge * n_edges + 60 * (48 * block) ** 2
+
 
 def estimate_memory(n_nodes: int, n_edges: int, k: int) -> int:
-    """Bytes that `embed` needs at its peak, beside the graph."""
+    """About the most bytes that `embed` needs beside the graph, whichever solver "auto" chooses."""
     k = min(k, n_nodes)
-    if n_nodes <= max(1500, 6 * k):
-        return 40 * n_nodes**2
-    return 4 * n_nodes * (4 * k + 150) + 150 * n_edges
+    dense = n_nodes <= DENSE_NODES or needs_dense(n_nodes, k)
+    return solver_memory("dense" if dense else "lobpcg", n_nodes, n_edges, k)
+
+
+def available_memory() -> int:
+    """Free bytes, within the limits of this process and of its container."""
+    import psutil
+
+    process = psutil.Process()
+    free = [psutil.virtual_memory().available]
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            free.append(int(Path(limit).read_text()) - process.memory_info().rss)
+    if hasattr(psutil, "RLIMIT_AS") and (most := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free.append(most - process.memory_info().vms)
+    return max(int(min(free)), 0)
+
+
+def require(need: Callable[[int], int], k: int, free: int) -> None:
+    """Refuse a job whose `need(k)` is more than `free` bytes, and name the largest k that would fit."""
+    if need(k) <= free:
+        return
+    fits, too_many = 0, k
+    while too_many - fits > 1:
+        middle = (fits + too_many) // 2
+        fits, too_many = (middle, too_many) if need(middle) <= free else (fits, middle)
+    advice = f"k = {fits} would fit." if fits else "No k would fit: free some memory, or use solver auto."
+    raise LimitError(
+        f"k = {k} needs about {need(k) / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {advice}"
+    )

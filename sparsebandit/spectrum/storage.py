@@ -100,7 +100,7 @@ class StoredArrays:
 
     def damaged(self, how: str) -> InputError:
         return InputError(
-            f"the basis {self._path} is damaged: {how}. Copy it again, or remake it with `sparsebandit embed`."
+            f"the basis {self._path} is damaged: {how}. Copy it again, or rerun `sparsebandit embed`."
         )
 
 

@@ -1,0 +1,116 @@
+"""Blocks of vectors, stored as (panels, n, 16) float32, and the threaded dense operations on them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.kernels import _blocks
+from sparsebandit.kernels._lanes import LANES
+from sparsebandit.kernels._threads import split
+
+Block = NDArray[np.float32]
+Panel = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+GRAIN = 8192  # rows worth a thread
+_PRODUCTS_PER_CALL = 50_000_000  # of one row by two panels: under a second, so that Ctrl-C is heard
+
+
+def panels_for(columns: int) -> int:
+    return -(-columns // LANES)
+
+
+def new_block(panels: int, n: int) -> Block:
+    """Zeros, with every row on one cache line. A panel takes no memory until it is written."""
+    flat = np.zeros((panels * n + 1) * LANES, dtype=np.float32)
+    skip = -flat.ctypes.data % 64 // 4
+    return flat[skip : skip + panels * n * LANES].reshape(panels, n, LANES)
+
+
+def randomise(block: Block, rng: np.random.Generator) -> None:
+    for panel in block:
+        key = rng.integers(2**64, dtype=np.uint64)
+        split(_blocks.fill_random, panel.size, panel.reshape(-1), key, grain=GRAIN * LANES)
+
+
+def _by_rows(work: Callable[[int, int], Any], n: int, products: int) -> list[Any]:
+    step = max(_PRODUCTS_PER_CALL // max(products, 1), 1024)
+    results = []
+    for first in range(0, n, step):
+        size = min(step, n - first)
+        results += split(lambda a, b, at: work(at + a, at + b), size, first, grain=GRAIN // products + 256)
+    return results
+
+
+def inner(left: Block, right: Block) -> Doubles:
+    """left' right"""
+
+    def work(start: int, stop: int) -> Doubles:
+        out = np.zeros((len(right), len(left) * LANES, LANES))
+        _blocks.inner(start, stop, left, right, out)
+        return out
+
+    total: Doubles = np.sum(_by_rows(work, left.shape[1], len(left) * len(right)), axis=0)
+    return total.transpose(1, 0, 2).reshape(len(left) * LANES, -1)
+
+
+def combine(source: Block, weights: Doubles, out: Block, *, add: bool = False) -> None:
+    """out = source weights, or += with `add`. The two may overlap."""
+    shaped = weights.reshape(len(source) * LANES, len(out), LANES).transpose(1, 0, 2)
+    table = new_block(len(out), len(source) * LANES)
+    table[:] = shaped
+
+    def work(start: int, stop: int) -> None:
+        _blocks.combine(start, stop, source, table, out, add, new_block(len(out), 64))
+
+    _by_rows(work, source.shape[1], len(source) * len(out))
+
+
+def project_out(basis: Block, block: Block) -> Doubles:
+    """Remove from `block` its part along the orthonormal `basis`, and return that part's coefficients."""
+    overlap = inner(basis, block)
+    combine(basis, -overlap, block, add=True)
+    return overlap
+
+
+def dots(left: Panel, right: Panel) -> Doubles:
+    """The dot product of each column, in float64."""
+
+    def work(start: int, stop: int) -> Doubles:
+        out = np.zeros(LANES)
+        _blocks.dots(start, stop, left, right, out)
+        return out
+
+    return np.sum(split(work, len(left), grain=4 * GRAIN), axis=0)
+
+
+def mix(out: Panel, own: Any, other: Panel, added: Any) -> None:
+    """out = own out + added other. Each factor is a number, or one for each column."""
+    split(_blocks.mix, len(out), out, other, factors(np.float32, own, added), grain=4 * GRAIN)
+
+
+def copy(out: Panel, source: Panel) -> None:
+    """On all threads, which also share the cost of touching new memory."""
+    split(lambda start, stop: np.copyto(out[start:stop], source[start:stop]), len(out), grain=4 * GRAIN)
+
+
+def factors(dtype: Any, *rows: Any) -> NDArray[Any]:
+    table = np.empty((len(rows), LANES), dtype=dtype)
+    for place, row in enumerate(rows):
+        table[place] = row
+    return table
+
+
+def unpack(block: Block, rows: NDArray[np.int32], columns: NDArray[Any], out: NDArray[np.float32]) -> None:
+    """Write the block's first `len(columns)` columns to those rows and columns of `out`."""
+    places = columns.astype(np.uint32)
+    _by_rows(lambda a, b: _blocks.unpack(a, b, block, rows, places, out), len(rows), len(block))
+
+
+def pack(vectors: NDArray[Any], out: Block) -> None:
+    """Write the columns of an (n, m) array over the first m columns of `out`."""
+    for place in range(panels_for(vectors.shape[1])):
+        part = vectors[:, place * LANES : (place + 1) * LANES]
+        out[place, :, : part.shape[1]] = part

@@ -1,0 +1,124 @@
+"""An algebraic multigrid preconditioner: pyamg's aggregates, and a V-cycle on 16 vectors at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from pyamg.aggregation import fit_candidates, standard_aggregation
+from pyamg.strength import classical_strength_of_connection
+from scipy import sparse
+
+from sparsebandit.kernels import _sparse
+from sparsebandit.kernels._threads import split
+from sparsebandit.spectrum import blocks
+from sparsebandit.spectrum.accuracy import Stalled
+from sparsebandit.spectrum.blocks import LANES, Block, Doubles, Panel
+from sparsebandit.spectrum.problem import Problem, unsigned
+
+_COARSEST = 2000  # rows that are solved densely
+_RESIDUAL = blocks.factors(np.float32, -1, 0, 1)
+
+
+@dataclass(frozen=True)
+class _Level:
+    matrix: tuple[Any, ...]
+    down: tuple[Any, ...]
+    up: tuple[Any, ...]
+
+
+def _csr(matrix: Any) -> tuple[Any, ...]:
+    matrix = sparse.csr_array(matrix)
+    return unsigned(matrix.indptr), unsigned(matrix.indices), matrix.data.astype(np.float32)
+
+
+def _prolongation(matrix: sparse.csr_array, ground: Doubles) -> tuple[sparse.csr_array, Doubles]:
+    """From the next level to this one, and the next level's ground vector."""
+    aggregates = standard_aggregation(classical_strength_of_connection(matrix, theta=0.1))[0]
+    tentative, coarse_ground = fit_candidates(aggregates, ground[:, None])
+    tentative = sparse.csr_array(tentative)
+    damping = 4 / 3 / np.maximum(abs(matrix).sum(axis=1), 1e-300)
+    smoothed = sparse.csr_array(tentative - sparse.diags_array(damping) @ (matrix @ tentative))
+    # Smoothing spreads a hub over all its neighbours' aggregates, and the coarse matrix then fills in.
+    reach = np.diff(smoothed.indptr).astype(np.float64)
+    fill = min(reach**2 @ np.diff(matrix.indptr), float(tentative.shape[1]) ** 2)
+    cheap = fill <= 25 * matrix.nnz and reach @ np.diff(matrix.indptr) <= 12 * matrix.nnz
+    return smoothed if cheap else tentative, coarse_ground.ravel()
+
+
+class Multigrid:
+    """Approximates (M + gap)^-1, with a gap well below the eigenvalue number `columns`."""
+
+    def __init__(self, problem: Problem, columns: int) -> None:
+        self._levels: list[_Level] = []
+        matrix, ground, mass = problem.as_scipy(), problem.ground, None
+        while not self._levels or matrix.shape[0] > _COARSEST:
+            up, ground = _prolongation(matrix, ground)
+            if up.shape[1] > 0.9 * up.shape[0]:
+                raise Stalled("the graph would not coarsen")
+            down, diagonal = sparse.csr_array(up.T), matrix.diagonal()
+            off = _csr(sparse.diags_array(diagonal) - matrix) if self._levels else problem.rounded[:3]
+            # The extra keeps the rounded matrix positive definite.
+            safe = (diagonal * (1 + 1e-6) + 1e-14).astype(np.float32)
+            self._levels.append(_Level((*off, safe), _csr(down), _csr(up)))
+            matrix, mass = down @ (matrix @ up), down @ (up if mass is None else mass @ up)
+        self._inverse, self.gap, modes = _coarsest(problem, matrix, mass, columns + problem.nulls)
+        self._modes = modes[:, problem.nulls :].astype(np.float32)
+        self._workspaces: list[list[Block]] = []
+
+    def __call__(self, block: Block) -> None:
+        def work(start: int, stop: int) -> None:
+            try:
+                workspace = self._workspaces.pop()
+            except IndexError:
+                workspace = [blocks.new_block(3, len(level.up[0]) - 1) for level in self._levels]
+                workspace.append(blocks.new_block(3, len(self._inverse)))
+            for panel in block[start:stop]:
+                workspace[0][0] = panel
+                self._cycle(0, workspace, panel)
+            self._workspaces.append(workspace)
+
+        split(work, len(block))
+
+    def _cycle(self, depth: int, workspace: list[Block], x: Panel) -> None:
+        """Each level's workspace holds its right-hand side, its residual and, below the first, its x."""
+        b, residual = workspace[depth][:2]
+        if depth == len(self._levels):
+            x[:] = self._inverse @ b
+            return
+        level, coarse = self._levels[depth], workspace[depth + 1]
+        x[:] = coarse[0] = 0
+        sweeps = (1, -1) if depth else (1,)  # the finest level is most of the cost
+        for step in sweeps:
+            _sparse.relax(level.matrix, b, x, step)
+        _sparse.multiply(0, len(b), level.matrix, _RESIDUAL, x, b, residual)
+        _sparse.transfer(level.down, residual, coarse[0])
+        self._cycle(depth + 1, workspace, coarse[2])
+        _sparse.transfer(level.up, coarse[2], x)
+        for step in reversed(sweeps):
+            _sparse.relax(level.matrix, b, x, -step)
+
+    def guess(self, block: Block) -> None:
+        """Overwrite leading panels with the coarsest level's eigenvectors, as far as it has good ones."""
+        for place in range(min(len(block), self._modes.shape[1] // LANES)):
+            x = np.ascontiguousarray(self._modes[:, place * LANES : (place + 1) * LANES])
+            for level in reversed(self._levels):
+                coarse, x = x, blocks.new_block(1, len(level.up[0]) - 1)[0]
+                _sparse.transfer(level.up, coarse, x)
+            block[place] = x
+
+
+def _coarsest(problem: Problem, matrix: Any, mass: Any, count: int) -> tuple[Doubles, float, Doubles]:
+    """The dense inverse of matrix + gap mass, the gap, and the `count` lowest eigenvectors, roughly."""
+    n = matrix.shape[0]
+    mass = mass + 1e-9 * sparse.eye_array(n)
+    if n > 2 * count:
+        gap = max(0.03 * float(np.median(matrix.diagonal() / mass.diagonal())) * count / n, 1e-12)
+    else:  # the level is too small to tell where eigenvalue number `count` lies
+        gap = 0.03 * float(problem.diagonal.mean()) * count / problem.n
+    inverse = scipy.linalg.inv((matrix + gap * mass).toarray())
+    vectors = np.random.default_rng(0).standard_normal((n, min(3 * count // 2, n)))
+    for _ in range(5):
+        vectors = np.linalg.qr(inverse @ (mass @ vectors))[0]
+    turn = scipy.linalg.eigh(vectors.T @ (matrix @ vectors), vectors.T @ (mass @ vectors))[1]
+    return inverse, gap, vectors @ turn[:, :count]

@@ -1,0 +1,135 @@
+"""What an iterative solver is given: the Laplacian of the large components, as kernels want it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sparsebandit.graph.laplacian import Laplacian
+from sparsebandit.kernels import _blocks, _sparse
+from sparsebandit.kernels._threads import split
+from sparsebandit.spectrum.blocks import GRAIN, LANES, Block, Doubles, Panel, factors, new_block
+
+Indices = NDArray[np.uint32]
+_ROW_COST = 5  # in entries
+
+
+@dataclass(frozen=True)
+class Problem:
+    """M = diag(diagonal) - W: the scaled Laplacian less `floor` I, so positive semidefinite, of norm <= 2.
+
+    W is in CSR form. Row i is row `rows[i]` of the graph, and lies in component `labels[i]`. `ground` has
+    length 1 on each component. Its parts are the null vectors where `nulls`, their number, is not 0;
+    solvers work in their complement. `widest` and `depth` describe the levels of a breadth-first search.
+    """
+
+    offsets: Indices
+    columns: Indices
+    weights: Doubles
+    diagonal: Doubles
+    rows: NDArray[np.int32]
+    labels: NDArray[np.int32]
+    ground: Doubles
+    nulls: int
+    floor: float
+    widest: int
+    depth: int
+
+    @classmethod
+    def of(cls, laplacian: Laplacian, labels: NDArray[np.int32], chosen: NDArray[np.bool_]) -> Problem:
+        """The components whose label is `chosen`, in breadth-first order: neighbours then share the cache."""
+        coupling, waiting = laplacian.coupling, chosen[labels]
+        offsets, columns = unsigned(coupling.indptr), unsigned(coupling.indices)
+        floor = float(laplacian.floor[waiting].min())
+        order = np.empty(np.count_nonzero(waiting), dtype=np.int32)
+        widest, depth = _sparse.breadth_first(offsets, columns, waiting, order)
+        lengths = np.sqrt(np.bincount(labels, laplacian.ground**2))
+        return cls(
+            offsets,
+            columns,
+            coupling.data,
+            diagonal=laplacian.diagonal - floor,
+            rows=np.arange(len(labels), dtype=np.int32),
+            labels=(np.cumsum(chosen, dtype=np.int32) - 1)[labels],
+            ground=laplacian.ground / lengths[labels],
+            nulls=int(chosen.sum()) if laplacian.singular else 0,
+            floor=floor,
+            widest=widest,
+            depth=depth,
+        ).reordered(order)
+
+    @property
+    def n(self) -> int:
+        return len(self.diagonal)
+
+    @property
+    def exact(self) -> tuple[Indices, Indices, Doubles, Doubles]:
+        return self.offsets, self.columns, self.weights, self.diagonal
+
+    @cached_property
+    def rounded(self) -> tuple[Indices, Indices, Panel, Panel]:
+        return self.offsets, self.columns, self.weights.astype(np.float32), self.diagonal.astype(np.float32)
+
+    @cached_property
+    def scratch(self) -> Block:
+        """Two panels for any step's temporaries. Fresh memory would cost as much as a product."""
+        return new_block(2, self.n)
+
+    @cached_property
+    def _work_before(self) -> NDArray[np.int64]:
+        """Of a product, at each row. Threads share it evenly, though hubs come together."""
+        return self.offsets + _ROW_COST * np.arange(self.n + 1)
+
+    def reordered(self, order: NDArray[np.int32]) -> Problem:
+        """Row i becomes the present row `order[i]`. Whole components may be left out."""
+        position = np.zeros(self.n, dtype=np.uint32)
+        position[order] = np.arange(len(order), dtype=np.uint32)
+        offsets = np.zeros(len(order) + 1, dtype=np.uint32)
+        np.cumsum(np.diff(self.offsets).take(order), out=offsets[1:])
+        new = offsets, np.empty(offsets[-1], dtype=np.uint32), np.empty(offsets[-1])
+        split(_sparse.renumber, len(order), self.exact[:3], order, position, new, grain=GRAIN)
+        moved = {name: getattr(self, name).take(order) for name in ("diagonal", "rows", "labels", "ground")}
+        return replace(self, offsets=new[0], columns=new[1], weights=new[2], **moved)
+
+    def multiply(self, x: Panel, out: Panel, shift: Any = 0.0) -> None:
+        """out = (M - shift) x, with one shift or one for each column.
+
+        It is summed in float64: the terms of a smooth x cancel almost wholly, and float32 would leave noise
+        in place of a small eigenvalue.
+        """
+        self._multiply(self.exact, factors(np.float64, 1, -shift, 0), x, x, out)
+
+    def recur(self, x: Panel, out: Panel, scale: Any, shift: Any, keep: Any) -> None:
+        """out = scale (M - shift) x + keep out, in float32: one step of a three-term recurrence."""
+        self._multiply(self.rounded, factors(np.float32, scale, -scale * shift, keep), x, out, out)
+
+    def _multiply(self, *arguments: Any) -> None:
+        before = self._work_before
+
+        def work(start: int, stop: int) -> None:
+            _sparse.multiply(before.searchsorted(start), before.searchsorted(stop), *arguments)
+
+        split(work, int(before[-1]), grain=16 * GRAIN)
+
+    def deflate(self, block: Block) -> None:
+        """Remove the null vectors. They do not overlap, so any number of them cost one pass."""
+
+        def work(start: int, stop: int) -> None:
+            for panel in block[start:stop]:
+                _blocks.deflate(panel, self.labels, self.ground, np.zeros((self.nulls, LANES)))
+
+        if self.nulls:
+            split(work, len(block))
+
+    def as_scipy(self) -> sparse.csr_array:
+        parts = self.weights, self.columns.view(np.int32), self.offsets.view(np.int32)
+        return sparse.csr_array(sparse.diags_array(self.diagonal) - sparse.csr_array(parts, (self.n, self.n)))
+
+
+def unsigned(indices: NDArray[Any]) -> Indices:
+    return np.require(indices, np.int32, "CW").view(np.uint32)
