@@ -19,6 +19,7 @@ _LONGITUDE = ("longitude", "lon", "lng", "long")
 _IDS = ("node", "id", "node_id", "item")
 _ID_NAME = re.compile(r"(^|id|index|name|label|key|point|unnamed: 0)$", re.IGNORECASE)
 _AXIS_NAME = re.compile(r"[xyz]|[a-z_]*[01]", re.IGNORECASE)
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?", re.IGNORECASE)
 _ROW_NUMBERS = "row numbers from 0"
 
 
@@ -91,19 +92,28 @@ def _has_counted_header(table: Table) -> bool:
     return len(first) > 2 and first == [str(number) for number in range(len(first))]
 
 
+def _has_fractions(table: Table, column: int) -> bool:
+    return any(_FRACTION.fullmatch(table.cell(row, column)) for row in range(min(len(table), 100)))
+
+
 def _id_column(table: Table, used: list[int]) -> int | None:
     """A column named as ids, or else a first column that is no coordinate."""
     if (named := table.find(*_IDS)) is not None and named not in used:
         return named
+    titles = enumerate(table.columns if table.has_header else ())
+    for column, title in sorted(titles, key=lambda pair: not pair[1].lower().endswith("id")):
+        # "acid" and "heat_index" are named like ids, but hold fractions.
+        if column not in used and _ID_NAME.search(title) and not _has_fractions(table, column):
+            return column
     name = table.columns[0] if table.has_header else None
     if 0 in used:
         return None
-    if not table.is_numeric(0) or (name is not None and _ID_NAME.search(name)):
+    if not table.is_numeric(0):
         return 0
     numbers = table.integers(0)
     if numbers is None or len(np.unique(numbers)) < len(numbers) or _AXIS_NAME.fullmatch(name or ""):
         return None
-    before_fractions = name is None and len(table.columns) > 1 and table.integers(1) is None
+    before_fractions = name is None and len(table.columns) > 1 and _has_fractions(table, 1)
     if used or before_fractions or (np.diff(numbers) == 1).all():
         return 0
     raise InputError(

@@ -47,6 +47,9 @@ def two_genres(separator=",", header=""):
         lambda frame: frame.to_csv("p.csv", header=False, index=False, sep=" "),
         lambda frame: frame.set_axis(list("xyz"), axis=1).to_csv("p.csv", index=False, sep=";", decimal=","),
         lambda frame: frame.add_prefix("f").assign(kind="a").to_csv("p.csv", index_label="productId"),
+        lambda frame: (
+            frame.set_axis(["acid", "b", "c"], axis=1).assign(wineId=range(40)).to_csv("p.csv", index=False)
+        ),
     ],
 )
 def test_points_as_pandas_saves_them(cli, save):
