@@ -28,10 +28,8 @@ def _check_source(
         )
     if ratings is None and least is not None:
         raise InputError("--min-ratings filters a ratings file. Give --ratings FILE too.")
-    if users > 1 and (request.rewards is not None or source == "places"):
-        raise InputError(
-            "one table of rewards is one user. --users needs --ratings FILE or synthetic rewards."
-        )
+    if users > 1 and source == "places" and request.rewards is None:
+        raise InputError("`places` has one reward, and so one user. Leave out --users.")
 
 
 def _rated_items(path: str, least: int | None, users: int, request: Request) -> Subject:
@@ -77,7 +75,13 @@ def _print_table(result: Comparison) -> None:
     help="Policies, named as in `run --help`.",
 )
 @click.option("--seeds", default=10, type=click.IntRange(min=1), metavar="N", help="Runs, from --seed up.")
-@click.option("--users", default=1, type=click.IntRange(min=1), metavar="N", help="Users to simulate.")
+@click.option(
+    "--users",
+    default=1,
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Users: columns of --rewards, simulated from --ratings, or synthetic.",
+)
 @click.option("--ratings", metavar="FILE", help="Make the graph and the users from this ratings file.")
 @click.option("--min-ratings", type=click.IntRange(min=1), metavar="N", help="Drop items with fewer ratings.")
 @venue_options
@@ -111,7 +115,7 @@ def command(
     check_run_count(len(names) * seeds * users)
     Venue(**where).check_usable()
     if ratings is None:
-        subject = simulation_setup.open_subject(str(source), request)
+        subject = simulation_setup.open_subject(str(source), request, users)
     else:
         subject = _rated_items(ratings, min_ratings, users, request)
     setup = simulation_setup.prepare(subject, request, schedule, names, users)

@@ -85,17 +85,33 @@ def check_request(request: Request, source: str | None, policies: Sequence[str])
     return Schedule(request.steps, repeat, request.batch, request.delay, request.lost)
 
 
-def open_subject(source: str, request: Request) -> Subject:
+def _user_columns(path: str, graph: Graph, reading: dict[str, Any], users: int) -> dict[Any, Any]:
+    if reading != node_reading(reading):
+        raise InputError(
+            "--users reads whole columns. Leave out --reward-column, --hit and --missing-reward."
+        )
+    names, values = formats.read_node_values(path, graph, **reading)
+    if len(set(names[:users])) < users:
+        raise InputError(
+            f"{path}: {users:,} users need as many columns of rewards with distinct names, and there are "
+            f"{len(set(names)):,}. Lower --users, or add columns."
+        )
+    return dict(zip(names[:users], values.T, strict=False))
+
+
+def open_subject(source: str, request: Request, users: int = 1) -> Subject:
     if _is_places(source):
-        progress.remark(CREDIT)
         places = load_places()
         subject = Subject(places.graph, {0: places.rewards}, "log(1 + population)", places)
     else:
         subject = Subject(bases.open_source(source, **request.reading))
     if request.rewards is None:
         return subject
-    rewards = formats.read_rewards(request.rewards, subject.graph, **request.reward_reading)
-    return Subject(subject.opened, {0: rewards}, request.rewards, subject.places)
+    if users > 1:
+        rewards = _user_columns(request.rewards, subject.graph, request.reward_reading, users)
+    else:
+        rewards = {0: formats.read_rewards(request.rewards, subject.graph, **request.reward_reading)}
+    return Subject(subject.opened, rewards, request.rewards, subject.places)
 
 
 def _knowledge(request: Request, graph: Graph) -> tuple[WarmStart | None, dict[str, Any], list[str]]:
@@ -161,7 +177,7 @@ def prepare(
     if subject.places is not None:
         size = f"{graph.n_nodes:,} places, each joined to its {NEIGHBOURS} nearest"
         facts["credit"] = CREDIT
-    lines = [("Graph", size)]
+    lines = [("Graph", size)] + ([("Source", CREDIT)] if subject.places is not None else [])
     basis: Basis | Graph = graph
     if synthetic or any(named.POLICIES[name].needs_basis for name in policies):
         basis = bases.basis_for(subject.opened, **request.embedding)

@@ -1,6 +1,7 @@
 """Runs tasks on this machine's cores, each on one thread."""
 
 import signal
+import threading
 import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -48,14 +49,14 @@ def _run_in_worker(token: str, work: Work, task: Task) -> tuple[Task, Result]:
 @contextmanager
 def _deaf_children() -> Iterator[None]:
     """Processes started in this block never see Ctrl-C, which would make each print a traceback."""
-    if not hasattr(signal, "pthread_sigmask"):
+    if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.signal(signal.SIGINT, before)
 
 
 def _in_pool(work: Work, tasks: Sequence[Task], workers: int) -> Results:

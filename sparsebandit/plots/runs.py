@@ -58,7 +58,7 @@ def plot_map(
 ) -> None:
     """`coordinates` (n, 2) are latitudes and longitudes. `played` are rows, and `names` labels some."""
     latitude, longitude = coordinates.T
-    with figure(path, size=(11, 4.9)) as axes:
+    with figure(path, size=(11, 4.4)) as axes:
         axes.plot(longitude, latitude, ",", color="0.8", rasterized=True)
         dots = axes.scatter(
             longitude[played], latitude[played], c=np.arange(1, len(played) + 1), s=9, linewidths=0, zorder=3

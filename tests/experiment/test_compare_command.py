@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from tests.experiment.worlds import as_json, grid_files, ratings_file
+from tests.experiment.worlds import as_json, grid_basis, grid_files, hill, ratings_file, write_table
 
 
 @pytest.fixture
@@ -31,9 +31,16 @@ def test_more_seeds_add_to_the_finished_runs(cli, grid, tmp_path):
     assert "95% interval over seeds" in result.stdout and "ms a step" in result.stdout
 
 
-@pytest.mark.parametrize("source", ["synthetic", "ratings"])
+@pytest.mark.parametrize("source", ["synthetic", "ratings", "columns"])
 def test_several_users(cli, grid, tmp_path, source):
-    subject = [grid[0]] if source == "synthetic" else ["--ratings", ratings_file(tmp_path)]
+    columns = write_table(
+        tmp_path / "users.csv", "node,a,b,c,d,e", grid_basis().ids, *(hill() ** n for n in range(1, 6))
+    )
+    subject = {
+        "synthetic": [grid[0]],
+        "ratings": ["--ratings", ratings_file(tmp_path)],
+        "columns": [grid[0], "--rewards", columns],
+    }[source]
     options = ["--users", 4, "--seeds", 2, "--steps", 60, "--policies", "spectral-ts,random", "--workers", 1]
     facts = as_json(cli("compare", *subject, *options, "--json"))
     assert facts["users"] == 4 and facts["synthetic"] == (source == "synthetic")
@@ -45,7 +52,7 @@ def test_several_users(cli, grid, tmp_path, source):
     [
         (["--policies", "random,greedy"], "unknown policy 'greedy'"),
         (["--policies", "logistic-ucb", "--noise", 1], "--clicks"),
-        (["--users", 3], "--ratings"),
+        (["--users", 3], "3 users need as many columns"),
         (["--ratings", "r.csv"], "Leave out GRAPH"),
         (["--seeds", 10**9], "over the limit"),
         (["-o", "edges.csv"], "not a writable folder"),

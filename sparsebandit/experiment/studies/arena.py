@@ -92,19 +92,20 @@ class Arena:
 
     def hold(self, seeds: range, others: range, venue: Venue) -> "Standings":
         identity = digest(self.problems.identity, self.entrants, self.steps, self.regularization)
-        tuned = [label for label, entrant in self.entrants.items() if entrant.is_tuned]
-        scales = tuning.tune(self, identity, tuned, others, venue)
+        labels = [label for label, entrant in self.entrants.items() if entrant.is_tuned]
+        tuned = tuning.tune(self, identity, labels, others, venue)
+        scales = tuned.scales
         tasks = [(label, scales.get(label), seed) for seed in seeds for label in self.entrants]
         results, _ = venue.run(self, tasks, identity)
         return Standings(
-            Comparison([(label, 0, seed) for label, _, seed in tasks], results, self.steps), scales
+            Comparison([(label, 0, seed) for label, _, seed in tasks], results, self.steps), tuned
         )
 
 
 @dataclass(frozen=True)
 class Standings:
     comparison: Comparison
-    scales: dict[str, float]
+    tuned: tuning.Tuned
 
     def ratio(self, first: str, second: str, measure: str = "regret") -> float:
         means = self.comparison.mean(measure)
@@ -120,22 +121,25 @@ class Standings:
         findings: list[str],
         published: Mapping[str, float],
         published_seconds: Mapping[str, float] | None = None,
+        about_time: bool = False,
     ) -> Report:
-        result = self.comparison
+        """The second panel shows the times where the study is `about_time`, else the tuning."""
+        result, scales = self.comparison, self.tuned.scales
         regrets, times = result._summary("regret"), result.mean("seconds_per_step")
         steps, table = int(result._steps[-1]), []
         for label, regret in regrets.items():
-            row = {"policy": label, "exploration": self.scales.get(label), "regret": regret}
+            row = {"policy": label, "exploration": scales.get(label), "regret": regret}
             row |= {"published": published.get(label)} if published else {}
             row |= {"seconds a run": steps * times[label]}
             row |= {"published seconds": published_seconds[label]} if published_seconds else {}
             table.append(row)
         facts = {"steps": steps, "seeds": len(result.runs) // len(regrets), "regret": result.mean()}
         facts |= {"margin": {"regret": result.margin()}, "published": published}
-        facts |= {"exploration": self.scales, "seconds_per_step": times}
+        facts |= {"exploration": scales, "seconds_per_step": times}
         runs = [
             {key: value for key, value in run.items() if key != "user"}
-            | {"exploration": self.scales.get(run["policy"])}
+            | {"exploration": scales.get(run["policy"])}
             for run in result.runs
         ]
-        return Report(setup, table, findings, facts, runs, [result._draw_regret, result._draw_time])
+        panels = [result._draw_regret, result._draw_time if about_time else self.tuned.draw]
+        return Report(setup, table, findings, facts, runs, panels)

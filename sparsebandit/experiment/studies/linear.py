@@ -72,9 +72,9 @@ def _panel(x: Any, curves: dict[str, Any], names: tuple[str, str], power: float 
 
 
 def linear(plan: Plan) -> Report:
-    seeds, others = tuning.split_seeds(plan.seeds or 30)
+    seeds, others = tuning.split_seeds(plan.seeds or 20)
     identity, labels = digest("linear", _STEPS, _ARMS, _FEATURES), [_RADIUS, *_TUNED]
-    scales = tuning.tune(_run, identity, list(_TUNED), others, plan.venue)
+    scales = tuning.tune(_run, identity, list(_TUNED), others, plan.venue).scales
     by_arms = [(arms, _FEATURES) for arms in _ARM_COUNTS]
     by_features = [(_ARMS, features) for features in _FEATURE_COUNTS]
     shapes = list(dict.fromkeys(by_arms + by_features))

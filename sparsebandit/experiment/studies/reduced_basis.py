@@ -15,7 +15,7 @@ _SIZES = (20, 200, 2000)
 
 def reduced_basis(plan: Plan) -> Report:
     """On movies if the plan has ratings, else on one Barabási-Albert graph."""
-    seeds, others = tuning.split_seeds(plan.seeds or 30)
+    seeds, others = tuning.split_seeds(plan.seeds or 20)
     if plan.ratings is None:
         basis = published_basis(generators.barabasi_albert(_SIZES[-1], 3, weighted=True))
         problems = OneGraph(
@@ -43,4 +43,4 @@ def reduced_basis(plan: Plan) -> Report:
         f"in {standings.ratio(label, labels[-1], 'seconds_per_step'):.3f} of the time."
         for label, k in zip(labels[:-1], sizes, strict=False)
     ]
-    return standings.report(setup, findings, {})
+    return standings.report(setup, findings, {}, about_time=True)

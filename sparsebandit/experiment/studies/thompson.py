@@ -47,4 +47,4 @@ def thompson(plan: Plan) -> Report:
     ]
     slower = standings.ratio("spectral-ucb", "spectral-ts", "seconds_per_step")
     findings.append(f"spectral-ucb takes {slower:.2f} times as long as spectral-ts (published: {claim}).")
-    return standings.report(setup, findings, published, seconds)
+    return standings.report(setup, findings, published, seconds, about_time=True)

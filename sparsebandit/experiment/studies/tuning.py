@@ -1,11 +1,15 @@
 """Chooses each policy's exploration on seeds of its own, from one grid for all."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sparsebandit.experiment.cores import Work
+from sparsebandit.experiment.environment import Values
 from sparsebandit.experiment.venue import Venue, check_run_count
+from sparsebandit.plots.comparisons import draw_curves
 
 SCALES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 
@@ -20,11 +24,28 @@ def describe(others: range, unit: str = "seeds") -> tuple[str, str]:
     return "Tuning", f"exploration from {SCALES[0]:g} to {SCALES[-1]:g}, on {len(others):,} other {unit}"
 
 
-def tune(work: Work, identity: str, labels: Sequence[str], seeds: range, venue: Venue) -> dict[str, float]:
-    """The scale with the least mean regret for each label. `work` takes (label, exploration, seed)."""
+@dataclass(frozen=True)
+class Tuned:
+    regrets: dict[str, Values]
+    """Each label's mean regret at each of `SCALES`."""
+
+    @property
+    def scales(self) -> dict[str, float]:
+        return {label: SCALES[int(means.argmin())] for label, means in self.regrets.items()}
+
+    def draw(self, axes: Any) -> None:
+        draw_curves(
+            axes, SCALES, {label: (means, np.nan) for label, means in self.regrets.items()}, marker="."
+        )
+        axes.get_legend().remove()  # the panel beside it has the same colours
+        axes.set(
+            xscale="log", xlabel="exploration", ylabel="mean final regret", title="Tuning, on other seeds"
+        )
+
+
+def tune(work: Work, identity: str, labels: Sequence[str], seeds: range, venue: Venue) -> Tuned:
+    """`work` takes (label, exploration, seed)."""
     tasks = [(label, scale, seed) for seed in seeds for label in labels for scale in SCALES]
     results, _ = venue.run(work, tasks, identity, label="Tuning")
     regrets = np.reshape([result["regret"] for result in results], (len(seeds), len(labels), len(SCALES)))
-    return {
-        label: SCALES[best] for label, best in zip(labels, regrets.mean(axis=0).argmin(axis=1), strict=True)
-    }
+    return Tuned(dict(zip(labels, regrets.mean(axis=0), strict=True)))

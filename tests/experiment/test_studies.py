@@ -1,0 +1,113 @@
+import csv
+
+import numpy as np
+import pytest
+
+from sparsebandit.experiment.studies import linear, movies, reduced_basis, synthetic, tuning
+from sparsebandit.experiment.studies.arena import BEST_MEAN, Arena, Entrant
+from sparsebandit.experiment.studies.problems import OneGraph, published_basis, published_rewards
+from sparsebandit.experiment.venue import Venue
+from sparsebandit.graph import generators
+from tests.experiment.worlds import as_json, grid_basis, hill, ratings_file
+
+
+@pytest.fixture
+def reproduce(cli, monkeypatch):
+    """With two scales to tune over, in place of eight."""
+    monkeypatch.setattr(tuning, "SCALES", (0.03, 0.3))
+    return lambda *arguments, **options: cli("reproduce", *arguments, "--workers", 1, **options)
+
+
+def test_tuning_tries_each_scale_for_each_policy_on_other_seeds():
+    seen = set()
+
+    def work(task):
+        seen.add(task)
+        return {"regret": abs(task[1] - {"a": 0.01, "b": 1}[task[0]])}
+
+    reported, others = tuning.split_seeds(20)
+    assert tuning.tune(work, "", ["a", "b"], others, Venue(1)).scales == {"a": 0.01, "b": 1}
+    assert len(seen) == 2 * 8 * 4 and not {seed for *_, seed in seen} & set(reported)
+
+
+def test_published_rewards_lie_on_the_first_eigenvectors():
+    basis = published_basis(generators.erdos_renyi(60, 0.2, weighted=True))
+    coefficients = basis.vectors.T @ published_rewards(basis, 5, seed=1)
+    assert (basis.k, basis.laplacian) == (60, "combinatorial")
+    assert np.abs(coefficients[5:]).max() < 1e-5 < np.abs(coefficients[:5]).min()
+    assert np.abs(coefficients).max() < 1
+
+
+def test_the_best_mean_baseline_plays_one_node():
+    problems = OneGraph(grid_basis(), hill()[None], prior_mean=np.arange(108.0))
+    result = Arena(problems, {"baseline": Entrant(BEST_MEAN)}, 10)(("baseline", None, 0))
+    assert result["regret"] == pytest.approx(10 * (hill().max() - hill()[-1]))
+
+
+def test_the_graph_helps_on_barabasi_albert(reproduce, tmp_path):
+    arguments = ["barabasi-albert", "--seeds", 3, "-o", tmp_path]
+    facts = as_json(reproduce(*arguments, "--json"))
+    regret = facts["regret"]
+    assert regret["spectral-ucb"] < 0.5 * regret["linear-ucb"] and regret["spectral-ts"] < regret["linear-ts"]
+    runs = list(csv.DictReader((tmp_path / "barabasi-albert.csv").read_text().splitlines()))
+    assert np.mean([float(run["regret"]) for run in runs[::6]]) == pytest.approx(regret["spectral-ucb"])
+    assert (tmp_path / "barabasi-albert.png").exists()
+    (line,) = (line for line in reproduce(*arguments).stdout.splitlines() if line.startswith("linear-ucb"))
+    assert "138" in line.split()
+
+
+def test_studies_that_share_a_folder_keep_their_runs_apart(reproduce, monkeypatch, tmp_path):
+    monkeypatch.setattr(synthetic, "_STEPS", 10)
+    first, second = (
+        as_json(reproduce(name, "--seeds", 1, "-o", tmp_path, "--json"))
+        for name in ("erdos-renyi", "lattice")
+    )
+    assert first["regret"]["random"] != second["regret"]["random"]
+    assert second["published"] == {"spectral-ucb": 3.8, "linear-ucb": 14}
+
+
+@pytest.mark.parametrize(
+    ("study", "baseline"), [("movies", BEST_MEAN), ("thompson", "linear-ucb"), ("reduced-basis", "random")]
+)
+def test_studies_of_a_ratings_file(reproduce, tmp_path, study, baseline):
+    facts = as_json(reproduce(study, "--ratings", ratings_file(tmp_path), "--seeds", 3, "--json"))
+    assert facts["seeds"] == 3 and facts["regret"][baseline] > 0
+    assert not list(tmp_path.glob("*.png"))
+
+
+def test_too_many_movies_are_refused_with_a_filter_that_works(reproduce, monkeypatch, tmp_path):
+    monkeypatch.setattr(movies, "_MOST_MOVIES", 20)
+    arguments = ["movies", "--ratings", ratings_file(tmp_path), "--seeds", 1, "--min-ratings"]
+    least = reproduce(*arguments, 1, status=2).stderr.split("--min-ratings to ")[1].split()[0]
+    reproduce(*arguments, int(least) - 1, status=2)
+    assert int(reproduce(*arguments, least).stdout.split()[1]) <= 20
+
+
+def test_reduced_basis_without_ratings(reproduce, monkeypatch):
+    monkeypatch.setattr(reduced_basis, "_SIZES", (10, 100))
+    regret = as_json(reproduce("reduced-basis", "--seeds", 3, "--json"))["regret"]
+    assert max(regret["spectral-ucb, k = 10"], regret["spectral-ucb, k = 100"]) < regret["random"]
+
+
+def test_linear_regret_is_sublinear_in_time_and_grows_with_the_features(reproduce, monkeypatch, tmp_path):
+    monkeypatch.setattr(linear, "_ARM_COUNTS", (10, 100))
+    monkeypatch.setattr(linear, "_FEATURE_COUNTS", (5, 20))
+    facts = as_json(reproduce("linear", "--seeds", 2, "--json", "-o", tmp_path))
+    powers = {growth: fitted["linear-ucb (radius)"] for growth, fitted in facts["powers"].items()}
+    assert 0 < powers["regret in steps"] < 0.6 < powers["regret in features"]
+    assert powers["error of the estimate in steps"] < 0
+    assert (tmp_path / "linear.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["movies"], "needs --ratings"),
+        (["movies", "--ratings", "absent.csv"], "absent.csv"),
+        (["lattice", "--ratings", "r.csv"], "uses no ratings"),
+        (["lattice", "--seeds", 10**9], "over the limit"),
+        (["grid"], "lattice"),
+    ],
+)
+def test_bad_requests(reproduce, arguments, message):
+    assert message in reproduce(*arguments, status=2).stderr
