@@ -1,6 +1,6 @@
 """The Gaussian posterior over the coefficients, and the picks whose rewards it still expects."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from itertools import islice
 
 import numpy as np
@@ -12,6 +12,9 @@ Floats = NDArray[np.float64]
 
 TRAIL = 32
 """Updates that a watched factor remembers. Replaying more would cost as much as new widths."""
+
+# Expected rows join the backlog this many at a time, once twice as many are newer.
+_BACKLOG = 128
 
 
 class Factor:
@@ -51,9 +54,28 @@ class Factor:
         """A copy that goes on counting from here."""
         other = Factor(self.array.copy(), self.diagonal)
         other.count = self.count
-        if self.trail is not None:
-            other.watch()
         return other
+
+
+class _Backlog:
+    """The oldest expected rows, as d rows with the same sum of outer products.
+
+    Rewards that never come then cost a step no more as they pile up.
+    """
+
+    def __init__(self) -> None:
+        self.keys: set[Hashable] = set()
+        self._array = np.empty((0, 1))
+
+    def extend(self, expected: Iterable[tuple[Hashable, Floats]]) -> None:
+        for key, row in expected:
+            if not self.keys:
+                self._array = np.zeros((len(row), len(row) + 1))
+            _cholesky.rotate_in(self._array, row, 0.0)
+            self.keys.add(key)
+
+    def rows(self) -> Floats:
+        return self._array[:, :-1].copy()
 
 
 class GaussianPosterior:
@@ -69,6 +91,7 @@ class GaussianPosterior:
         self._expected: dict[Hashable, Floats] = {}
         self._narrowed: Factor | None = None
         self._applied: set[Hashable] = set()
+        self._backlog = _Backlog()
 
     def add(self, row: ArrayLike, target: float) -> None:
         """Observe `target` at `row`, of shape (d,); both are already divided by the noise's deviation."""
@@ -125,20 +148,36 @@ class GaussianPosterior:
 
     def forget(self, key: Hashable) -> None:
         """Undo `expect`, if `key` is expected."""
-        if self._expected.pop(key, None) is not None and key in self._applied:
+        if self._expected.pop(key, None) is None:
+            return
+        if key in self._backlog.keys:
+            self._backlog, self._narrowed = _Backlog(), None
+        elif key in self._applied:
             self._narrowed = None
 
     def narrowed(self) -> Factor:
         """The factor with the expected rows in it. Only its R has a meaning."""
         if not self._expected:
             return self.real
-        if self._narrowed is None:
-            self._narrowed = self.real.branch()
-            self._applied = set()
-        for key, row in islice(self._expected.items(), len(self._applied), None):
-            self._narrowed.add(row, 0.0)
+        old = max(len(self._expected) // _BACKLOG - 2, 0) * _BACKLOG
+        if old != len(self._backlog.keys):
+            backlog = self._backlog if old > len(self._backlog.keys) else _Backlog()
+            self._backlog, self._narrowed = _Backlog(), None  # what an interrupt would leave
+            backlog.extend(islice(self._expected.items(), len(backlog.keys), old))
+            self._backlog = backlog
+        narrowed, self._narrowed = self._narrowed, None
+        if narrowed is None:
+            narrowed, self._applied = self.real.branch(), set()
+            for row in self._backlog.rows():
+                narrowed.add(row, 0.0)
+        new = len(self._expected) - old - len(self._applied)
+        if self.real.trail is not None and new <= TRAIL:
+            narrowed.watch()
+        for key, row in list(islice(reversed(self._expected.items()), new))[::-1]:
+            narrowed.add(row, 0.0)
             self._applied.add(key)
-        return self._narrowed
+        self._narrowed = narrowed
+        return narrowed
 
     def _vector(self, values: ArrayLike) -> Floats:
         vector = np.ascontiguousarray(values, dtype=np.float64)

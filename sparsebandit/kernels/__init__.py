@@ -42,7 +42,7 @@ def update_posterior(posterior: _Floats, row: NDArray[np.floating], reward: floa
 
     Returns the direction u (d,) for which V^-1 has lost u u', to be passed to `best_upper_bound`.
     """
-    state = _posterior(posterior, written=True)
+    state = _checked_posterior(posterior, written=True)
     vector, target = _checks.vector("row", row, len(state)), _checks.number("reward", reward)
     direction, updated = np.empty(len(state)), state.copy()
     _cholesky.narrowing(state, vector, direction)
@@ -55,12 +55,12 @@ def update_posterior(posterior: _Floats, row: NDArray[np.floating], reward: floa
 
 def posterior_mean(posterior: _Floats) -> _Floats:
     """The mean of the coefficients, of shape (d,)."""
-    return _cholesky.mean(_posterior(posterior))
+    return _cholesky.mean(_checked_posterior(posterior))
 
 
 def draw_posterior(posterior: _Floats, normals: NDArray[np.floating], *, scale: float = 1.0) -> _Floats:
     """A draw (d,) with the posterior's mean and covariance scale^2 V^-1, from d standard `normals`."""
-    state = _posterior(posterior)
+    state = _checked_posterior(posterior)
     noise = _checks.vector("normals", normals, len(state))
     return _cholesky.draw(state, state, noise, _checks.number("scale", scale, least=0))
 
@@ -72,7 +72,7 @@ def best_score(
 
     `features` is float32 or float64 of shape (n, d), C-contiguous. `among` lists the rows to choose from.
     """
-    matrix = _features(features)
+    matrix = _checked_features(features)
     return _best_row(matrix, among, theta, 0.0, np.empty(0), np.empty(0))
 
 
@@ -90,7 +90,7 @@ def best_upper_bound(
     `variances` (n,) holds each row's x' V^-1 x. Given the `direction` that `update_posterior` returned, the
     same pass first brings them all up to date, in place. The rest is as in `best_score`.
     """
-    matrix = _features(features)
+    matrix = _checked_features(features)
     kept = _checks.array("variances", variances, (len(matrix),), written=direction is not None)
     weight = _checks.number("exploration", exploration, least=0)
     if direction is None:
@@ -105,7 +105,7 @@ def best_upper_bound(
     return best if rows is None else _best_row(matrix, rows, theta, weight, kept, np.empty(0))
 
 
-def _posterior(posterior: Any, written: bool = False) -> _Floats:
+def _checked_posterior(posterior: Any, written: bool = False) -> _Floats:
     state = _checks.array("posterior", posterior, (None, None), written=written)
     if state.shape[1] != len(state) + 1 or not state.diagonal().min() > 0:
         raise InputError(
@@ -115,7 +115,7 @@ def _posterior(posterior: Any, written: bool = False) -> _Floats:
     return np.require(state, requirements="W")
 
 
-def _features(features: Any) -> NDArray[np.floating]:
+def _checked_features(features: Any) -> NDArray[np.floating]:
     matrix = _checks.array("features", features, (None, None), (np.float32, np.float64)).view()
     matrix.flags.writeable = False  # one compiled version then serves memory maps too
     return matrix

@@ -28,7 +28,7 @@ def _project(matrix: Singles, row: int, axis: Singles) -> np.float32:
 
 @inner
 def _two_means(matrix: Singles, rows: Rows, axis: Singles, sums: Singles) -> np.float32:
-    """Fit two centres to a sample of `rows`. Rows beyond the returned level on `axis` are nearer the second."""
+    """Fit two centres to a sample of `rows`. Rows past the returned level on `axis` go to the second."""
     smooth, count = len(axis), min(24 + len(rows) // 32, 512, len(rows))
     first = farthest = rows[len(rows) // 2]
     for _ in range(2):

@@ -1,15 +1,12 @@
-"""A search that reads every row once: a float32 pass that bounds each tile's scores, then the choice."""
-
-from typing import NamedTuple
+"""One float32 pass over every row, which bounds each tile's scores."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.kernels import _slots
 from sparsebandit.kernels._compile import kernel
+from sparsebandit.kernels._exact import Terms
 from sparsebandit.kernels._inner import inner
-from sparsebandit.kernels._exact import FLOOR, Terms, adjust, new_contest, winner
-from sparsebandit.kernels._shortlist import Words, enlist, holds, largest, new_shortlist, settle
+from sparsebandit.kernels._shortlist import Bounds, Marks, holds, peak
 from sparsebandit.kernels._simd import LANES
 from sparsebandit.kernels._widths import narrow
 
@@ -17,18 +14,6 @@ Singles = NDArray[np.float32]
 
 STRIDE = 4 * LANES
 """Rows read as one piece, in four streams at once: one stream leaves a third of the memory's speed unused."""
-_SEEDS = 3
-
-
-class Bounds(NamedTuple):
-    """x'theta <= length * (products[row] + slack), and x' V^-1 x <= variances[row] where widths count."""
-
-    products: Singles
-    length: float
-    slack: float
-    variances: NDArray[np.float64]
-    tops: NDArray[np.float64]
-    """Per tile, a bound on the scores that its rows would have without adjustments."""
 
 
 @inner
@@ -74,36 +59,22 @@ def _paired_products(
 
 
 @kernel
-def bound_tiles(start: int, stop: int, terms: Terms, bounds: Bounds) -> None:
-    """Fill `bounds.tops` from the products and variances, for tiles `start` to `stop - 1`."""
-    products, length, slack, variances, tops = bounds
-    prior, prior_weight, exploration = terms.prior, terms.prior_weight, terms.exploration
-    uppers = np.empty(LANES)
-    for tile in range(start, stop):
-        first = np.uint64(tile * LANES)
-        count = np.uint64(min(LANES, len(products) - tile * LANES))
-        for lane in range(count):
-            uppers[lane] = length * (products[first + lane] + slack)
-        if exploration != 0.0:
-            for lane in range(count):
-                uppers[lane] += exploration * np.sqrt(variances[first + lane])
-        if prior_weight != 0.0:
-            for lane in range(count):
-                uppers[lane] += prior_weight * prior[first + lane]
-        top = -np.inf
-        for lane in range(count):
-            top = max(top, uppers[lane])
-        tops[tile] = top
-
-
-@kernel
 def sweep(
-    start: int, stop: int, terms: Terms, bounds: Bounds, unit: Singles, updates: Singles, weights: NDArray
+    start: int,
+    stop: int,
+    terms: Terms,
+    bounds: Bounds,
+    marks: Marks,
+    unit: Singles,
+    updates: Singles,
+    weights: NDArray[np.float64],
 ) -> None:
-    """One pass over strides `start` to `stop - 1`: products with `unit`, and the variances narrowed by each
-    of the `updates`, which come from `_widths.directions`."""
+    """Fill in `bounds` for strides `start` to `stop - 1`.
+
+    The same pass narrows the variances by each of the `updates`, which come from `_widths.directions`.
+    """
     matrix = terms.matrix
-    along = np.empty(STRIDE, dtype=np.float32)
+    along, uppers = np.empty(STRIDE, dtype=np.float32), np.empty(LANES)
     for first in range(start * STRIDE, stop * STRIDE, STRIDE):
         count = min(STRIDE, len(matrix) - first)
         products, variances = bounds.products[first : first + count], bounds.variances[first : first + count]
@@ -116,50 +87,63 @@ def sweep(
                 _products(matrix, first, count, updates[update], along)
             for i in range(count):
                 variances[i] = narrow(variances[i], along[i], bounds.slack, weights[update])
-        bound_tiles(first // LANES, (first + count + LANES - 1) // LANES, terms, bounds)
+        for tile in range(first // LANES, (first + count + LANES - 1) // LANES):
+            bounds.peaks[tile] = peak(terms, bounds, marks, bounds.variances, tile, uppers)
 
 
 @kernel
-def choose(terms: Terms, bounds: Bounds, allowed: Words) -> int:
-    """The winner among the rows marked in `allowed`, or among all if it is empty. Spoils `bounds.tops`."""
-    products, length, slack, variances, tops = bounds
-    prior, prior_weight, exploration = terms.prior, terms.prior_weight, terms.exploration
-    table, rows, closed = terms.table, terms.rows, terms.closed
-    gain, offset, spread = terms.gain, terms.offset, terms.spread
-    contest, shortlist = new_contest(len(terms.theta)), new_shortlist()
+def open_tiles(
+    start: int,
+    stop: int,
+    wanted: NDArray[np.int32],
+    terms: Terms,
+    bounds: Bounds,
+    marks: Marks,
+    unit: Singles,
+) -> None:
+    """Fill in `bounds`, without widths, for the tiles `wanted[start:stop]`."""
+    uppers = np.empty(LANES)
+    for i in range(start, stop):
+        tile = np.int64(wanted[i])
+        first = tile * LANES
+        _products(terms.matrix, first, min(LANES, len(terms.matrix) - first), unit, bounds.products[first:])
+        bounds.peaks[tile] = peak(terms, bounds, marks, bounds.variances, tile, uppers)
 
-    def plain(row: int) -> float:
-        width = exploration * np.sqrt(variances[row]) if exploration != 0.0 else 0.0
-        return length * (products[row] + slack) + width
 
-    def prior_of(row: int) -> float:
-        return prior_weight * prior[row] if prior_weight != 0.0 else 0.0
+@kernel
+def reduce_tiles(
+    products: Singles,
+    first: int,
+    marks: Marks,
+    lengths: NDArray[np.float64],
+    weights: NDArray[np.float64],
+    slack: float,
+    tops: NDArray[np.float64],
+    reaches: NDArray[np.float64],
+) -> None:
+    """From the products (rows, draws) of the rows from `first` on, their tiles' bounds for each draw.
 
-    # The best few tiles go first and raise the floor; then come all that still reach it.
-    for turn in range(-_SEEDS, len(tops)):
-        tile = largest(tops) if turn < 0 else turn
-        if tops[tile] < contest[FLOOR] or tops[tile] == -np.inf:
-            continue
-        tops[tile] = -np.inf
-        for row in range(tile * LANES, min((tile + 1) * LANES, len(products))):
-            if len(allowed) and not holds(allowed, row):
+    `tops` and `reaches` are (draws, tiles), as `_shortlist.screen` takes them; without a prior, one array.
+    """
+    draws = len(lengths)
+    top, reach = np.empty(draws, dtype=np.float32), np.empty(draws)
+    for start in range(0, len(products), LANES):
+        for draw in range(draws):
+            top[draw], reach[draw] = -np.inf, -np.inf
+        for i in range(start, min(start + LANES, len(products))):
+            if len(marks.allowed) and not holds(marks.allowed, first + i):
                 continue
-            upper = plain(row) + prior_of(row)
-            if upper < contest[FLOOR] or _slots.find(table, rows, row) >= 0:
-                continue
-            if enlist(shortlist, upper, row, row):
-                settle(shortlist, contest, terms, variances)
-        if turn < 0:
-            settle(shortlist, contest, terms, variances)
-    for slot in range(terms.size):
-        row = rows[slot]
-        upper = adjust(plain(row), gain[slot], offset[slot], terms.boost, spread[slot], prior_of(row))
-        if upper < contest[FLOOR] or closed[slot] or (len(allowed) and not holds(allowed, row)):
-            continue
-        if enlist(shortlist, upper, row, row):
-            settle(shortlist, contest, terms, variances)
-    settle(shortlist, contest, terms, variances)
-    return winner(contest, terms.key)
+            line = products[i]
+            for draw in range(draws):
+                top[draw] = line[draw] if line[draw] > top[draw] else top[draw]
+            if len(marks.prior):
+                prior = marks.prior[first + i]
+                for draw in range(draws):
+                    upper = lengths[draw] * (line[draw] + slack) + weights[draw] * prior
+                    reach[draw] = upper if upper > reach[draw] else reach[draw]
+        for draw in range(draws):
+            reaches[draw, (first + start) // LANES] = reach[draw]
+            tops[draw, (first + start) // LANES] = lengths[draw] * (top[draw] + slack)
 
 
 @kernel

@@ -62,20 +62,31 @@ def _accumulate(builder: Any, total: Any, scalar: Any, vector: Any) -> None:
     builder.store(builder.fadd(builder.load(total), product, flags=_FUSED), total)
 
 
+def _prefetch(builder: Any, pointer: Any) -> None:
+    address = _BYTE.as_pointer()
+    kind = ir.FunctionType(ir.VoidType(), [address, _INT, _INT, _INT])
+    load = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(load, [builder.bitcast(pointer, address), _INT(0), _INT(3), _INT(1)])
+
+
 @intrinsic
-def tile_product(typing: Any, codes: Any, tile: Any, weights: Any, out: Any, place: Any) -> Any:
-    """out[place] = weights @ codes[tile], for int8 codes (tiles, d, LANES) and float32 out (m, LANES)."""
+def tile_product(typing: Any, codes: Any, tile: Any, ahead: Any, weights: Any, out: Any, first: Any) -> Any:
+    """out[first : first + LANES] = weights @ codes[tile], for int8 codes of shape (tiles, d, LANES).
+
+    Meanwhile tile `ahead`, which need not exist, is loaded into the cache.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        codes, tile, weights, out, place = _unpack(context, builder, signature, values)
+        codes, tile, ahead, weights, out, first = _unpack(context, builder, signature, values)
         floats = ir.VectorType(_FLOAT, LANES)
         total = _zeros(builder, LANES)
         with cgutils.for_range(builder, codes.shape[1]) as loop:
+            _prefetch(builder, codes.at(ahead, loop.index))
             column = builder.load(codes.vector(ir.VectorType(_BYTE, LANES), tile, loop.index), align=1)
             _accumulate(builder, total, builder.load(weights.at(loop.index)), builder.sitofp(column, floats))
-        builder.store(builder.load(total), out.vector(floats, place), align=4)
+        builder.store(builder.load(total), out.vector(floats, first), align=4)
 
-    return types.void(codes, tile, weights, out, place), generate
+    return types.void(codes, tile, ahead, weights, out, first), generate
 
 
 @intrinsic
@@ -107,13 +118,10 @@ def prefetch(typing: Any, matrix: Any, row: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         matrix, row = _unpack(context, builder, signature, values)
-        address = _BYTE.as_pointer()
-        first = builder.bitcast(matrix.at(row), address)
+        first = builder.bitcast(matrix.at(row), _BYTE.as_pointer())
         following = matrix.at(builder.add(row, row.type(1)))
         size = builder.sub(builder.ptrtoint(following, row.type), builder.ptrtoint(first, row.type))
-        kind = ir.FunctionType(ir.VoidType(), [address, _INT, _INT, _INT])
-        load = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         with cgutils.for_range_slice(builder, row.type(0), size, row.type(64)) as (offset, _):
-            builder.call(load, [builder.gep(first, [offset]), _INT(0), _INT(3), _INT(1)])
+            _prefetch(builder, builder.gep(first, [offset]))
 
     return types.void(matrix, row), generate

@@ -17,7 +17,11 @@ from sparsebandit.kernels._simd import LANES, prefetch, tile_product
 
 Singles = NDArray[np.float32]
 
-_LEVELS = np.float32(127.0)
+LEVELS = np.float32(127.0)
+"""The largest code."""
+SLACKS = 8
+"""The round-off in a product with a tile, over that with a row: it passes through a centre, the codes and
+their errors, each up to twice as long as the longest row."""
 # Steps stay above this, so that their reciprocals are finite.
 _SMALLEST = np.float32(1e-30)
 
@@ -77,12 +81,12 @@ def encode(start: int, stop: int, matrix: Singles, tiles: Tiles) -> None:
 
         centre_step = step = _SMALLEST
         for j in range(smooth):
-            centre_step = max(centre_step, abs(total[j]) / np.float32(LANES) / _LEVELS)
+            centre_step = max(centre_step, abs(total[j]) / np.float32(LANES) / LEVELS)
         for j in range(smooth):
             code = np.rint(total[j] / np.float32(LANES) / centre_step)
             centre_codes[tile // LANES, j, tile % LANES] = np.int8(code)
             centres[tile, j] = code * centre_step
-            step = max(step, max(high[j] - centres[tile, j], centres[tile, j] - low[j]) / _LEVELS)
+            step = max(step, max(high[j] - centres[tile, j], centres[tile, j] - low[j]) / LEVELS)
         for j in range(smooth):
             centre = centres[tile, j]
             for lane in range(LANES):
@@ -99,7 +103,7 @@ def encode(start: int, stop: int, matrix: Singles, tiles: Tiles) -> None:
 
         for j in range(smooth, d):
             centre = np.float32(0.5) * (low[j] + high[j])
-            step = max(max(high[j] - centre, centre - low[j]) / _LEVELS, _SMALLEST)
+            step = max(max(high[j] - centre, centre - low[j]) / LEVELS, _SMALLEST)
             centres[tile, j], boxes[0, j - smooth, tile], boxes[1, j - smooth, tile] = centre, centre, step
             for lane in range(LANES):
                 codes[tile, j, lane] = np.int8(np.int32(np.rint((columns[j, lane] - centre) / step)))
@@ -114,27 +118,30 @@ def smooth_length(tiles: Tiles, unit: Singles) -> np.float32:
 
 
 @inner
-def bound_products(tiles: Tiles, unit: Singles, out: Singles, flat: Singles) -> None:
-    """Bound each tile's products with `unit`, round-off aside, in `out` (groups, LANES) and its view `flat`."""
+def bound_products(tiles: Tiles, unit: Singles, out: Singles) -> None:
+    """Bound each tile's products with `unit`, round-off aside. `out` is padded to a multiple of `LANES`."""
     _, codes, _, centre_codes, balls, boxes = tiles
     for group in range(len(centre_codes)):
-        tile_product(centre_codes, group, unit, out, group)
+        tile_product(centre_codes, group, group + 1, unit, out, group * LANES)
     length = smooth_length(tiles, unit)
     for tile in range(len(codes)):
-        flat[tile] = flat[tile] * balls[CENTRE_STEP, tile] + length * balls[RADIUS, tile]
+        out[tile] = out[tile] * balls[CENTRE_STEP, tile] + length * balls[RADIUS, tile]
     for rough in range(boxes.shape[1]):
         weight = unit[centre_codes.shape[1] + rough]
         for tile in range(len(codes)):
-            flat[tile] += weight * boxes[0, rough, tile] + abs(weight) * _LEVELS * boxes[1, rough, tile]
+            out[tile] += weight * boxes[0, rough, tile] + abs(weight) * LEVELS * boxes[1, rough, tile]
 
 
 @inner
-def products(tiles: Tiles, tile: int, unit: Singles, weights: Singles, out: Singles, place: int) -> np.float32:
-    """Set `out[place]` to the tile's products with `unit`. Returns how wrong they can be, round-off aside.
+def products(
+    tiles: Tiles, tile: int, ahead: int, unit: Singles, weights: Singles, out: Singles, first: int
+) -> np.float32:
+    """Write the tile's products with `unit` from `out[first]` on. Returns their error, round-off aside.
 
-    `weights` is d numbers to work in.
+    `ahead` is the tile that will be read next, and `weights` is d numbers to work in.
     """
     _, codes, centres, centre_codes, balls, boxes = tiles
+    prefetch(centres, ahead)
     step, error, middle = balls[STEP, tile], smooth_length(tiles, unit) * balls[ERROR, tile], np.float32(0.0)
     for j in range(len(unit)):
         middle += centres[tile, j] * unit[j]
@@ -143,7 +150,7 @@ def products(tiles: Tiles, tile: int, unit: Singles, weights: Singles, out: Sing
         j = centre_codes.shape[1] + rough
         weights[j] = boxes[1, rough, tile] * unit[j]
         error += np.float32(0.501) * abs(weights[j])
-    tile_product(codes, tile, weights, out, place)
-    for lane in range(LANES):
-        out[place, lane] += middle
+    tile_product(codes, tile, ahead, weights, out, first)
+    for lane in range(np.uint64(LANES)):
+        out[np.uint64(first) + lane] += middle
     return error

@@ -12,6 +12,7 @@ from sparsebandit.bandit.search.index import Index
 from sparsebandit.bandit.search.passes import SharedPasses
 from sparsebandit.bandit.search.query import Query
 from sparsebandit.kernels import _scan, _widths
+from sparsebandit.kernels._shortlist import Bounds
 from sparsebandit.kernels._simd import LANES
 from sparsebandit.kernels._threads import split
 
@@ -20,6 +21,9 @@ _SMALLEST_INDEXED = 2_000_000
 # What the index costs: this many scans to build, and as long as reading that many numbers to load its code.
 _BUILD_SCANS = 40
 _LOAD_NUMBERS = 300_000_000
+
+NO_PRIOR = np.empty(0)
+NO_PRIOR.flags.writeable = False
 
 
 class Features:
@@ -36,6 +40,8 @@ class Features:
         self._building = threading.Lock()
         self._scanned = 0.0
         self._expected = 0
+        self._index_cost = 0.0
+        self._last_prior: tuple[NDArray[np.float64] | None, NDArray[np.float64]] = None, NO_PRIOR
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Features, (self.matrix, self.smooth)
@@ -44,20 +50,43 @@ class Features:
         """A hint that this many searches are coming."""
         self._expected = steps
 
+    def adopt(self, prior: NDArray[np.float64] | None) -> NDArray[np.float64]:
+        """`prior` as kernels take it, and as the same object for the many policies that share it."""
+        if prior is None:
+            return NO_PRIOR
+        if prior.shape != self.matrix.shape[:1]:
+            raise ValueError(f"the prior has shape {prior.shape}, for {len(self.matrix)} rows")
+        given, view = self._last_prior
+        if given is not prior:
+            view = np.ascontiguousarray(prior, dtype=np.float64).view()
+            view.flags.writeable = False
+            self._last_prior = prior, view
+        return view
+
     def scanned(self, passes: float) -> None:
-        """Count a search that the index would have sped up."""
+        """Count a search that did without the index."""
         self._scanned += passes
         self._expected -= 1
 
-    def worth_indexing(self) -> bool:
-        """Whether the searches announced will repay the build, or those so far already would have.
+    def pruned(self, passes: float) -> None:
+        """Note what a draw's search through the index cost, in scans."""
+        self._index_cost += (passes - self._index_cost) / (4 if self._index_cost else 1)
 
-        Without a hint, that never costs more than twice what the best choice in hindsight would.
+    def prefers_index(self, shared_cost: float) -> bool:
+        """Whether to search through the index, given the scans that a share of a pass would cost.
+
+        It is built once the searches announced will repay that, or those so far already would have. Without
+        a hint, that never costs more than twice the best choice in hindsight.
         """
-        if self.matrix.size < _SMALLEST_INDEXED or len(self.matrix) >= 2**31:
+        if self.index is not None:
+            # The first of a batch always tries the index, which gets cheaper as a posterior narrows.
+            if shared_cost >= 1 or not self.passes.begun:
+                return True
+            return self._index_cost < shared_cost and not self.passes.ready
+        if self.matrix.size < _SMALLEST_INDEXED:
             return False
         cost = _BUILD_SCANS + _LOAD_NUMBERS / self.matrix.size
-        return self._scanned >= cost or self._expected >= 2 * cost
+        return self._scanned >= cost or self._expected * min(shared_cost, 1) >= 2 * cost
 
     def build_index(self) -> Index:
         with self._building:
@@ -75,8 +104,12 @@ class Features:
         longest = np.max(split(_scan.longest_row, len(self.matrix), self.matrix, grain=10_000))
         return _widths.round_off(self.matrix.shape[1]) * float(longest) if 1e-10 < longest < 1e10 else np.nan
 
-    def scratch(self) -> NDArray[np.float32]:
-        """A number per row, in tiles, for this thread to use within one search."""
-        if not hasattr(self._local, "products"):
-            self._local.products = np.empty((-(-len(self.matrix) // LANES), LANES), dtype=np.float32)
-        return self._local.products
+    def bounds(
+        self, theta: NDArray[np.float64], slack: float, variances: NDArray[np.float64]
+    ) -> tuple[NDArray[np.float32], Bounds]:
+        """Theta's direction, and room for one search's bounds. Each thread uses its room again and again."""
+        if not hasattr(self._local, "room"):
+            tiles = -(-len(self.matrix) // LANES)
+            self._local.room = np.empty(tiles * LANES, dtype=np.float32), np.empty(tiles)
+        (products, peaks), unit = self._local.room, np.empty(len(theta), dtype=np.float32)
+        return unit, Bounds(products, _widths.normalise(theta, unit), slack, variances, peaks)

@@ -24,15 +24,18 @@ class Index:
         self.places = np.empty_like(order)
         """The place of each row."""
         self.places[order] = np.arange(len(order), dtype=np.int32)
-        self._last_prior: tuple[Floats, Floats, Floats] | None = None
+        self._last_prior: tuple[Floats, Floats, tuple[Floats, Floats]] | None = None
 
-    def arrange(self, prior: Floats) -> tuple[Floats, Floats]:
+    def arrange(self, prior: Floats) -> tuple[Floats, tuple[Floats, Floats]]:
         """A prior mean by place, and its least and greatest value in each tile. Many users share one."""
+        if len(prior) == 0:
+            return prior, (np.empty(0), np.empty(0))
         last = self._last_prior
         if last is None or last[0] is not prior:
             by_place = np.pad(prior[self.tiles.order], (0, -len(prior) % LANES), mode="edge")
+            by_place.flags.writeable = False
             by_tile = by_place.reshape(-1, LANES)
-            last = self._last_prior = prior, by_place, np.stack([by_tile.min(axis=1), by_tile.max(axis=1)])
+            last = self._last_prior = prior, by_place, (by_tile.min(axis=1), by_tile.max(axis=1))
         return last[1:]
 
 

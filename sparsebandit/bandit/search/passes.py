@@ -1,46 +1,79 @@
-"""Several draws multiplied with the features in one pass over memory."""
+"""Many draws multiplied with the features in one pass over memory."""
 
 import threading
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit.search.query import Query
-from sparsebandit.kernels import _widths
+from sparsebandit.kernels import _scan, _widths
+from sparsebandit.kernels._shortlist import Marks
+from sparsebandit.kernels._simd import LANES
 
-# Draws in one product. More would gain little, and each holds a number per row.
-_TOGETHER = 32
-# Fewer are no faster than a pass each.
-_FEWEST = 4
+Floats = NDArray[np.float64]
+
+# Draws and rows in one matrix product, which is reduced to each tile's best while it is in the cache.
+_DRAWS, _ROWS = 128, 64 * LANES
+# Measured in scans: a product's cost for each draw, and its cost however few they are.
+_PER_DRAW, _PER_PASS = 0.1, 2.0
 
 
 class SharedPasses(threading.local):
-    """The queries that this thread has announced. A search is exact without them."""
+    """The queries that this thread has announced. A search gives the same answer without them."""
 
     def __init__(self, matrix: NDArray[np.float32]) -> None:
         self._matrix = matrix
         self.announce([])
 
     def announce(self, queries: Sequence[Query]) -> None:
-        self._waiting = [query for query in queries if not query.exploration]
-        self._next = 0
-        self._ready: list[tuple[NDArray[np.float32], float]] = []
+        self._waiting = deque(query for query in queries if not query.exploration)
+        self.ready: deque[tuple[Floats, Floats]] = deque()
+        self._marks: Marks | None = None
+        self._sharing = 0
+        self.begun = False
+        """Whether any of the queries has been answered."""
 
-    def take(self, query: Query) -> tuple[NDArray[np.float32], float] | None:
-        """If `query` is the next one announced: every row's product with theta over its length, and that."""
-        if self._next == len(self._waiting):
-            return None
-        if self._waiting[self._next] is not query:
+    def cost(self, query: Query) -> float:
+        """The scans that `take` would cost per query. Infinite unless `query` is the next one announced."""
+        if not self._waiting or self._waiting[0] is not query:
+            return np.inf
+        return _PER_DRAW + _PER_PASS / (self._sharing if self.ready else min(len(self._waiting), _DRAWS))
+
+    def skip(self, query: Query) -> None:
+        """`query` was answered in another way."""
+        if self._waiting and self._waiting[0] is query and not self.ready:
+            self._waiting.popleft()
+            self.begun = True
+        elif self._waiting:
+            self.announce([])
+
+    def take(self, marks: Marks, slack: float) -> tuple[Floats, Floats] | None:
+        """For the next query, by tile: bounds on x'theta, and on that plus the weighted prior.
+
+        A pass takes its prior and candidates from the first query's `marks`. If a later query has others,
+        the result is None and the announcement is dropped.
+        """
+        if self._marks is None or not self.ready:
+            self.ready = deque(self._multiply(list(self._waiting)[:_DRAWS], marks, slack))
+            self._marks, self._sharing, self.begun = marks, len(self.ready), True
+        elif marks.prior is not self._marks.prior or not np.array_equal(marks.allowed, self._marks.allowed):
             self.announce([])
             return None
-        if not self._ready:
-            group = self._waiting[self._next : self._next + _TOGETHER]
-            if len(group) < _FEWEST:
-                self.announce([])
-                return None
-            units = np.empty((len(group), self._matrix.shape[1]), dtype=np.float32)
-            lengths = [_widths.normalise(each.theta, unit) for each, unit in zip(group, units, strict=True)]
-            self._ready = list(zip(units @ self._matrix.T, lengths, strict=True))[::-1]
-        self._next += 1
-        return self._ready.pop()
+        self._waiting.popleft()
+        return self.ready.popleft()
+
+    def _multiply(self, queries: list[Query], marks: Marks, slack: float) -> list[tuple[Floats, Floats]]:
+        count, dimension = self._matrix.shape
+        units = np.empty((len(queries), dimension), dtype=np.float32)
+        lengths = np.array([_widths.normalise(q.theta, unit) for q, unit in zip(queries, units, strict=True)])
+        weights = np.array([query.prior_weight for query in queries], dtype=np.float64)
+        tops = np.empty((len(queries), -(-count // LANES)))
+        reaches = np.empty_like(tops) if len(marks.prior) else tops
+        block = np.empty((_ROWS, len(queries)), dtype=np.float32)
+        for first in range(0, count, _ROWS):
+            rows = self._matrix[first : first + _ROWS]
+            products = np.matmul(rows, units.T, out=block[: len(rows)])
+            _scan.reduce_tiles(products, first, marks, lengths, weights, slack, tops, reaches)
+        return list(zip(tops, reaches, strict=True))

@@ -1,105 +1,104 @@
-"""The search through the index, and what it keeps for one policy."""
+"""The search through the index."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.adjustments import Adjustments
-from sparsebandit.bandit.posterior import Factor
+from sparsebandit.bandit.posterior import Factor, GaussianPosterior
 from sparsebandit.bandit.search.features import Features
 from sparsebandit.bandit.search.index import Index
+from sparsebandit.bandit.search.places import Places
 from sparsebandit.bandit.search.query import Field
-from sparsebandit.kernels import _prune, _widths
-from sparsebandit.kernels._exact import Terms
-from sparsebandit.kernels._simd import LANES, PANEL
+from sparsebandit.bandit.search.tile_widths import NO_WIDTHS, TileWidths
+from sparsebandit.kernels import _exact, _prune, _shortlist, _tiles
+from sparsebandit.kernels._simd import LANES
 from sparsebandit.kernels._threads import split
 
-# Inverting the factor costs as much as replaying this many updates on a few dozen tiles.
-_INVERSE_AGE = 8
+# Fewer tiles than this are opened sooner than a thread wakes.
+_GRAIN = 200
+# Measured in scans: bounding every tile, and opening them all.
+_SURVEY_COST, _OPEN_COST = 0.02, 0.5
 
-_NO_PLACES = np.empty(0, dtype=np.int32)
-_EVERY_PLACE = np.empty(0, dtype=np.uint64)
-_NO_PRIOR = np.empty(0), np.empty((2, 0))
-_NO_INVERSE = _widths.Inverse(np.empty((0, 0, PANEL), dtype=np.float32), 0.0, 0.0)
-_NO_WIDTHS = _prune.Widths(
-    np.empty(0), np.empty(0), np.empty(0, np.int64), 0, np.empty((0, 0), np.float32), np.empty(0), _NO_INVERSE, 0
-)
+_NOTHING = np.empty(0)
+_NO_FLAGS = np.empty(0, dtype=np.bool_)
 
 
-class _Kept:
-    """The arrays of a `_prune.Widths`, for as long as one factor lasts."""
+class Anchor:
+    """A past posterior mean, and each tile's best product with it.
 
-    def __init__(self, tiles: int) -> None:
-        self.variances = np.zeros(tiles * LANES)
-        self.widest = np.empty(tiles)
-        self.stamps = np.empty(tiles, dtype=np.int64)
-        self.factor: Factor | None = None
-        self.inverse, self.inverse_count = _NO_INVERSE, 0
+    A tile's ball is loose in proportion to the vector it is asked about, and the step from the anchor to
+    theta is far shorter than theta. Moving the anchor opens every tile once, so it moves only after as many
+    have been opened for want of that.
+    """
 
-    def invert(self, factor: Factor, slack: float) -> None:
-        self.inverse, self.inverse_count = _widths.invert(factor.array, slack), factor.count
+    def __init__(self) -> None:
+        self.point = self.ceilings = _NOTHING
+        self._usual: int | None = 0
+        self._wasted = 0
 
-    def widths(self, factor: Factor, slack: float) -> _prune.Widths:
-        if self.inverse_count < max(factor.oldest, factor.count - _INVERSE_AGE):
-            self.invert(factor, slack)
-        updates = _widths.directions(factor.watch(), factor.oldest, factor.count)
-        return _prune.Widths(
-            self.variances, self.widest, self.stamps, factor.count, *updates, self.inverse, self.inverse_count
-        )
+    def note(self, opened: int) -> None:
+        self._usual = opened if self._usual is None else min(self._usual, opened)
+        self._wasted += opened - self._usual
+
+    def review(
+        self, index: Index, theta: NDArray[np.float64], posterior: GaussianPosterior, slack: float
+    ) -> None:
+        if self._wasted < index.count:
+            return
+        self._wasted, mean = 0, posterior.mean()
+        # Largest entries stand in for lengths, whose squares could overflow.
+        size = max(np.abs(theta).max(), np.abs(mean).max(), np.abs(self.point).max(initial=1e-300))
+        points = np.stack([mean, np.zeros_like(mean), self.point if len(self.point) else np.zeros_like(mean)])
+        smooth = index.tiles.centre_codes.shape[1]
+        to_mean, to_zero, to_anchor = np.linalg.norm((theta - points)[:, :smooth] / size, axis=1)
+        if to_mean < 0.9 * min(to_zero, to_anchor):
+            ceilings = np.empty(index.count)
+            split(_prune.ceil_tiles, index.count, index.tiles, mean, slack, ceilings, grain=_GRAIN)
+            self.point, self.ceilings, self._usual = mean, ceilings, None
+        elif to_zero < to_anchor:
+            self.point, self.ceilings, self._usual = _NOTHING, _NOTHING, 0
 
 
 class Pruned:
-    def __init__(self, features: Features, index: Index, prior: NDArray[np.float64] | None) -> None:
+    def __init__(self, features: Features, index: Index, prior: NDArray[np.float64]) -> None:
         self._features, self._index = features, index
-        self._prior = _NO_PRIOR if prior is None else index.arrange(prior)
-        self._adjustments: Adjustments | None = None
-        self._real: _Kept | None = None
-        self._narrowed: _Kept | None = None
-        self.counts = np.zeros(3, dtype=np.int64)
-        """The work done so far, by `_prune.OPENED`, `MEASURED` and `EXACT`."""
+        by_place, self._prior_range = index.arrange(prior)
+        self._places = Places(len(index.places), by_place, index.tiles.order, index.places)
+        self._anchor = Anchor()
+        self._widths: TileWidths | None = None
+        self._recent = np.zeros(2, dtype=np.int32)
+        self.opened = 0
+        """Tiles that the last search opened."""
+        self.rescored = 0
+        """Rows that it scored in float64."""
 
-    def best(self, terms: Terms, field: Field, real: Factor, factor: Factor) -> int:
-        """`factor` gives the widths: `real`, or a branch of it with the pending picks."""
-        index, allowed = self._index, _EVERY_PLACE
-        self._place_slots(field.adjustments)
-        if field.among is not None:
-            allowed = np.zeros(index.count, dtype=np.uint64)
-            _prune.mark_places(allowed, index.places, field.among, _NO_PLACES)
-        marks = _prune.Marks(self._slot_places, self._adjusted, allowed, *self._prior)
-        widths = self._widths(real, factor) if terms.exploration else (_NO_WIDTHS, _NO_WIDTHS)
-        # A product passes through the centre, the codes and their errors, each up to twice a row's length.
-        slack = 8 * self._features.slack
-        return _prune.search(terms, index.tiles, marks, *widths, slack, self._features.scratch(), self.counts)
+    def best(self, terms: _exact.Terms, field: Field, posterior: GaussianPosterior, factor: Factor) -> int:
+        """`factor` gives the widths: the posterior's real one, or a branch of it with the pending picks."""
+        index, anchor, slack = self._index, self._anchor, _tiles.SLACKS * self._features.slack
+        tiles, marks = index.tiles, self._places.marks(field)
+        real = widths = NO_WIDTHS
+        if terms.exploration:
+            self._widths = self._widths or TileWidths(self._features, index)
+            real, widths = self._widths.under(posterior.real, factor)
+        anchor.review(index, terms.theta, posterior, slack)
+        priors = self._prior_range[terms.prior_weight > 0]
+        unit, bounds = self._features.bounds(terms.theta, slack, widths.variances)
+        shared = terms, tiles, bounds, marks, unit, real, widths
+        contest = _exact.new_contest(len(unit))
 
-    def _place_slots(self, slots: Adjustments) -> None:
-        if slots is not self._adjustments:
-            self._slot_places, self._placed = _NO_PLACES, 0
-            self._adjusted = np.zeros(self._index.count, dtype=np.uint64)
-            self._adjusted[-1] = 2**LANES - 2 ** (LANES - -len(self._index.places) % LANES)
-            self._adjustments = slots
-        if slots.size > self._placed:
-            if slots.size > len(self._slot_places):
-                self._slot_places = np.resize(self._slot_places, len(slots.rows))
-            new = slice(self._placed, slots.size)
-            _prune.mark_places(self._adjusted, self._index.places, slots.rows[new], self._slot_places[new])
-            self._placed = slots.size
+        tops, reaches, seeds = _prune.survey(
+            terms, tiles, marks, slack, anchor.point, anchor.ceilings, widths.widest, priors, self._recent
+        )
+        _prune.open_tiles(0, len(seeds), seeds, _NO_FLAGS, -np.inf, *shared)
+        _shortlist.choose(contest, terms, bounds, marks, seeds, _shortlist.slots_in(terms, marks, seeds))
+        floor = contest[_exact.FLOOR]
+        wanted, slots, slotted = _shortlist.screen(terms, marks, tops, reaches, floor)
+        split(_prune.open_tiles, len(wanted), wanted, slotted, floor, *shared, grain=_GRAIN)
+        row = _shortlist.choose(contest, terms, bounds, marks, wanted, slots)
 
-    def _widths(self, real: Factor, factor: Factor) -> tuple[_prune.Widths, _prune.Widths]:
-        matrix, slack = self._features.matrix, self._features.slack
-        kept = self._real = self._real or _Kept(self._index.count)
-        if kept.factor is not real:
-            kept.factor = None
-            kept.invert(real, slack)
-            order = self._index.tiles.order
-            split(_widths.measure, len(matrix), matrix, order, kept.inverse, kept.variances, grain=1024)
-            kept.widest[:] = np.sqrt(kept.variances.reshape(-1, LANES).max(axis=1))
-            kept.stamps[:] = real.count
-            kept.factor = real
-        real_widths = kept.widths(real, slack)
-        if factor is real:
-            return real_widths, real_widths
-        narrowed = self._narrowed = self._narrowed or _Kept(self._index.count)
-        if narrowed.factor is not factor:
-            narrowed.widest[:], narrowed.stamps[:] = kept.widest, _prune.UNSET
-            narrowed.inverse, narrowed.inverse_count = kept.inverse, _prune.UNSET
-            narrowed.factor = factor
-        return real_widths, narrowed.widths(factor, slack)
+        if (tile := index.places[row] // LANES) != self._recent[0]:
+            self._recent[:] = tile, self._recent[0]
+        self.opened, self.rescored = len(wanted), int(contest[_exact.RESCORED])
+        anchor.note(self.opened)
+        if not terms.exploration:
+            self._features.pruned(_SURVEY_COST + _OPEN_COST * self.opened / index.count)
+        return row

@@ -7,18 +7,20 @@ from numpy.typing import NDArray
 
 from sparsebandit.bandit.posterior import TRAIL, Factor
 from sparsebandit.bandit.search.features import Features
-from sparsebandit.bandit.search.query import Query
-from sparsebandit.kernels import _scan, _shortlist, _widths
-from sparsebandit.kernels._exact import Terms
-from sparsebandit.kernels._simd import LANES
+from sparsebandit.bandit.search.places import NONE, Places
+from sparsebandit.bandit.search.query import Field
+from sparsebandit.kernels import _scan, _widths
+from sparsebandit.kernels._exact import FLOOR, Terms, new_contest
+from sparsebandit.kernels._shortlist import Bounds, Marks, choose, screen, slots_in
 from sparsebandit.kernels._threads import split
 
 # Less than this many numbers are read sooner than a thread wakes.
 _GRAIN = 500_000
+# Tiles tried first, for a floor.
+_SEEDS = 4
 
-_IN_ORDER = np.empty(0, dtype=np.int32)
-_NO_VARIANCES = np.empty(0)
-_EVERY_ROW = np.empty(0, dtype=np.uint64)
+_NOTHING = np.empty(0)
+_NO_UPDATES = np.empty((0, 0), dtype=np.float32)
 
 
 @dataclass
@@ -34,54 +36,53 @@ class _Kept:
 
 
 class Scan:
-    def __init__(self, features: Features) -> None:
+    def __init__(self, features: Features, prior: NDArray[np.float64]) -> None:
         self._features = features
+        self._places = Places(len(features.matrix), prior)
         self._real: _Kept | None = None
         self._narrowed: _Kept | None = None
         self.passes = 0.0
         """What the last search cost, in passes over the matrix."""
 
-    def best(
-        self, query: Query, terms: Terms, among: NDArray[np.int64] | None, real: Factor, factor: Factor
-    ) -> int:
+    def best_prepared(self, terms: Terms, field: Field) -> int | None:
+        """The answer to the next query announced, from its share of a pass. None if it can have none."""
+        features, marks = self._features, self._places.marks(field)
+        if (prepared := features.passes.take(marks, features.slack)) is None:
+            return None
+        tops, reaches = prepared
+        unit, bounds = features.bounds(terms.theta, features.slack, _NOTHING)
+        contest, count = new_contest(len(unit)), min(_SEEDS, len(tops))
+        seeds = np.argpartition(reaches, -count)[-count:].astype(np.int32)
+        _scan.open_tiles(0, count, seeds, terms, bounds, marks, unit)
+        choose(contest, terms, bounds, marks, seeds, slots_in(terms, marks, seeds))
+        wanted, slots, _ = screen(terms, marks, tops, reaches, contest[FLOOR])
+        split(_scan.open_tiles, len(wanted), wanted, terms, bounds, marks, unit, grain=100)
+        return choose(contest, terms, bounds, marks, wanted, slots)
+
+    def best(self, terms: Terms, field: Field, real: Factor, factor: Factor) -> int:
         """`factor` gives the widths: `real`, or a branch of it with the pending picks."""
-        self.passes = 0.0
-        if terms.exploration:
-            bounds = self._sweep(terms, self._kept_for(terms, real, factor))
-        elif (prepared := self._features.passes.take(query)) is not None:
-            bounds = self._bounds(*prepared, _NO_VARIANCES)
-            _scan.bound_tiles(0, len(bounds.tops), terms, bounds)
-            self.passes = 0.3
-        else:
-            bounds = self._sweep(terms, None)
-        allowed = _EVERY_ROW
-        if among is not None:
-            allowed = np.zeros(len(bounds.tops), dtype=np.uint64)
-            _shortlist.mark(allowed, among)
-        return _scan.choose(terms, bounds, allowed)
+        self.passes, marks = 0.0, self._places.marks(field)
+        kept = self._kept_for(terms, marks, real, factor) if terms.exploration else None
+        bounds = self._sweep(terms, marks, kept)
+        tiles, slots = np.arange(len(bounds.peaks), dtype=np.int32), np.arange(terms.size, dtype=np.int32)
+        return choose(new_contest(len(terms.theta)), terms, bounds, marks, tiles, slots)
 
-    def _bounds(self, products: NDArray[np.float32], length: float, variances: NDArray) -> _scan.Bounds:
-        tops = np.empty(-(-len(products) // LANES))
-        return _scan.Bounds(products, length, self._features.slack, variances, tops)
-
-    def _sweep(self, terms: Terms, kept: _Kept | None) -> _scan.Bounds:
+    def _sweep(self, terms: Terms, marks: Marks, kept: _Kept | None) -> Bounds:
         count, dimension = terms.matrix.shape
-        unit = np.empty(dimension, dtype=np.float32)
-        length = _widths.normalise(terms.theta, unit)
-        updates, weights, variances = np.empty((0, dimension), dtype=np.float32), np.empty(0), _NO_VARIANCES
+        updates, weights, variances = _NO_UPDATES, _NOTHING, _NOTHING
         if kept is not None and (factor := kept.factor) is not None:
             updates, weights = _widths.directions(factor.watch(), kept.count, factor.count)
             variances = kept.variances
             kept.factor = None  # until the pass is whole: an interrupt must not leave an update half applied
-        bounds = self._bounds(self._features.scratch().ravel()[:count], length, variances)
+        unit, bounds = self._features.bounds(terms.theta, self._features.slack, variances)
         strides, grain = -(-count // _scan.STRIDE), 1 + _GRAIN // (_scan.STRIDE * dimension)
-        split(_scan.sweep, strides, terms, bounds, unit, updates, weights, grain=grain)
+        split(_scan.sweep, strides, terms, bounds, marks, unit, updates, weights, grain=grain)
         if kept is not None and factor is not None:
             kept.factor, kept.count = factor, factor.count
-        self.passes += 1 + len(updates) / 5
+        self.passes += 1 + max(len(updates) - 1, 0) / 8
         return bounds
 
-    def _kept_for(self, terms: Terms, real: Factor, factor: Factor) -> _Kept:
+    def _kept_for(self, terms: Terms, marks: Marks, real: Factor, factor: Factor) -> _Kept:
         """Variances that the factor's trail brings up to date.
 
         Those under pending picks are kept apart, since the picks are later taken back.
@@ -92,7 +93,7 @@ class Scan:
         narrowed = self._narrowed = self._narrowed or _Kept(np.empty(len(terms.matrix)))
         if not narrowed.follows(factor) and factor.count - real.count <= TRAIL:
             if self._catch_up(self._real, real).count < real.count:
-                self._sweep(terms, self._real)
+                self._sweep(terms, marks, self._real)
             narrowed.factor = None
             narrowed.variances[:] = self._real.variances
             narrowed.factor, narrowed.count = factor, real.count
@@ -104,7 +105,7 @@ class Scan:
             matrix = self._features.matrix
             inverse = _widths.invert(factor.array, self._features.slack)
             kept.factor = None
-            split(_widths.measure, len(matrix), matrix, _IN_ORDER, inverse, kept.variances, grain=1024)
+            split(_widths.measure, len(matrix), matrix, NONE, inverse, kept.variances, grain=1024)
             kept.factor, kept.count = factor, factor.count
-            self.passes += matrix.shape[1] / 16
+            self.passes += matrix.shape[1] / 25
         return kept

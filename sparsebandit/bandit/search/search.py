@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.posterior import Factor, GaussianPosterior
 from sparsebandit.bandit.search.features import Features
 from sparsebandit.bandit.search.pruned import Pruned
 from sparsebandit.bandit.search.query import Field, Query
@@ -18,16 +18,14 @@ _KINDS = ("auto", "scan", "index")
 
 
 class Search:
+    """`prior`, of shape (n,), must not change. Policies that pass one array share the work on it."""
+
     def __init__(self, features: Features, kind: str, prior: NDArray[np.float64] | None = None) -> None:
-        if kind not in _KINDS:
+        if not isinstance(kind, str) or kind not in _KINDS:
             raise InputError(f"search must be 'auto', 'scan' or 'index', not {kind!r}.")
-        if prior is not None and prior.shape != features.matrix.shape[:1]:
-            raise ValueError(f"the prior has shape {prior.shape}, for {len(features.matrix)} rows")
         self.features = features
         self._kind = kind
-        self._prior = np.ascontiguousarray(() if prior is None else prior, dtype=np.float64).view()
-        self._prior.flags.writeable = False
-        self._shared_prior = prior
+        self._prior = features.adopt(prior)
         self._scan: Scan | None = None
         self._pruned: Pruned | None = None
 
@@ -37,15 +35,41 @@ class Search:
 
     def best(self, query: Query, field: Field, posterior: GaussianPosterior) -> int:
         """The open row with the best score, or -1 if none is open."""
-        matrix, among, slots = self.features.matrix, field.among, field.adjustments
-        if query.theta.shape != matrix.shape[1:] or not query.exploration >= 0:
-            raise ValueError(f"a query needs {matrix.shape[1]} coefficients and an exploration of 0 or more")
-        real = factor = posterior.real
+        features, among = self.features, field.among
+        count, dimension = features.matrix.shape
+        factor = posterior.real
+        if query.theta.shape != (dimension,) or len(factor.array) != dimension or not query.exploration >= 0:
+            raise ValueError(f"a search needs {dimension} coefficients and an exploration of 0 or more")
         if query.exploration:
-            real.watch()
+            factor.watch()
             factor = posterior.narrowed()
-        terms = _exact.Terms(
-            matrix,
+        terms = self._terms(query, field, factor)
+
+        # Scoring one row exactly takes as long as scanning about this many.
+        exact_cost = 8 + (dimension if query.exploration else 0)
+        if (among is not None and len(among) * exact_cost <= count) or math.isnan(features.slack):
+            features.passes.skip(query)
+            return _exact.best_of(terms, np.arange(count) if among is None else among)
+
+        shared_cost = features.passes.cost(query)
+        if self._kind == "index" or (self._kind == "auto" and features.prefers_index(shared_cost)):
+            features.passes.skip(query)
+            self._scan = None
+            self._pruned = self._pruned or Pruned(features, features.build_index(), self._prior)
+            return self._pruned.best(terms, field, posterior, factor)
+        self._scan = self._scan or Scan(features, self._prior)
+        row = self._scan.best_prepared(terms, field) if shared_cost < 1 else None
+        if row is None:
+            features.passes.skip(query)
+            row = self._scan.best(terms, field, posterior.real, factor)
+        if self._kind == "auto":
+            features.scanned(shared_cost if shared_cost < 1 else self._scan.passes)
+        return row
+
+    def _terms(self, query: Query, field: Field, factor: Factor) -> _exact.Terms:
+        slots = field.adjustments
+        return _exact.Terms(
+            self.features.matrix,
             query.theta,
             float(query.exploration),
             factor.array,
@@ -62,21 +86,3 @@ class Search:
             slots.spread,
             slots.closed,
         )
-        # Scoring one row exactly takes as long as scanning about this many.
-        exact_cost = 8 + (matrix.shape[1] if query.exploration else 0)
-        if among is not None and len(among) * exact_cost <= len(matrix):
-            return _exact.best_of(terms, among)
-        if math.isnan(self.features.slack):
-            return _exact.best_of(terms, np.arange(len(matrix)) if among is None else among)
-        features, kind = self.features, self._kind
-        if self._pruned is None and (
-            kind == "index" or (kind == "auto" and (features.index or features.worth_indexing()))
-        ):
-            self._pruned, self._scan = Pruned(features, features.build_index(), self._shared_prior), None
-        if self._pruned is not None:
-            return self._pruned.best(terms, field, real, factor)
-        self._scan = self._scan or Scan(features)
-        row = self._scan.best(query, terms, among, real, factor)
-        if kind == "auto":
-            features.scanned(self._scan.passes)
-        return row

@@ -1,0 +1,44 @@
+"""One policy's slots and candidates, by their place in a search's own order of the rows."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.bandit.adjustments import Adjustments
+from sparsebandit.bandit.search.query import Field
+from sparsebandit.kernels import _shortlist
+from sparsebandit.kernels._simd import LANES
+
+Numbers = NDArray[np.int32]
+
+NONE: Numbers = np.empty(0, dtype=np.int32)
+_EVERY_PLACE = np.empty(0, dtype=np.uint64)
+
+
+class Places:
+    """`order` gives the row at each of `count` places and `places` undoes it; both empty, places are rows."""
+
+    def __init__(
+        self, count: int, prior: NDArray[np.float64], order: Numbers = NONE, places: Numbers = NONE
+    ) -> None:
+        self._count, self._prior, self._order, self._places = count, prior, order, places
+        self._adjustments: Adjustments | None = None
+
+    def marks(self, field: Field) -> _shortlist.Marks:
+        slots = field.adjustments
+        if slots is not self._adjustments:
+            self._slot_places, self._placed = NONE, 0
+            self._plain = np.full(-(-self._count // LANES), 2**LANES - 1, dtype=np.uint64)
+            self._plain[-1] >>= np.uint64(-self._count % LANES)
+            self._adjustments = slots
+        if slots.size > self._placed:
+            if slots.size > len(self._slot_places):
+                self._slot_places = np.resize(self._slot_places, len(slots.rows))
+            new = slice(self._placed, slots.size)
+            _shortlist.mark(self._plain, False, self._places, slots.rows[new], self._slot_places[new])
+            self._placed = slots.size
+        plain, allowed = self._plain, _EVERY_PLACE
+        if field.among is not None:
+            allowed = np.zeros_like(plain)
+            _shortlist.mark(allowed, True, self._places, field.among, NONE)
+            plain = plain & allowed
+        return _shortlist.Marks(self._order, plain, allowed, self._slot_places, self._prior)

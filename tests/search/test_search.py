@@ -1,0 +1,178 @@
+"""Ties, shared passes, threads, and the way that "auto" takes."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+import pytest
+
+from sparsebandit.bandit.adjustments import Adjustments
+from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.search import Features, Field, Query, Search
+from sparsebandit.errors import InputError
+from tests.search import reference
+
+
+@pytest.fixture(scope="module")
+def grid():
+    """Large enough for an index and for two threads."""
+    rows = reference.grid_rows(260, 32)
+    return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
+
+
+def draws(count, dimension, seed=0):
+    thetas = np.random.default_rng(seed).normal(size=(count, dimension))
+    return [Query(theta, key, boost=0.5, prior_weight=theta[0]) for key, theta in enumerate(thetas)]
+
+
+def ask(search, query, among=None, adjustments=None):
+    posterior = GaussianPosterior(np.ones(len(query.theta)))
+    return search.best(query, Field(adjustments or Adjustments(), among), posterior)
+
+
+def play(search, steps, exploration, seed=0):
+    """A run without repeats on a linear reward."""
+    random, matrix = np.random.default_rng(seed), search.features.matrix
+    truth, posterior = random.normal(size=matrix.shape[1]), GaussianPosterior(np.ones(matrix.shape[1]))
+    field, rows = Field(Adjustments()), []
+    for step in range(steps):
+        theta = posterior.draw(random.normal(size=len(truth)), 0.0 if exploration else 0.3)
+        rows.append(search.best(Query(theta, step, exploration), field, posterior))
+        field.adjustments.close(np.array(rows[-1:]))
+        posterior.add(matrix[rows[-1]], matrix[rows[-1]] @ truth + random.normal())
+    return rows
+
+
+@pytest.mark.parametrize("kind", ["scan", "index"])
+@pytest.mark.parametrize("exploration", [0.0, 1.0])
+def test_keys_spread_ties_evenly_and_over_the_tied_only(kind, exploration):
+    matrix = np.full((300, 2), 0.5, dtype=np.float32)
+    matrix[[3, 70, 71, 299], 0] = 1.0, 1.0, 1 - 4e-7, 1 - 4e-7
+    matrix[5, 0] = 1 - 5e-6
+    search = Search(Features(matrix), kind)
+    picks = [ask(search, Query(np.array([1.0, 0.0]), key, exploration)) for key in range(800)]
+    rows, counts = np.unique(picks, return_counts=True)
+    assert rows.tolist() == [3, 70, 71, 299]
+    assert counts.min() > 150
+
+
+def test_a_tie_of_every_row_is_broken_alike_by_every_search(grid):
+    features, everything = Features(grid), np.arange(len(grid))
+    picks = set()
+    for key in range(4):
+        query = Query(np.zeros(32), key, exploration=key % 2)
+        row = ask(Search(features, "scan"), query)
+        assert ask(Search(features, "index"), query) == row
+        assert ask(Search(features, "scan"), query, among=np.union1d(everything[::1000], row)) == row
+        picks.add(row)
+    assert len(picks) == 4
+
+
+@pytest.mark.parametrize("kind", ["scan", "index"])
+def test_nothing_open_gives_minus_one(kind):
+    search, closed = Search(Features(np.ones((130, 2), dtype=np.float32)), kind), Adjustments()
+    closed.close(np.arange(130))
+    for exploration in (0.0, 1.0):
+        assert ask(search, Query(np.ones(2), 0, exploration), adjustments=closed) == -1
+        assert ask(search, Query(np.ones(2), 0, exploration), among=np.arange(0)) == -1
+
+
+@pytest.mark.parametrize("exploration", [0.0, 1.0])
+def test_one_thread_and_two_pick_the_same_rows(grid, exploration, monkeypatch):
+    runs = []
+    for threads in (1, 2):
+        monkeypatch.setattr(numba, "get_num_threads", lambda threads=threads: threads)
+        features = Features(grid)
+        runs += [play(Search(features, kind), 100, exploration) for kind in ("scan", "index", "auto")]
+    assert all(run == runs[0] for run in runs)
+
+
+def test_policies_in_different_threads_share_one_index(grid):
+    features = Features(grid)
+    with ThreadPoolExecutor(4) as pool:
+        runs = pool.map(lambda seed: play(Search(features, "index"), 60, seed % 2, seed), range(4))
+        assert list(runs) == [play(Search(features, "scan"), 60, seed % 2, seed) for seed in range(4)]
+
+
+@pytest.mark.parametrize("exploration", [0.0, 1.0])
+def test_the_index_opens_few_tiles_of_smooth_rows(grid, exploration):
+    search = Search(Features(grid), "index")
+    play(search, 300, exploration)
+    assert search._pruned.opened < 0.15 * search.features.index.count
+    assert search._pruned.rescored < 100
+
+
+@pytest.mark.parametrize("with_prior", [False, True])
+@pytest.mark.parametrize("limited", [False, True])
+@pytest.mark.parametrize("kind", ["scan", "auto"])
+def test_shared_passes_change_no_pick(grid, kind, limited, with_prior):
+    random, features = np.random.default_rng(3), Features(grid[:9001])
+    prior = random.normal(size=9001) if with_prior else None
+    among = np.flatnonzero(random.random(9001) < np.linspace(-0.5, 1, 9001)) if limited else None
+    slots = Adjustments()
+    for row in random.integers(9001, size=2000):
+        slot = slots.claim(row)
+        slots.gain[slot], slots.offset[slot], slots.spread[slot] = (
+            random.choice([0, 0.7, 1]),
+            *random.random(2),
+        )
+    if kind == "auto":
+        features.build_index()
+    queries, alone = draws(150, 32), Search(Features(features.matrix), "scan", prior)
+    features.prepare(queries)
+    shared = 0
+    for query in queries:
+        row = ask(Search(features, kind, prior), query, among, slots)
+        assert row == ask(alone, query, among, slots)
+        slots.close(np.array([row]))
+        shared += bool(features.passes.ready)
+    assert shared > 100
+
+
+@pytest.mark.parametrize("change", ["prior", "candidates", "order"])
+def test_a_wrong_announcement_changes_no_pick(grid, change):
+    features, random = Features(grid[:5000]), np.random.default_rng(4)
+    queries = draws(12, 32)
+    features.prepare(queries)
+    for number, query in enumerate(queries[:3] + queries[:2:-1] if change == "order" else queries):
+        prior = random.normal(size=5000) if change == "prior" else None
+        among = np.arange(number % 2, 5000, 2) if change == "candidates" else None
+        alone = Search(Features(features.matrix), "scan", prior)
+        assert ask(Search(features, "scan", prior), query, among) == ask(alone, query, among)
+
+
+def test_auto_builds_the_index_only_where_it_pays(grid):
+    def builds(matrix, steps, hint=0, among=None, kind="auto"):
+        features = Features(matrix)
+        features.expect(hint)
+        for query in draws(steps, 32):
+            ask(Search(features, kind), query, among)
+        return features.index is not None
+
+    assert builds(grid, 1, hint=2000)
+    assert builds(grid, 250)
+    assert not builds(grid, 20)
+    assert not builds(grid, 20, hint=100)
+    assert not builds(grid[:5000], 20, hint=10**6)
+    assert not builds(grid, 20, hint=2000, among=np.arange(100))
+    assert not builds(grid, 1, hint=2000, kind="scan")
+
+
+def test_the_index_takes_under_a_third_of_the_matrix_s_memory():
+    matrix = np.random.default_rng(0).normal(size=(6400, 102)).astype(np.float32)
+    index = Features(matrix, smooth=100).build_index()
+    assert sum(array.nbytes for array in (*index.tiles, index.places)) < 0.3 * matrix.nbytes
+
+
+def test_features_are_pickled_without_their_index(grid):
+    features = Features(grid[:500], smooth=30)
+    features.build_index()
+    copy = pickle.loads(pickle.dumps(features))
+    assert (copy.smooth, copy.index) == (30, None)
+    assert np.array_equal(copy.matrix, features.matrix)
+
+
+def test_an_unknown_kind_is_refused(grid):
+    with pytest.raises(InputError, match="search must be"):
+        Search(Features(grid), "fast")
