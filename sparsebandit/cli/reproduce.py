@@ -41,7 +41,7 @@ def _cell(value: Any) -> str:
     "--min-ratings",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Drop movies with fewer ratings.  [default: 100 in a file of a million ratings, else 20]",
+    help="Drop movies with fewer ratings.  [default: 100 in a file of a million ratings, else 30]",
 )
 @venue_options
 @json_option

@@ -56,9 +56,10 @@ class _Contest:
         nodes, told = self.warm_start
         return digest(*graph, *rewards, self.schedule, nodes, told, *self.options, *self.options.values())
 
-    def footprint(self) -> int:
-        """Each process builds its own feature rows and index: up to three times the basis."""
-        return self.basis.n_nodes * 12 * (self.basis.k if isinstance(self.basis, Basis) else 10)
+    def size(self) -> int:
+        """About the bytes of the basis, the graph and the rewards."""
+        graph, k = (self.basis.graph, self.basis.k) if isinstance(self.basis, Basis) else (self.basis, 0)
+        return graph.n_nodes * (4 * k + 8 * len(self.environments) + 16) + 24 * graph.n_edges
 
 
 def _entries(policies: Any) -> dict[str, str | Maker]:
@@ -153,7 +154,7 @@ def compare(
         for label, name in names.items()
     ]
     identity = "" if folder is None else contest.identity()
-    results, resumed = venue.run(contest, tasks, identity, label="Comparing", footprint=contest.footprint())
+    results, resumed = venue.run(contest, tasks, identity, label="Comparing", size=contest.size())
     if folder is not None:
         # No digest covers a maker's code, so its runs outlive only an interruption.
         store = FinishedRuns(folder, identity)

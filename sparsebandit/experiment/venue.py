@@ -16,6 +16,7 @@ from sparsebandit.output import PathLike
 
 MOST_RUNS = 100_000
 _MOST_WORKERS = 1024
+_MOST_BYTES_TO_SEND = 2e9  # they travel as one message
 
 
 def check_run_count(count: int) -> None:
@@ -61,12 +62,12 @@ class Venue:
             _cluster().connect(self.scheduler).close()
 
     def run(
-        self, work: Work, tasks: Sequence[Task], identity: str, *, label: str = "Running", footprint: int = 0
+        self, work: Work, tasks: Sequence[Task], identity: str, *, label: str = "Running", size: int = 0
     ) -> tuple[list[Result], int]:
         """The result of each task, in order, and how many of them were finished before.
 
         A task is a tuple of plain values and its result is plain JSON. That result must depend only on the
-        task and on what `identity` digests. A process needs about `footprint` bytes for the work.
+        task and on what `identity` digests. `size` is about the bytes that `work` holds.
         """
         store = None if self.folder is None else FinishedRuns(self.folder, identity)
         results = {task: result for task in tasks if store and (result := store.get(task))}
@@ -75,7 +76,13 @@ class Venue:
             if resumed:
                 progress.remark(f"Resuming: {resumed:,} of {len(tasks):,} runs are finished.")
             if self.scheduler is None:
-                arriving = on_cores(work, left, self.workers, footprint)
+                # Each process builds its own feature rows and index from the shared basis.
+                arriving = on_cores(work, left, self.workers, 3 * size)
+            elif size > _MOST_BYTES_TO_SEND:
+                raise LimitError(
+                    f"the basis and rewards take {size / 1e9:.1f} GB, and at most {_MOST_BYTES_TO_SEND / 1e9:g} GB "
+                    "can go to a Dask cluster. Use a smaller -k, or leave out --scheduler."
+                )
             else:
                 arriving = _cluster().on_cluster(work, left, self.scheduler)
             with closing(arriving), progress.bar(label, len(tasks), unit="run", initial=resumed) as bar:

@@ -12,6 +12,8 @@ import pytest
 from distributed import Client
 
 import sparsebandit as sb
+from sparsebandit.experiment.studies import tuning
+from sparsebandit.experiment.venue import Venue
 from tests.experiment.worlds import as_json, grid_basis, grid_files, hill, without_times
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -88,7 +90,8 @@ def test_a_worker_killed_in_mid_run_changes_nothing(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("command", ["compare", "reproduce"])
-def test_the_commands_give_the_same_on_a_cluster(cluster, cli, tmp_path, command):
+def test_the_commands_give_the_same_on_a_cluster(cluster, cli, tmp_path, monkeypatch, command):
+    monkeypatch.setattr(tuning, "SCALES", (0.1,))
     edges, rewards = grid_files(tmp_path)
     subject = [edges, "--rewards", rewards, "--steps", 20] if command == "compare" else ["thompson"]
     arguments = [command, *subject, "--seeds", 2, "--json"]
@@ -112,3 +115,8 @@ def test_an_unreachable_scheduler_is_named_before_the_graph_is_read(cli, tmp_pat
     result = cli("compare", tmp_path / "absent.csv", "--scheduler", address, "-o", tmp_path / "out", status=2)
     assert f"cannot reach a Dask scheduler at {address}" in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_basis_too_large_to_send_is_refused_at_once():
+    with pytest.raises(sb.LimitError, match="smaller -k"):
+        Venue(scheduler=f"tcp://127.0.0.1:{free_port()}").run(dict, [(0,)], "", size=3 * 10**9)

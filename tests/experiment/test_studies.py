@@ -50,7 +50,7 @@ def test_the_graph_helps_on_barabasi_albert(reproduce, tmp_path):
     regret = facts["regret"]
     assert regret["spectral-ucb"] < 0.5 * regret["linear-ucb"] and regret["spectral-ts"] < regret["linear-ts"]
     runs = list(csv.DictReader((tmp_path / "barabasi-albert.csv").read_text().splitlines()))
-    assert np.mean([float(run["regret"]) for run in runs[::6]]) == pytest.approx(regret["spectral-ucb"])
+    assert np.mean([float(run["regret"]) for run in runs[::5]]) == pytest.approx(regret["spectral-ucb"])
     assert (tmp_path / "barabasi-albert.png").exists()
     (line,) = (line for line in reproduce(*arguments).stdout.splitlines() if line.startswith("linear-ucb"))
     assert "138" in line.split()

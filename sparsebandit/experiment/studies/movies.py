@@ -22,7 +22,7 @@ def _counts(ratings: Ratings) -> list[int]:
 
 def usual_filter(ratings: Ratings) -> int:
     """The papers ask for 100 ratings of each movie, which few movies in a smaller file have."""
-    return 100 if ratings.matrix.nnz >= 1_000_000 else 20
+    return 100 if ratings.matrix.nnz >= 1_000_000 else 30
 
 
 def movie_problems(plan: Plan, users: int, k: int | None = None) -> tuple[OneGraph, list[tuple[str, str]]]:

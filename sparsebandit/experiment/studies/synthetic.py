@@ -9,7 +9,7 @@ from sparsebandit.experiment.studies.report import Plan, Report
 from sparsebandit.graph import Graph, generators
 
 _STEPS = 250
-_POLICIES = ("spectral-ucb", "linear-ucb", "spectral-ts", "linear-ts", "spectral-eliminator", "random")
+_POLICIES = ("spectral-ucb", "linear-ucb", "spectral-ts", "linear-ts", "random")
 
 
 def _study(plan: Plan, generator: partial[Graph], graph: str, spectral: float, linear: float) -> Report:

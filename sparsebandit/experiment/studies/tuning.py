@@ -15,9 +15,9 @@ SCALES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 
 
 def split_seeds(count: int) -> tuple[range, range]:
-    """The seeds that are reported, and the others that tuning may see: a fifth as many, and two at least."""
+    """The seeds that are reported, and the others that tuning may see: a fifth as many, from 2 to 10."""
     check_run_count(20 * count)
-    return range(count), range(count, count + max(2, count // 5))
+    return range(count), range(count, count + min(10, max(2, count // 5)))
 
 
 def describe(others: range, unit: str = "seeds") -> tuple[str, str]:
