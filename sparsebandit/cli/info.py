@@ -81,7 +81,8 @@ def _graph_rows(facts: Facts, graph: "Graph") -> Rows:
     yield "weights", attribute + _spread(facts["weights"]) if facts["weighted"] else "none"
     yield "degrees", _spread(facts["degrees"])
     largest, isolated = _count(facts["largest_component"], "node"), facts["isolated"]
-    rest = f"; the largest has {largest}, and {isolated:,} are isolated nodes" * (facts["components"] > 1)
+    alone = f"{isolated:,} {'is' if isolated == 1 else 'are'} isolated"
+    rest = f"; the largest has {largest}, and {alone}" * (facts["components"] > 1)
     yield "components", f"{facts['components']:,}{rest}"
 
 

@@ -17,6 +17,7 @@ from sparsebandit.formats.source import ZIP, Source, damaged, load, shown
 from sparsebandit.output import PathLike
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_BASIS = b"\x89SBBASIS"
 _BESIDE_THE_DATA = re.compile(r"\..*|(readme|licen[cs]e|meta\.|ent\.|rel\.).*|.*\.(html?|md|pdf|png)", re.I)
 
 
@@ -59,6 +60,10 @@ def open_source(path: PathLike) -> Source:
     source = load(path)
     if source.data.startswith(_OLD_EXCEL):
         raise InputError(f"{source.name} is an old or encrypted Excel file. Save it as xlsx or CSV.")
+    if source.data.startswith(_BASIS):
+        raise InputError(
+            f"{source.name} is a basis. Give its path uncompressed, or use Basis.load in Python."
+        )
     try:
         if source.data.startswith(ZIP):
             return _unzip(source)

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BLANKS = " "
-LINE_END = re.compile(rb"\r\n?|\n|\Z")
+_LINE_END = re.compile(rb"\r\n?|\n|\Z")
 _BLOCK_BYTES = 1 << 20
 _TRAILING_COMMENT = r"[ \t]+[#%](?:[ \t].*)?$"
 
@@ -150,7 +150,7 @@ def _split_quoted(source: Source, start: int, stop: int, syntax: Syntax) -> tupl
         while not match or match[2] is None:
             if match := in_quotes.match(text, place):
                 row.append(match[1].decode().replace('""', '"'))
-                line += len(LINE_END.findall(match[1])) - 1
+                line += len(_LINE_END.findall(match[1])) - 1
             else:
                 match = bare.match(text, place)
                 if not match or (match[1].startswith(b'"') and match[1].count(b'"') == 1):
@@ -162,16 +162,21 @@ def _split_quoted(source: Source, start: int, stop: int, syntax: Syntax) -> tupl
     return Block.of(rows, lines), line, place
 
 
-def _line_end_after(text: bytes, offset: int) -> int:
-    match = LINE_END.search(text, min(offset, len(text)))
+def line_end_after(text: bytes, offset: int) -> int:
+    match = _LINE_END.search(text, min(offset, len(text)))
     return match.end() if match else len(text)
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, for work that releases the GIL. It runs only a few items ahead, which bounds its memory."""
+    rest = iter(items)
+    first = list(islice(rest, 2))
+    if len(first) < 2:
+        yield from map(work, first)
+        return
     ahead: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads := min(pa.cpu_count(), 8)) as pool:
-        for item in items:
+        for item in chain(first, rest):
             ahead.append(pool.submit(work, item))
             if len(ahead) > threads:
                 yield ahead.popleft().result()
@@ -183,7 +188,7 @@ def split(source: Source, syntax: Syntax) -> Iterator[Block]:
     """The rows of decoded text, without comments, empty lines, or the quotes and blanks around cells."""
     text, cuts, done, line = source.data, [0], 0, 1
     while cuts[-1] < len(text):
-        cuts.append(_line_end_after(text, cuts[-1] + _BLOCK_BYTES))
+        cuts.append(line_end_after(text, cuts[-1] + _BLOCK_BYTES))
     attempts = in_threads(lambda span: _split_plain(text[span[0] : span[1]], syntax), pairwise(cuts))
     for (start, stop), plain in zip(pairwise(cuts), attempts, strict=True):
         if start == done and plain:

@@ -56,7 +56,7 @@ def _named_ends(names: Row) -> tuple[int, int] | None:
 
 
 def is_usual(row: Row) -> bool:
-    return _named_ends(row) is not None
+    return _named_ends(row) is not None or any(key(cell) in _WEIGHTS for cell in row[2:100])
 
 
 def header_test(request: Request) -> Callable[[Row], bool]:
@@ -97,7 +97,11 @@ def find_ends(table: Table, request: Request, notes: list[str]) -> tuple[int, in
     # pandas and R put row numbers first, in a column without a name.
     usable = [i for i, name in enumerate(table.columns) if name not in ("", "Unnamed: 0") or width == 2]
     weight = table.find(*_WEIGHTS) if request.weight is None else table.column(request.weight, "--weight")
-    free = [i for i in (*(named or ()), *usable) if i not in (source, target) and (i != weight or width == 2)]
+    free = [
+        i
+        for i in (*(named or ()), *usable)
+        if i not in (source, target) and (i != weight or table.columns[i] == "w")
+    ]
     free = list(dict.fromkeys(free))
     if len(free) < (source is None) + (target is None):
         raise InputError(f"{table.name}: choose two columns with --source and --target. {table.listing()}")
@@ -107,12 +111,6 @@ def find_ends(table: Table, request: Request, notes: list[str]) -> tuple[int, in
         notes.append(
             f"Edges join {table.label(ends[0])} to {table.label(ends[1])}; --source and --target change that."
         )
-    elif guessed and request.dialect.header is None and not table.has_header:
-        first = [table.cell(0, end) for end in ends]
-        if _SOURCE.fullmatch(key(first[0])) or _TARGET.fullmatch(key(first[1])):
-            notes.append(
-                f"{shown(first[0])}, {shown(first[1])} was read as an edge. If it is a header, pass --header."
-            )
     return ends
 
 
@@ -129,8 +127,11 @@ def find_weight(table: Table, request: Request, ends: tuple[int, int], notes: li
         return others[0] if others and table.is_numeric(others[0]) else None
     named = [table.find(*_WEIGHTS), *(column for column in others if "weight" in key(table.columns[column]))]
     for column in named:
-        if column in others and not table.blank(column).all():
-            return column
+        if column in others:
+            if not table.blank(column).all():
+                return column
+            notes.append(f"The graph is unweighted: {table.label(column)} is empty.")
+            return None
     unused = [c for c in others[:20] if key(table.columns[c]) not in ("", "id") and table.is_numeric(c)]
     if unused:
         notes.append(

@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from sparsebandit.errors import InputError
-from sparsebandit.formats import edge_columns
+from sparsebandit.formats import edge_columns, id_doubts
 from sparsebandit.formats.cells import BLANKS, Syntax, split
 from sparsebandit.formats.listing import CUT_SHORT, Listing, Request, column_weights, two_sided
-from sparsebandit.formats.numbers import is_number
-from sparsebandit.formats.source import PARQUET, ZIP, Source, shown
+from sparsebandit.formats.source import PARQUET, ZIP, Source
 from sparsebandit.formats.table import Table, tabulate
 from sparsebandit.formats.table_reader import parse_table
 from sparsebandit.graph.numbering import number_by_hashing, number_integers
@@ -60,21 +59,10 @@ def _stated_count(source: Source, comments: bytes, listed: int) -> list[str]:
     return [f"A comment {problem}"]
 
 
-def _text_id_notes(table: Table, ends: tuple[int, int], ids: Any) -> list[str]:
-    """A stray word or `12.0` among integer ids makes all of them text, which is seldom meant."""
-    if table.has_header:
-        same = pc.and_(*(pc.equal(table.strings(end), table.columns[end]) for end in ends))
-        if (row := pc.index(same, True).as_py()) >= 0:
-            raise table.error(row, "the header is repeated, as when files are joined. Remove this line.")
-    sample = ids[:: max(1, len(ids) // 1000)]
-    if 2 * sum(map(is_number, sample)) <= len(sample):
-        return []
-    for end in ends:
-        odd = pc.invert(pc.match_substring_regex(table.strings(end), r"^-?[0-9]+$"))
-        if (row := pc.index(odd, True).as_py()) >= 0:
-            cell = shown(table.cell(row, end))
-            return [f"Ids are kept as text, since {cell} on line {table.line(row)} is not a plain integer."]
-    return []
+def _check_one_header(table: Table, ends: tuple[int, int]) -> None:
+    row = pc.index(table.strings(ends[0]), table.columns[ends[0]]).as_py() if table.has_header else -1
+    if row >= 0 and table.cell(row, ends[1]) == table.columns[ends[1]]:
+        raise table.error(row, "the header is repeated, as when files are joined. Remove this line.")
 
 
 def _number_side(table: Table, column: int) -> tuple[Any, Any]:
@@ -93,8 +81,9 @@ def _number(table: Table, ends: tuple[int, int], bipartite: bool) -> Listing:
         return two_sided(left, right, sources, targets)
     if (first := table.integers(ends[0])) is not None and (second := table.integers(ends[1])) is not None:
         return Listing(*number_integers(first, second))
+    _check_one_header(table, ends)
     listing = Listing(*number_by_hashing(*(table.strings(end) for end in ends)))
-    listing.notes = _text_id_notes(table, ends, listing.ids)
+    listing.notes = [*id_doubts.stray_text(table, ends, listing), *id_doubts.twins(listing)]
     return listing
 
 
@@ -133,6 +122,8 @@ def read(source: Source, request: Request) -> Listing:
         weight = weights = None
     listing = _number(table, ends, request.bipartite or bool(banner and banner[1] == b"bip"))
     listing.weights = None if weights is None or np.all(weights == 1) else weights
+    if not table.has_header and dialect.header is None and not comments and request.format != "ncol":
+        notes += id_doubts.unseen_header(listing)
     listing.notes[:0] = notes
     names = [None if column is None else table.columns[column] for column in (*ends, weight)]
     listing.facts |= table.facts | {"columns": dict(zip(("source", "target", "weight"), names, strict=True))}

@@ -5,12 +5,11 @@ from importlib import import_module
 
 import pyarrow as pa
 
-from sparsebandit import progress
 from sparsebandit.errors import InputError
 from sparsebandit.formats import FORMATS, dimacs, edge_list, matrix_market
 from sparsebandit.formats.archives import open_source
 from sparsebandit.formats.listing import Request
-from sparsebandit.formats.source import PARQUET, ZIP, Source, shown
+from sparsebandit.formats.source import PARQUET, ZIP, Source, caution, shown
 from sparsebandit.formats.table_reader import Dialect
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
@@ -130,5 +129,5 @@ def read_graph(
     graph = Graph._from_rows(listing.ids, listing.sources, listing.targets, listing.weights)
     graph._origin = {"format": format, **listing.facts, **graph._origin, "notes": listing.notes}
     for note in listing.notes:
-        progress.remark(f"{file.name}: {note}")
+        caution(f"{file.name}: {note}")
     return graph

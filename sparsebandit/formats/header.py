@@ -11,6 +11,7 @@ from sparsebandit.formats.numbers import is_number
 Row = list[str]
 SAMPLE_ROWS = 200
 _TITLE_ROWS = 30
+_UNIT = re.compile(r"\(\D*\)|\[\D*\]|-")
 
 
 def key(name: str) -> str:
@@ -116,11 +117,13 @@ def find_heading(
     for index in range(0 if header is False else last + 1):
         if sample.has_names(index, is_usual) and all(sample.may_precede(i, index) for i in range(index)):
             below = rows[index + 1] if index < last else ["data"]
-            units = all(re.fullmatch(r"\(\D*\)|\[\D*\]", cell) for cell in below if cell)
+            units = all(_UNIT.fullmatch(cell) for cell in below if cell) or below[0] == "-"
             return Heading(index, index + 1 + (units and sample.is_unlike(index + 1)), named=True)
 
     first = next((index for index in range(last) if not sample.is_preamble(index)), last)
     if header is None:
         header = first < last and sample.is_unlike(first) and not sample.recurs(first)
-        header = header and not sample.is_unlike(first + 1)
+        # Among ids that are mostly integers, a row of words is no header if there are more like it.
+        later = range(first + 1, len(rows) - 1 if 0 in sample.numeric else first + 2)
+        header = header and not any(sample.is_unlike(index) and rows[index] != rows[first] for index in later)
     return Heading(first, first + 1) if header else Heading(None, first)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from sparsebandit.formats.source import shown
 from sparsebandit.formats.table import Table
 from sparsebandit.graph import Graph
 
-_WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)[.,]0+")
+# Other spellings of one id: 12.0 as pandas may write 12, and accents as one character or as two.
+_SAME_NUMBER = [partial(re.compile(r"^(-?[0-9]+)(?:\.0|,0|\.00)$").sub, r"\1")]
+_SAME_TEXT = [partial(unicodedata.normalize, form) for form in ("NFC", "NFD")]
 _DIFFERENCES: list[tuple[str, Callable[[str], str]]] = [
     ("blanks around them", str.strip),
     ("letter case", str.casefold),
@@ -36,10 +39,9 @@ def find_rows(table: Table, column: int, graph: Graph) -> NDArray[np.int64]:
     """The graph's row for each row of the table, or -1."""
     ids = table.ids(column)
     rows = graph._index.find(ids)
-    if ids.dtype == object and graph.ids.dtype != object and (unknown := rows < 0).any():
-        # 12.0 is the integer 12, as pandas and spreadsheets may write it.
-        wholes = [match[1] if (match := _WHOLE_WITH_POINT.fullmatch(text)) else text for text in ids[unknown]]
-        rows[unknown] = graph._index.find(wholes)
+    for respell in _SAME_TEXT if graph.ids.dtype == object else _SAME_NUMBER:
+        if ids.dtype == object and (unknown := rows < 0).any():
+            rows[unknown] = graph._index.find([respell(text) for text in ids[unknown]])
     return rows
 
 
@@ -51,6 +53,8 @@ def _likely_cause(ids: NDArray[Any], unknown: NDArray[Any], graph: Graph) -> str
     sample = [str(node) for node in unknown[:100].tolist()]
     if any(re.fullmatch(r"\d[.,]?\d*E\+\d+", text, re.IGNORECASE) for text in sample):
         return "A spreadsheet seems to have rounded long ids. Format the column as text and export it again."
+    if [text.casefold() for text in sample] in (["total"], ["sum"]):
+        return "It looks like a row of totals."
     known = [str(node) for node in graph.ids[:200_000].tolist()]
     for difference, simplify in _DIFFERENCES:
         simplified = set(map(simplify, known))

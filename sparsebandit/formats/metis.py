@@ -18,6 +18,7 @@ from sparsebandit.formats.listing import (
 )
 from sparsebandit.formats.source import Source, line_error
 from sparsebandit.formats.table import Table
+from sparsebandit.graph.edges import Rows
 
 _HEADER = re.compile(r"([0-9]{1,30}) ([0-9]{1,30})(?: 0*([01]{1,3})(?: ([0-9]{1,6}))?)?")
 _OTHER_FORMAT = "If this is not a METIS file, pass --format, such as --format edges."
@@ -37,7 +38,7 @@ def _read_words(source: Source) -> tuple[Table, NDArray[np.int64], NDArray[np.in
     return table.select(~blank), counts, lines
 
 
-def _check_mutual(table: Table, sources: NDArray[np.int32], targets: NDArray[np.int32]) -> None:
+def _check_mutual(table: Table, sources: Rows, targets: Rows) -> None:
     forward, backward = (a.astype(np.int64) << 32 | b for a, b in ((sources, targets), (targets, sources)))
     if not np.array_equal(np.sort(forward), np.sort(backward)):
         row = int(np.isin(forward, backward).argmin())

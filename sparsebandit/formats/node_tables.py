@@ -1,6 +1,7 @@
 """Tables with a row for each node: rewards, numeric attributes and lists of ids."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,15 +13,15 @@ from sparsebandit import progress
 from sparsebandit.errors import InputError
 from sparsebandit.formats.header import key
 from sparsebandit.formats.matching import examples, find_rows, unknown_ids
-from sparsebandit.formats.source import shown
+from sparsebandit.formats.source import caution, shown
 from sparsebandit.formats.table import Table
 from sparsebandit.formats.table_reader import read_table
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
 
 Column = str | int | None
-_ID_NAMES = ("node", "node id", "id", "vertex", "vertex id", "nodes", "ids", "item", "item id", "name")
-_USER_NAMES = ("user", "user id", "users")
+_ID_NAMES = ("node", "node id", "id", "vertex", "vertex id", "nodes", "ids", "item", "item id")
+_USER_NAMES = ("user", "user id", "users", "customer", "customer id")
 _REWARD_NAMES = ("reward", "rewards", "value", "score", "outcome", "y")
 
 
@@ -32,7 +33,7 @@ def _read(
     text_ids = graph.ids.tolist() if graph is not None and graph.ids.dtype == object else []
     if dialect.get("comments") is None and any(node.startswith(("#", "%")) for node in text_ids):
         dialect["comments"] = False
-    expect = [*_ID_NAMES, *(name for name in names if isinstance(name, str) and not name.isdigit())]
+    expect = [*_ID_NAMES, "name", *(name for name in names if isinstance(name, str) and not name.isdigit())]
     blanks = not is_list or (graph is not None and not any(" " in node for node in text_ids))
     table = read_table(path, expect=expect, blanks=blanks, **dialect)
     if not len(table):
@@ -40,16 +41,24 @@ def _read(
     return table
 
 
-def _id_column(
-    table: Table, choice: Column, names: Sequence[str] = _ID_NAMES, besides: int | None = None
-) -> int:
-    """A column with a usual name, or else the first, passing over the row numbers that pandas and R add."""
+def _lists_nodes(table: Table, column: int, graph: Graph | None) -> bool:
+    if graph is None:
+        return True
+    rows = graph._index.find(table.text(column))
+    return bool(rows.min() >= 0) and len(np.unique(rows)) == len(rows)
+
+
+def _id_column(table: Table, graph: Graph | None, choice: Column, besides: int | None = None) -> int:
+    """A column with a usual name, or else the first."""
     if choice is not None:
         return table.column(choice, "--id-column")
-    if (named := table.find(*names)) is not None:
+    if (named := table.find(*(_USER_NAMES if graph is None else ()), *_ID_NAMES)) is not None:
         return named
     others = [column for column in range(len(table.columns)) if column != besides] or [0]
     ending_in_id = [column for column in others if key(table.columns[column]).endswith("id")]
+    # A first column without a name is the index of pandas or R: either the ids, or mere row numbers.
+    if len(others) > 1 and table.columns[others[0]] == "" and _lists_nodes(table, others[1], graph):
+        others = others[1:]
     return (ending_in_id or others)[0]
 
 
@@ -74,7 +83,7 @@ def _by_node(
     placed[rows[::-1]] = values[::-1]
     differs = (placed[rows] != values).reshape(len(rows), math.prod(values.shape[1:])).any(axis=1)
     if differs.any():
-        first, *others = np.flatnonzero(rows == rows[differs.argmax()])
+        first, *others = np.flatnonzero(rows == rows[differs.argmax()]).tolist()
         other = next(row for row in others if np.any(values[row] != values[first]))
         node = examples(graph.ids[rows[[first]]])
         raise table.error(
@@ -92,8 +101,8 @@ def _check_complete(table: Table, graph: Graph, absent: NDArray[np.bool_], what:
 
 
 def _reward_column(table: Table, ids: int) -> int:
-    if (named := table.find(*_REWARD_NAMES)) not in (None, ids):
-        return named  # type: ignore[return-value]
+    if (named := table.find(*_REWARD_NAMES)) is not None and named != ids:
+        return named
     others = [column for column, name in enumerate(table.columns) if column != ids and name]
     numeric = others if len(others) == 1 else [column for column in others if table.is_numeric(column)]
     # Among several columns, one such as `facebook_id` is numeric without being a reward.
@@ -109,7 +118,7 @@ def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
     """1 where the label is the wanted one, whatever its case, and 0 elsewhere. 5 and 5.0 are one label."""
 
     def plain(label: str) -> str:
-        whole, point, zeros = label.strip().casefold().rpartition(".")
+        whole, point, zeros = unicodedata.normalize("NFKC", label).strip().casefold().rpartition(".")
         return whole if whole.lstrip("-").isdigit() and not zeros.strip("0") else whole + point + zeros
 
     labels = table.text(column)
@@ -121,6 +130,8 @@ def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
             f"{table.name}: no row has {shown(wanted)} in {table.label(column)}. "
             f"Give --hit one of its values, such as {commonest}."
         )
+    if near := [shown(label) for label in counts if label not in matching and key(label) == key(wanted)]:
+        caution(f"{table.name}: {', '.join(near[:5])} is not counted as {shown(wanted)}.")
     return np.where(table.blank(column), np.nan, [label in matching for label in labels])
 
 
@@ -143,7 +154,9 @@ def _observations(
     table = _read(path, graph, [*_REWARD_NAMES, id_column, reward_column, label or None], **dialect)
     chosen = label or reward_column
     column = None if chosen is None else table.column(chosen, "--hit" if hit else "--reward-column")
-    ids = _id_column(table, id_column, besides=table.find(*_REWARD_NAMES) if column is None else column)
+    ids = _id_column(
+        table, graph, id_column, besides=table.find(*_REWARD_NAMES) if column is None else column
+    )
     column = _reward_column(table, ids) if column is None else column
     table, rows = _join(table, ids, graph, ignore_unknown)
     if not skip_blanks:
@@ -214,12 +227,12 @@ def read_node_values(
 ) -> tuple[list[str], NDArray[np.float64]]:
     """The names of the chosen columns, or of all numeric ones, and their values, shape (n, f)."""
     table = _read(path, graph, [id_column, *(columns or ())], **dialect)
-    ids = _id_column(table, id_column)
+    ids = _id_column(table, graph, id_column)
     if columns is None:
         others = [column for column, name in enumerate(table.columns) if column != ids and name]
         chosen = [column for column in others if table.is_numeric(column)]
         if chosen and (left_out := [table.label(column) for column in others if column not in chosen]):
-            progress.remark(f"{table.name}: left out as not numeric: {', '.join(left_out[:12])}.")
+            caution(f"{table.name}: left out as not numeric: {', '.join(left_out[:12])}.")
     else:
         chosen = [table.column(column, "the values") for column in columns]
     if not chosen:
@@ -239,8 +252,8 @@ def read_nodes(
     **dialect: Any,
 ) -> NDArray[Any]:
     """Distinct ids in the file's order: nodes of the graph or, without one, any ids, such as users'."""
-    names = _ID_NAMES if graph is not None else (*_USER_NAMES, *_ID_NAMES)
+    names = _USER_NAMES if graph is None else ()
     table = _read(path, graph, [*names, id_column], is_list=True, **dialect)
-    column = _id_column(table, id_column, names)
+    column = _id_column(table, graph, id_column)
     ids = table.ids(column) if graph is None else graph.ids[_join(table, column, graph, ignore_unknown)[1]]
     return np.array(list(dict.fromkeys(ids.tolist())), dtype=ids.dtype)

@@ -31,7 +31,7 @@ class NotANumber(Exception):
 
 def is_number(text: str) -> bool:
     """Whether a cell looks like a number, in any of the usual spellings."""
-    return len(text) < 400 and _NUMBER.fullmatch(text) is not None
+    return len(text) < 400 and _NUMBER.fullmatch(text.replace("．", ".")) is not None
 
 
 def _cast(chunk: Any, kind: Any) -> Any:

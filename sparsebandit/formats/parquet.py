@@ -24,6 +24,14 @@ def _simplified(column: Any) -> Any:
     return pc.cast(column, pa.string()).fill_null("")
 
 
+def _text_size(chunk: Any) -> int:
+    if isinstance(chunk, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        return _text_size(chunk.values)
+    if not isinstance(chunk, pa.DictionaryArray):
+        return 0
+    return int(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices), min_count=0).as_py())
+
+
 def read_parquet(source: Source) -> Table:
     """A column of equally long lists, such as embeddings, becomes one column for each position."""
     names, cells = [], []
@@ -33,8 +41,12 @@ def read_parquet(source: Source) -> Table:
         values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
         size = max(values, sum(group.total_byte_size for group in groups))
         limits.check_size(source.name, size, len(source.data))
-        content = file.read()
+        # Text stays in its dictionary until its size is known, since many cells can share one long text.
+        texts = [column.path for column in file.schema if column.physical_type == "BYTE_ARRAY"]
+        content = pq.ParquetFile(pa.BufferReader(source.data), read_dictionary=texts).read()
         content.validate(full=True)
+        chunks = (chunk for column in content.columns for chunk in column.chunks)
+        limits.check_size(source.name, sum(map(_text_size, chunks)), len(source.data))
         for name, column in zip(content.column_names, content.columns, strict=True):
             if not pa.types.is_nested(column.type):
                 names.append(name)

@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import islice
 
 from sparsebandit.errors import InputError
-from sparsebandit.formats.cells import BLANKS, Syntax
+from sparsebandit.formats.cells import BLANKS, Syntax, line_end_after
 from sparsebandit.formats.numbers import is_number
 from sparsebandit.formats.source import Source, shown
 
@@ -14,7 +14,7 @@ _NAMES = {"tab": "\t", "blanks": BLANKS, "comma": ",", "semicolon": ";", "space"
 _LINE = re.compile(rb"[^\r\n]+")
 _QUOTED = re.compile(r'"[^"]*"')
 _SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-_MARKED_LINE = re.compile(rb"(?<![^\r\n])[#%][^ \t\r\n#%][^\r\n]*")
+_MARKED_LINE = re.compile(rb"[#%](?<![^\r\n].)[^ \t\r\n#%][^\r\n]*")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 
 
@@ -63,13 +63,14 @@ def _guess_delimiter(lines: list[str], blanks: bool) -> str:
 def _has_marked_ids(source: Source, lines: list[str], delimiter: str) -> bool:
     """Whether lines such as `#python,#rust` are data. Where that cannot be told, ask."""
     text = source.data
-    if b"#" not in text and b"%" not in text:
+    last_mark = max(text.rfind(b"#"), text.rfind(b"%"))
+    if last_mark < 0:
         return False
     gap = None if delimiter == BLANKS else delimiter
     later = [line.split(gap) for line in lines[len(lines) // 2 :]]
     like_rows = [
         match
-        for match in islice(_MARKED_LINE.finditer(text), 10_000)
+        for match in islice(_MARKED_LINE.finditer(text, 0, line_end_after(text, last_mark)), 10_000)
         if len(_QUOTED.sub("q", match[0].decode()).split(gap)) == len(later[-1])
     ]
     for match in like_rows:

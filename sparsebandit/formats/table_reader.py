@@ -7,13 +7,12 @@ from itertools import chain
 
 import numpy as np
 
-from sparsebandit import progress
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import from_cell
 from sparsebandit.formats import archives, limits
 from sparsebandit.formats.cells import Block, split
 from sparsebandit.formats.header import SAMPLE_ROWS, Heading, Row, extent, find_heading, key
-from sparsebandit.formats.source import PARQUET, ZIP, Source, shown
+from sparsebandit.formats.source import PARQUET, ZIP, Source, caution, shown
 from sparsebandit.formats.syntax import delimiter_name, find_syntax
 from sparsebandit.formats.table import Table, tabulate
 from sparsebandit.output import PathLike
@@ -97,7 +96,8 @@ def _from_workbook(source: Source, is_usual: Callable[[Row], bool], dialect: Dia
     titles = named or tables or list(sheets)
     if len(titles) > 1:
         listed = ", ".join(map(shown, titles))
-        raise InputError(f"{source.name} has tables on the sheets {listed}. Choose one with --sheet.")
+        flags = "--sheet, or --table-sheet for a table beside a graph"
+        raise InputError(f"{source.name} has tables on the sheets {listed}. Choose one with {flags}.")
     table = _from_blocks(source.name, iter([sheets[titles[0]]]), is_usual, dialect)
     table.facts = {"format": "xlsx", "sheet": titles[0], **table.facts}
     return table
@@ -105,7 +105,9 @@ def _from_workbook(source: Source, is_usual: Callable[[Row], bool], dialect: Dia
 
 def _without_margins(table: Table) -> Table:
     """Drop nameless empty columns on the left, and a row of totals below a column of integer ids."""
-    while len(table.columns) > 1 and not (table.has_header and table.columns[0]) and table.blank(0).all():
+    for _ in range(min(len(table.columns) - 1, 100)):
+        if (table.has_header and table.columns[0]) or not table.blank(0).all():
+            break
         table.cells = table.cells[1:]
         table.columns = table.columns[1:] if table.has_header else table.columns[:-1]
     if len(table) > 2 and key(table.cell(len(table) - 1, 0)) in _TOTALS:
@@ -134,7 +136,7 @@ def parse_table(
     table.decimal = _DECIMALS[dialect.decimal]
     table = _without_margins(table)
     if skipped := table.facts["skipped_lines"]:
-        progress.remark(f"{source.name}: skipped titles or totals on line {', '.join(map(str, skipped))}.")
+        caution(f"{source.name}: skipped titles or totals on line {', '.join(map(str, skipped))}.")
     return table
 
 

@@ -22,15 +22,19 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _read_sheet(name: str, sheet: Any) -> Block:
+def _read_sheet(source: Source, sheet: Any) -> Block:
+    name = source.name
     sheet.reset_dimensions()  # the size that a sheet states is often wrong
-    rows, lines, filled, widest = [], [], 0, 0
+    rows: list[list[str]] = []
+    lines, filled, widest, size = [], 0, 0, 0
     for line, values in enumerate(islice(sheet.iter_rows(values_only=True), _EXCEL_ROWS + 1), 1):
         if line > _EXCEL_ROWS:
             raise ValueError("a sheet has more rows than Excel allows")
         filled, widest = filled + len(values) - values.count(None), max(widest, len(values))
         limits.check_shape(name, len(rows), widest, filled)
         row = [_text(value) for value in values]
+        size += sum(map(len, row))  # many cells can share one long text
+        limits.check_size(name, size, len(source.data))
         if any(row) and not row[0].startswith(("# ", "% ")):
             rows.append(row)
             lines.append(line)
@@ -49,7 +53,7 @@ def read_sheets(source: Source, wanted: str | None) -> dict[str, Block]:
                 for sheet in book.worksheets
                 if (sheet.sheet_state == "visible" if wanted is None else key(sheet.title) == key(wanted))
             ]
-            sheets = {sheet.title: _read_sheet(source.name, sheet) for sheet in chosen}
+            sheets = {sheet.title: _read_sheet(source, sheet) for sheet in chosen}
     except (InputError, MemoryError):
         raise
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise

@@ -32,6 +32,7 @@ def _upper_triangle(
     keys.sort()
     starts = keys.searchsorted(np.arange(n_nodes + 1, dtype=np.int64) << 32).astype(index_type)
     keys &= 0xFFFFFFFF
+    parts: tuple[NDArray[Any], ...]
     if weights is None:
         parts = np.ones(len(keys), dtype=np.int8), keys.astype(index_type), starts
     else:

@@ -81,7 +81,9 @@ class Graph:
         row_of = {node: row for row, node in enumerate(graph)}
         pairs = np.array([(row_of[u], row_of[v]) for u, v in graph.edges()], dtype=np.int64).reshape(-1, 2)
         given = [data.get(weight) for *_, data in graph.edges(data=True)]
-        return cls._from_rows(_distinct_ids(row_of), *pairs.T, _attribute_weights(given, weight))
+        return cls._from_rows(
+            _distinct_ids(row_of), pairs[:, 0], pairs[:, 1], _attribute_weights(given, weight)
+        )
 
     @classmethod
     def _from_rows(

@@ -23,7 +23,7 @@ def _as_integer(node: Any) -> int | None:
 
 def as_ids(values: Iterable[Any]) -> NDArray[Any]:
     """An int64 array, or an object array of str. Text is never turned into numbers here."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and values.max(initial=0) < 2**63:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and not (values >= 2**63).any():
         return values.astype(np.int64)
     items = list(values)
     if any(item is None or (isinstance(item, float | np.floating) and np.isnan(item)) for item in items):

@@ -31,12 +31,12 @@ def number_integers(sources: NDArray[np.int64], targets: NDArray[np.int64]) -> N
     used[ends[0]] = used[ends[1]] = True
     row_of = np.cumsum(used, dtype=np.int32) - 1
     with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(row_of.take, ends)
+        first, second = pool.map(lambda end: row_of.take(end), ends)
     return np.flatnonzero(used) + low, first, second
 
 
 class _KeyNumbers:
-    """A growing hash table. Its multiplier is random, so no file can be made to collide; no result shows it."""
+    """A growing hash table. A random multiplier keeps any file from colliding, and shows in no result."""
 
     def __init__(self) -> None:
         self.multiplier = secrets.randbits(62) | 1 << 62 | 1

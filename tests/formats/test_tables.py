@@ -1,0 +1,178 @@
+"""Tables of node values, and the CSV that we write."""
+
+import csv
+import io
+import subprocess
+import sys
+from contextlib import suppress
+from itertools import pairwise
+from random import Random
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import sparsebandit as sb
+from sparsebandit import formats
+from tests.formats.reference import edges_of, merged
+
+NUMBERED = sb.Graph.from_edges([(1, 2), (2, 30)])
+NAMED = sb.Graph.from_edges([("007", "Zoë"), ("Zoë", "#tag")])
+AWKWARD = [
+    *("=1+1", "+x", "-x", "-5", "@SUM(A1)", "'=x", "'", " =x", "\t=x", "<b>&amp;</b>", "$x$", "\x1b[31mred"),
+    *(
+        "#tag",
+        "# remark",
+        "%",
+        "a,b",
+        "a;b",
+        "a|b",
+        '"',
+        'a"b',
+        " pad ",
+        "\xa0",
+        "a\nb",
+        "a\rb",
+        "a\r\nb",
+        "007",
+    ),
+]
+
+
+@pytest.mark.filterwarnings("ignore:.*skipped titles")
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("node,reward\n30,1250\n1,-0.5\n2,0\n", {}),
+        ("30 1250\n1 -0.5\n2 0\n", {}),
+        ("Reward;Node ID\r\n1250;30\r\n-0,5;1\r\n0;2\r\n;\r\n", {}),
+        ("page;clicks\n1;−0,5\n2;0\n30;1.250,0\n", {}),
+        ('id,y\n1,-0.5\n2,false\n30,"1,250"\n', {}),
+        ("1\t-0,5\n2\t0\n30\t1.250\n", {"decimal": "comma"}),
+        ("Results of May\n\nnode,reward\n(id),(EUR)\n1,-.5\n2,0\n30,1.25e3\nTotal,1249.5\n", {}),
+        ("node,reward\n1.0,-0.5\n2.0,0\n30.0,1250\n", {}),
+        (",sku,reward\n1,30,1250\n2,1,-0.5\n30,2,0\n", {}),
+        (",size,reward\n1,7,-0.5\n2,7,0\n30,7,1250\n", {}),
+        ("name,placeid,y\na,1,-0.5\nb,2,0\nc,30,1250\n", {}),
+        (",sku,label,sales\n0,1,a,-0.5\n1,2,b,0\n2,30,c,1250\n", {"id_column": "sku"}),
+        ("id,a,b\n1,9,-0.5\n2,9,0\n30,9,1250\n30,8,1250\n", {"reward_column": "b"}),
+        ("node,reward\n1,-0.5\n2,\n30,1250\n", {"missing_reward": 0}),
+        ("node,reward\n1,-0.5\n30,1250\n77,x\n", {"missing_reward": 0, "ignore_unknown": True}),
+    ],
+)
+def test_rewards_as_really_saved(save, text, options):
+    assert formats.read_rewards(save(text), NUMBERED, **options).tolist() == [-0.5, 0, 1250]
+
+
+def test_ids_are_read_as_the_graphs_kind(save):
+    rewards = formats.read_rewards(save("name,y\n007,1\n#tag,2\nZoe\u0308,3\n"), NAMED)
+    assert dict(zip(NAMED.ids, rewards, strict=True)) == {"007": 1, "#tag": 2, "Zoë": 3}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("node,reward\n1,1\n2,\n30,1\n", {}, "line 3.*blank is not zero"),
+        ("node,reward\n1,1\n2,NaN\n30,1\n", {"partial": True}, "line 3.*'NaN'.*not a finite"),
+        ("node,reward\n1,1\n2,n/a\n30,1\n", {}, "line 3.*'n/a'.*not a number"),
+        ("node;reward\n1;0,5\n2;1.5\n30;1\n", {}, "line 3.*decimal comma"),
+        ("node,reward\n1,1\n2,1\n", {}, "no reward for 1 of the graph's 3 nodes: 30"),
+        ("node,reward\n1,1\n2,1\n30,1\n9,1\n", {}, "line 5: 1 of 4 ids.*: 9.*--ignore-unknown"),
+        ("node,reward\n0,1\n1,1\n29,1\n", {}, "one from 0 and one from 1"),
+        ("node,reward\n1,1\n2,1\n30,1\n1,2\n", {}, "line 5: node 1 has another value on line 2"),
+        ("node,reward\n", {}, "no rows"),
+        ("node\n1\n2\n30\n", {}, "--reward-column"),
+        ("id,a,b\n1,1,1\n", {}, "'id', 'a', 'b'.*--reward-column"),
+        ("id,kind\n1,tv\n", {}, "--hit"),
+        ("id,kind\n1,tv\n", {"hit": "kind=film"}, "such as 'tv'"),
+        ("id,kind\n1,tv\n", {"hit": "kind"}, "COLUMN=VALUE"),
+        ("id,kind\n1,tv\n2,\n30,x\n", {"hit": "kind=tv"}, "line 3.*blank"),
+    ],
+)
+def test_bad_rewards(save, text, options, message):
+    with pytest.raises(sb.InputError, match=message):
+        formats.read_rewards(save(text), NUMBERED, **options)
+
+
+@pytest.mark.parametrize(
+    ("node", "cause"), [("7", "leading zeros"), ("ZOË", "letter case"), ("1.2E+15", "rounded")]
+)
+def test_the_likely_cause_of_a_mismatch(save, node, cause):
+    with pytest.raises(sb.InputError, match=cause):
+        formats.read_rewards(save(f"node,reward\n{node},1\n"), NAMED)
+
+
+def test_partial_rewards_and_observations(save):
+    path = save("node,reward\n30,4\n2,\n30,4\n")
+    np.testing.assert_equal(formats.read_rewards(path, NUMBERED, partial=True), [np.nan, np.nan, 4])
+    rows, rewards = formats.read_observations(save("node,reward\n30,4\n2,\n30,5\n"), NUMBERED)
+    assert (rows.tolist(), rewards.tolist()) == ([2, 2], [4, 5])
+
+
+def test_a_label_gives_the_published_rewards(data):
+    folder = data / "facebook-pages"
+    graph = sb.read_graph(folder / "facebook_edges.csv")
+    hits = formats.read_rewards(folder / "facebook_target.csv", graph, hit="page_type=tvshow")
+    assert hits.any() and np.array_equal(hits, formats.read_rewards(folder / "rewards.csv", graph))
+
+
+def test_node_values(save, tmp_path):
+    with pytest.warns(UserWarning, match="not numeric: column 'note'"):
+        names, values = formats.read_node_values(
+            save("node,a,note,b\n30,5,x,6\n1,1,y,2\n2,3,z,4\n"), NUMBERED
+        )
+    assert names == ["a", "b"] and values.tolist() == [[1, 2], [3, 4], [5, 6]]
+    pq.write_table(pa.table({"id": [30, 1, 2], "v": [[5, 6.0], [1, 2], [3, 4]]}), tmp_path / "v.parquet")
+    assert np.array_equal(formats.read_node_values(tmp_path / "v.parquet", NUMBERED)[1], values)
+
+
+def test_lists_of_ids(save):
+    assert formats.read_nodes(save("30\n1\n30\n"), NUMBERED).tolist() == [30, 1]
+    assert formats.read_nodes(save("sku\n30\n9\n"), NUMBERED, ignore_unknown=True).tolist() == [30]
+    assert formats.read_nodes(save("user\nAnn Lee\nBo Li\n")).tolist() == ["Ann Lee", "Bo Li"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_mutated_tables_give_values_or_our_error(save):
+    for seed in range(150):
+        random, text = Random(seed), "Title\n\nnode,reward,note\n1,0.5,a\n2,,b\n30,7,c\n"
+        for _ in range(3):
+            start = random.randrange(len(text) + 1)
+            text = text[:start] + random.choice(',;"\n\t #1e.') + text[start + random.choice([0, 1, 8, 99]) :]
+        with suppress(sb.InputError):
+            assert formats.read_rewards(save(text), NUMBERED, partial=True).shape == (3,)
+        with suppress(sb.InputError):
+            assert set(formats.read_nodes(save(text), NUMBERED).tolist()) <= {1, 2, 30}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_ids_that_we_write_stay_text_and_read_back(tmp_path):
+    edges = [(u, v, 2.5) for u, v in pairwise(AWKWARD)]
+    formats.write_csv(tmp_path / "g.csv.gz", ["source", "target", "weight"], edges)
+    graph = sb.read_graph(tmp_path / "g.csv.gz")
+    assert edges_of(graph) == merged(edges)
+    for node in AWKWARD:
+        formats.write_csv(tmp_path / "one.csv", ["node", "reward"], [(node, None)])
+        assert formats.read_nodes(tmp_path / "one.csv", graph).tolist() == [node]
+        with (tmp_path / "one.csv").open(newline="", encoding="utf-8") as file:
+            cell = list(csv.reader(file))[1][0]
+        assert cell == "-5" or not cell.lstrip().startswith(("=", "+", "-", "@"))
+
+
+def test_a_terminal_gets_no_escapes_and_a_failure_no_file(tmp_path):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    formats.write_csv(screen := Terminal(), ["node", "x"], [("\x1b[2J", np.float64(-0.5)), (7, np.nan)])
+    assert screen.getvalue() == "node,x\n\\x1b[2J,-0.5\n7,\n"
+    with pytest.raises(ZeroDivisionError):
+        formats.write_csv(tmp_path / "t.csv", ["x"], ([1 / x] for x in (1, 0)))
+    assert not list(tmp_path.iterdir())
+
+
+def test_writing_loads_no_heavy_library():
+    code = "import sys; from sparsebandit.formats import write_csv; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"numpy", "pyarrow", "numba", "scipy"} & set(loaded.split())

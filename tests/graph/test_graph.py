@@ -1,0 +1,90 @@
+from random import Random
+
+import igraph
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import sparsebandit as sb
+from sparsebandit.graph import numbering
+from tests.formats.reference import edges_of, merged, random_edges, random_ids
+
+
+@pytest.mark.parametrize("kernels", [False, True])
+def test_edges_follow_the_conventions(monkeypatch, kernels):
+    if kernels:
+        monkeypatch.setattr(numbering, "_MANY_EDGES", 0)
+        monkeypatch.setattr(numbering, "_BATCH", 2)
+    for seed in range(100):
+        random = Random(seed)
+        ids = random_ids(random, "any")
+        edges = [(u, v, w * (random.random() < 0.9)) for u, v, w in random_edges(random, ids, seed % 2)]
+        graph = sb.Graph.from_edges(edges)
+        assert graph.ids.tolist() == sorted(ids) and edges_of(graph) == merged(edges)
+        plain = sb.Graph.from_edges([edge[:2] for edge in edges])
+        assert edges_of(plain) == merged([(u, v, 1) for u, v, _ in edges])
+
+
+def test_texts_whose_hashes_collide_stay_apart(monkeypatch):
+    monkeypatch.setattr(numbering, "_MANY_EDGES", 0)
+    monkeypatch.setattr(numbering, "_keys", lambda chunk, _: np.zeros(len(chunk), dtype=np.int64))
+    assert edges_of(sb.Graph.from_edges([("a", "b"), ("c", "a")])) == merged([("a", "b", 1), ("c", "a", 1)])
+
+
+def test_many_repeats_of_one_edge():
+    assert edges_of(sb.Graph.from_edges(np.tile([1, 2], (512, 1)))) == merged([(1, 2, 1)])
+
+
+def test_ids_are_exact():
+    frame = pd.DataFrame({"u": [2**53], "v": [2**53 + 1], "w": [0.5]})
+    assert edges_of(sb.Graph.from_edges(frame)) == merged([(2**53, 2**53 + 1, 0.5)])
+    assert sb.Graph.from_edges([(-(2**63), 2**63 - 1)]).ids.dtype == np.int64
+    assert sb.Graph.from_edges([(1, 2**63)]).ids.tolist() == ["1", str(2**63)]
+    graph = sb.Graph.from_edges([("b", "a")], [3], ids=["c", "b", "a"])
+    assert graph.ids.tolist() == ["c", "b", "a"] and graph.adjacency[1, 2] == 3
+    assert sb.Graph.from_edges([], ids=[5, 4]).summary()["isolated"] == 2
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.coo_array, sparse.lil_array, np.array])
+def test_any_matrix(form):
+    dense = np.array([[5, 1, 0], [3, 0, 0], [0, 2, 0]])
+    matrix = form(dense)
+    assert edges_of(sb.Graph(matrix, ids=list("abc"))) == merged([("a", "b", 3), ("b", "c", 2)])
+    assert (sparse.csr_array(matrix).toarray() == dense).all()
+
+
+def test_other_libraries_graphs():
+    original = nx.MultiDiGraph([("b", "a", {"weight": 2}), ("a", "b", {"weight": 5}), ("a", "c", {})])
+    original.add_node("alone")
+    expected = merged([("a", "b", 5), ("a", "c", 1)])
+    converted = igraph.Graph.from_networkx(original, vertex_attr_hashable="name")
+    for graph in (sb.Graph.from_networkx(original), sb.Graph.from_igraph(converted)):
+        assert graph.ids.tolist() == ["b", "a", "c", "alone"] and edges_of(graph) == expected
+    assert not sb.Graph.from_networkx(original, weight=None).summary()["weighted"]
+    assert sb.Graph.from_igraph(igraph.Graph.Ring(4)).ids.tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: sb.Graph(np.ones((2, 3))), "square"),
+        (lambda: sb.Graph("edges.csv"), "read_graph"),
+        (lambda: sb.Graph(-np.ones((2, 2))), "not negative"),
+        (lambda: sb.Graph(np.ones((2, 2)) * 1j), "complex"),
+        (lambda: sb.Graph(np.ones((2, 2)), ids=[1, 1]), "more than once"),
+        (lambda: sb.Graph(np.ones((2, 2)), ids=[1]), "2 distinct"),
+        (lambda: sb.Graph.from_edges([]), "no edges"),
+        (lambda: sb.Graph.from_edges([(1, 2), (3,)]), "pairs"),
+        (lambda: sb.Graph.from_edges([(1, None)]), "missing"),
+        (lambda: sb.Graph.from_edges([(1, 2)], [np.nan]), "finite"),
+        (lambda: sb.Graph.from_edges([(1, 2)], [1, 2]), "1 weights"),
+        (lambda: sb.Graph.from_edges([(1, 2)], ids=[1]), "not in the graph"),
+        (lambda: sb.Graph.from_networkx(nx.path_graph(2), weight="w"), "attribute 'w'"),
+        (lambda: sb.Graph.from_igraph(nx.path_graph(2)), "an igraph"),
+    ],
+)
+def test_bad_arguments(build, message):
+    with pytest.raises(sb.InputError, match=message):
+        build()
