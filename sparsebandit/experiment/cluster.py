@@ -1,9 +1,10 @@
 """Runs tasks on a dask.distributed cluster. Importing this needs the `dask` extra."""
 
+import logging
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
@@ -43,20 +44,43 @@ def _run_delivered(name: str, task: Task) -> tuple[Task, Result]:
     return run_alone(delivery.work, task)
 
 
-def connect(address: str) -> Client:
+class _Client(Client):
+    def start(self, **options: Any) -> None:
+        """A client left half started would stall the interpreter's exit."""
+        try:
+            super().start(**options)
+        except BaseException:
+            self.close()
+            raise
+
+
+def _connect(address: str) -> Client:
     try:
-        return Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError) as error:
+        return _Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError, TypeError, OverflowError) as error:
         raise InputError(
             f"cannot reach a Dask scheduler at {address}: {str(error).rstrip('.')}. Check the address "
             "(tcp://HOST:PORT) and that `dask scheduler` runs there, or leave out --scheduler."
         ) from error
 
 
+@contextmanager
+def connected(address: str) -> Iterator[Client]:
+    """Dask logs a traceback when it loses the scheduler, which is reported here as one error."""
+    log = logging.getLogger("distributed.client")
+    level = log.level
+    log.setLevel(logging.CRITICAL)
+    try:
+        with _connect(address) as client:
+            yield client
+    finally:
+        log.setLevel(level)
+
+
 def on_cluster(work: Work, tasks: Sequence[Task], address: str) -> Results:
     """Yield each task with its result, in any order. Dask runs a dead worker's tasks again elsewhere."""
     name = f"sparsebandit-{uuid.uuid4().hex}"
-    with connect(address) as client:
+    with connected(address) as client:
         futures = []
         try:
             if not client.nthreads():

@@ -59,7 +59,8 @@ class Venue:
                     f"cannot write to {self.folder}: {nearest} is not a writable folder. Choose another."
                 )
         if self.scheduler is not None:
-            _cluster().connect(self.scheduler).close()
+            with _cluster().connected(self.scheduler):
+                pass
 
     def run(
         self, work: Work, tasks: Sequence[Task], identity: str, *, label: str = "Running", size: int = 0
@@ -80,8 +81,8 @@ class Venue:
                 arriving = on_cores(work, left, self.workers, 3 * size)
             elif size > _MOST_BYTES_TO_SEND:
                 raise LimitError(
-                    f"the basis and rewards take {size / 1e9:.1f} GB, and at most {_MOST_BYTES_TO_SEND / 1e9:g} GB "
-                    "can go to a Dask cluster. Use a smaller -k, or leave out --scheduler."
+                    f"the basis and rewards take {size / 1e9:.1f} GB, and a Dask cluster can be sent at most "
+                    f"{_MOST_BYTES_TO_SEND / 1e9:g} GB. Use a smaller -k, or leave out --scheduler."
                 )
             else:
                 arriving = _cluster().on_cluster(work, left, self.scheduler)

@@ -120,3 +120,10 @@ def test_an_unreachable_scheduler_is_named_before_the_graph_is_read(cli, tmp_pat
 def test_a_basis_too_large_to_send_is_refused_at_once():
     with pytest.raises(sb.LimitError, match="smaller -k"):
         Venue(scheduler=f"tcp://127.0.0.1:{free_port()}").run(dict, [(0,)], "", size=3 * 10**9)
+
+
+def test_an_address_without_a_port_gets_one_line_and_a_clean_exit():
+    command = [sys.executable, "-m", "sparsebandit", "reproduce", "lattice", "--scheduler", "127.0.0.1"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and "tcp://HOST:PORT" in line
