@@ -40,6 +40,8 @@ def laplacian(graph: Graph, kind: str) -> Laplacian:
     # Degrees are summed after scaling, so that weights near the ends of float64 neither overflow nor vanish.
     heaviest = float(adjacency.data.max()) if adjacency.nnz else 1.0
     weights = adjacency.data / heaviest
+    if weights.min(initial=1.0) < 1e-300:
+        raise InputError("the weights span more than 300 orders of magnitude. Drop the lightest edges.")
     degrees = weighted(weights) @ np.ones(n)
     if kind == "combinatorial":
         top = max(float(degrees.max()), 1.0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from sparsebandit import progress
 from sparsebandit.errors import ConvergenceError, LimitError
@@ -36,7 +37,8 @@ class Job:
 
     def run(self, solver: str) -> Eigenpairs:
         free = memory.available_memory()
-        memory.require(lambda k: self._need(solver, k), self.k, free)
+        hint = "" if solver == "auto" else " Or try solver auto."
+        memory.require(lambda k: self._need(solver, k), self.k, free, hint)
         nulls = self.components.null_pairs(self.laplacian, self.kept, self.k)
         if len(nulls) == self.k:
             return self._exact(nulls, "components", "there are at least k, and each has a known null vector")
@@ -92,7 +94,8 @@ class Job:
         if self.laplacian.coupling.nnz + len(self.components.labels) >= 2**31:
             raise LimitError("embed takes up to a billion edges. Keep only each node's strongest edges.")
         wanted = self.k - len(nulls)
-        pairs = nulls + dense.solve(self.laplacian, self.components, self.kept & ~large, wanted)
+        with threadpool_limits(1, user_api="blas"):  # threads only slow matrices this small
+            pairs = nulls + dense.solve(self.laplacian, self.components, self.kept & ~large, wanted)
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
         with progress.bar("eigenvectors", 1.0, bar_format=layout, miniters=0) as bar:
             problem = Problem.of(self.laplacian, self.components.labels, large)

@@ -55,13 +55,15 @@ class Search:
         # Breadth-first levels are separators: a few sqrt(n) wide in the plane, over 10 in 3-D. They misjudge
         # trees, and on a small graph it costs nothing to ask the ordering itself.
         thin = problem.widest < 8 * np.sqrt(problem.n) or len(problem.columns) < 2.5 * problem.n
-        untried = ["lobpcg", "chebyshev", "shift-invert"]
-        if (thin or (problem.n < 30_000 and not spread)) and self._factorised("shift-invert", 1):
+        untried = ["shift-invert", "lobpcg", "chebyshev"] if thin else ["lobpcg", "chebyshev", "shift-invert"]
+        if spread:
+            first = "chebyshev", "regularization spreads the low eigenvalues, so no factor is needed"
+        elif (thin or problem.n < 30_000) and self._factorised("shift-invert", 1):
             assert self._factoriser is not None
             fill = self._factoriser.entries / problem.n
             first = "shift-invert", f"separators are small ({fill:.1f} factor entries a node)"
-        elif spread or compact:
-            first = "chebyshev", "separators are large, and the low eigenvalues stand apart"
+        elif compact:
+            first = "chebyshev", "a factor would be too large, and the low eigenvalues stand apart"
         else:
             first = "lobpcg", "a factor would be too large, and the low eigenvalues are tiny"
         yield first

@@ -60,7 +60,7 @@ def available_memory() -> int:
     return max(int(min(free)), 0)
 
 
-def require(need: Callable[[int], int], k: int, free: int) -> None:
+def require(need: Callable[[int], int], k: int, free: int, hint: str = "") -> None:
     """Refuse a job whose `need(k)` is more than `free` bytes, and name the largest k that would fit."""
     if need(k) <= free:
         return
@@ -68,7 +68,7 @@ def require(need: Callable[[int], int], k: int, free: int) -> None:
     while too_many - fits > 1:
         middle = (fits + too_many) // 2
         fits, too_many = (middle, too_many) if need(middle) <= free else (fits, middle)
-    advice = f"k = {fits} would fit." if fits else "No k would fit: free some memory, or use solver auto."
+    advice = f"k = {fits} would fit." if fits else "No k would fit: free some memory."
     raise LimitError(
-        f"k = {k} needs about {need(k) / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {advice}"
+        f"k = {k} needs about {need(k) / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {advice}{hint}"
     )

@@ -34,7 +34,14 @@ def _csr(matrix: Any) -> tuple[Any, ...]:
 
 def _prolongation(matrix: sparse.csr_array, ground: Doubles) -> tuple[sparse.csr_array, Doubles]:
     """From the next level to this one, and the next level's ground vector."""
-    aggregates = standard_aggregation(classical_strength_of_connection(matrix, theta=0.1))[0]
+    # An edge is strong relative to both its ends, or a dangling cluster, which carries an eigenvector of its
+    # own, would join the hub that it hangs from.
+    scale = sparse.diags_array(1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-150)))
+    counts = np.diff(matrix.indptr)
+    threshold = 0.8 if counts.std() > 0.7 * counts.mean() else 0.1
+    aggregates = standard_aggregation(
+        classical_strength_of_connection(scale @ matrix @ scale, theta=threshold)
+    )[0]
     tentative, coarse_ground = fit_candidates(aggregates, ground[:, None])
     tentative = sparse.csr_array(tentative)
     damping = 4 / 3 / np.maximum(abs(matrix).sum(axis=1), 1e-300)
@@ -49,7 +56,7 @@ def _prolongation(matrix: sparse.csr_array, ground: Doubles) -> tuple[sparse.csr
 class Multigrid:
     """Approximates (M + gap)^-1, with a gap well below the eigenvalue number `columns`."""
 
-    def __init__(self, problem: Problem, columns: int) -> None:
+    def __init__(self, problem: Problem, columns: int, rng: np.random.Generator) -> None:
         self._levels: list[_Level] = []
         matrix, ground, mass = problem.as_scipy(), problem.ground, None
         while not self._levels or matrix.shape[0] > _COARSEST:
@@ -62,7 +69,7 @@ class Multigrid:
             safe = (diagonal * (1 + 1e-6) + 1e-14).astype(np.float32)
             self._levels.append(_Level((*off, safe), _csr(down), _csr(up)))
             matrix, mass = down @ (matrix @ up), down @ (up if mass is None else mass @ up)
-        self._inverse, self.gap, modes = _coarsest(problem, matrix, mass, columns + problem.nulls)
+        self._inverse, self.gap, modes = _coarsest(problem, matrix, mass, columns + problem.nulls, rng)
         self._modes = modes[:, problem.nulls :].astype(np.float32)
         self._workspaces: list[list[Block]] = []
 
@@ -108,7 +115,9 @@ class Multigrid:
             block[place] = x
 
 
-def _coarsest(problem: Problem, matrix: Any, mass: Any, count: int) -> tuple[Doubles, float, Doubles]:
+def _coarsest(
+    problem: Problem, matrix: Any, mass: Any, count: int, rng: np.random.Generator
+) -> tuple[Doubles, float, Doubles]:
     """The dense inverse of matrix + gap mass, the gap, and the `count` lowest eigenvectors, roughly."""
     n = matrix.shape[0]
     mass = mass + 1e-9 * sparse.eye_array(n)
@@ -117,7 +126,7 @@ def _coarsest(problem: Problem, matrix: Any, mass: Any, count: int) -> tuple[Dou
     else:  # the level is too small to tell where eigenvalue number `count` lies
         gap = 0.03 * float(problem.diagonal.mean()) * count / problem.n
     inverse = scipy.linalg.inv((matrix + gap * mass).toarray())
-    vectors = np.random.default_rng(0).standard_normal((n, min(3 * count // 2, n)))
+    vectors = rng.standard_normal((n, min(3 * count // 2, n)))
     for _ in range(5):
         vectors = np.linalg.qr(inverse @ (mass @ vectors))[0]
     turn = scipy.linalg.eigh(vectors.T @ (matrix @ vectors), vectors.T @ (mass @ vectors))[1]

@@ -1,7 +1,5 @@
 """LAPACK on each component, with those of equal size in one batch. It needs no compiled kernel."""
 
-from functools import partial
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,7 +22,7 @@ def solve(laplacian: Laplacian, components: Components, chosen: NDArray[np.bool_
             if len(best) == count and floors[group[first]] >= best[-1].value:
                 break
             rows = components.rows(group[first : first + step])
-            values, vectors = in_background(partial(_decompose, laplacian, rows))
+            values, vectors = _decompose(laplacian, rows)
             for place in np.argsort(values, axis=None, kind="stable")[:count]:
                 which, column = divmod(place, values.shape[1])
                 vector = vectors[which, :, column].astype(np.float32)
@@ -34,15 +32,18 @@ def solve(laplacian: Laplacian, components: Components, chosen: NDArray[np.bool_
 
 
 def _decompose(
-    laplacian: Laplacian, rows: NDArray[np.int64], cancelled: object
+    laplacian: Laplacian, rows: NDArray[np.int64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     count, size = rows.shape
-    entries = laplacian.coupling[rows.ravel()][:, rows.ravel()].tocoo()
+    entries, order = laplacian.coupling[rows.ravel()].tocoo(), np.argsort(rows, axis=None)
+    columns = order[np.searchsorted(rows.ravel()[order], entries.col)]
     matrices = np.zeros((count, size, size))
     if laplacian.singular:  # move the null vector to the top, or a tiny eigenvalue's vector would mix with it
         null = laplacian.ground[rows] / np.linalg.norm(laplacian.ground[rows], axis=1, keepdims=True)
         np.multiply(3 * null[:, :, None], null[:, None, :], out=matrices)
-    matrices[entries.row // size, entries.row % size, entries.col % size] -= entries.data
+    matrices[entries.row // size, entries.row % size, columns % size] -= entries.data
     matrices[:, np.arange(size), np.arange(size)] += laplacian.diagonal[rows]
-    values, vectors = np.linalg.eigh(matrices)
+    values, vectors = (
+        in_background(lambda _: np.linalg.eigh(matrices)) if size > 1000 else np.linalg.eigh(matrices)
+    )
     return values[:, : size - laplacian.singular], vectors

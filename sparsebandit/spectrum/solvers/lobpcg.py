@@ -20,7 +20,7 @@ def solve(problem: Problem, goal: Goal, rng: np.random.Generator) -> Solution:
     from sparsebandit.spectrum.multigrid import Multigrid  # pyamg is slow to import
 
     panels = block_panels(goal.wanted)
-    multigrid = Multigrid(problem, panels * LANES)
+    multigrid = Multigrid(problem, panels * LANES, rng)
     space = blocks.new_block(3 * panels, problem.n)
     blocks.randomise(space[:panels], rng)
     multigrid.guess(space[:panels])

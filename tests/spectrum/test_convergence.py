@@ -1,0 +1,130 @@
+"""Iteration counts, which catch a slowdown without a clock; and failures, which must be reported."""
+
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.sparse.linalg import eigsh
+
+import sparsebandit as sb
+from sparsebandit import progress
+from sparsebandit.spectrum import assembly, blocks, ritz
+from sparsebandit.spectrum.accuracy import Goal
+from sparsebandit.spectrum.solvers import chebyshev, lanczos, lobpcg
+from tests.spectrum import reference as ref
+from tests.spectrum.test_kernels import problem_of
+
+PLANE = ref.neighbours(8000, 2, 8, 0)
+MESH = ref.product(*[ref.path(32)] * 3)
+HUBS = ref.heavy_tailed(8000, 12, 0)
+
+
+@pytest.mark.parametrize(
+    ("graph", "kind", "solver", "most"),
+    [
+        (PLANE, "combinatorial", "shift-invert", 13),
+        (MESH, "combinatorial", "lobpcg", 8),
+        (HUBS, "regularized", "chebyshev", 110),
+    ],
+    ids=["plane", "mesh", "hubs"],
+)
+def test_auto_picks_the_solver_of_each_family(graph, kind, solver, most):
+    basis = sb.embed(sb.Graph(graph), 50)
+    assert (basis.laplacian, basis.evidence.solver) == (kind, solver)
+    assert 0 < basis.evidence.iterations <= most
+    assert basis.evidence.orthogonality < 1e-5
+    assert "separators" in basis.evidence.reason or "factor" in basis.evidence.reason
+
+
+@pytest.mark.parametrize(("solver", "most"), [("lobpcg", 8), ("chebyshev", 110), ("lanczos", 260)])
+def test_other_solvers_on_the_plane(solver, most):
+    assert sb.embed(sb.Graph(PLANE), 50, solver=solver).evidence.iterations <= most
+
+
+def test_a_real_graph_against_scipy(data):
+    kind = "regularized"
+    graph = sb.read_graph(data / "lastfm-asia" / "edges.csv")
+    matrix = ref.laplacian(graph.adjacency, kind)
+    start = np.random.default_rng(0).normal(size=graph.n_nodes)
+    values = eigsh(matrix, 30, which="SA", v0=start, tol=1e-8, return_eigenvectors=False)
+    ref.assert_right(sb.embed(graph, 30, kind), matrix, 30, values)
+
+
+@pytest.mark.parametrize(
+    ("solver", "module", "limit"),
+    [
+        ("lobpcg", lobpcg, "MAX_ITERATIONS"),
+        ("chebyshev", chebyshev, "MAX_DEGREE"),
+        ("lanczos", lanczos, "MAX_PRODUCTS"),
+    ],
+)
+def test_running_out_of_iterations_is_an_error(monkeypatch, solver, module, limit):
+    monkeypatch.setattr(module, limit, 1)
+    with pytest.raises(sb.ConvergenceError, match=f"{solver} gave up.*Try solver auto"):
+        sb.embed(sb.Graph(PLANE), 20, solver=solver)
+
+
+def test_auto_moves_on_and_says_so(monkeypatch, capsys):
+    monkeypatch.setattr(chebyshev, "MAX_DEGREE", 1)
+    graph = ref.heavy_tailed(1500, 20, 0)
+    monkeypatch.setattr("sparsebandit.spectrum.choice._MOST_OPERATIONS", 0)
+    with progress.shown():
+        basis = sb.embed(sb.Graph(graph), 20, "regularized")
+    assert basis.evidence.solver == "lobpcg"
+    assert "chebyshev gave up" in basis.evidence.reason and "chebyshev gave up" in capsys.readouterr().err
+    ref.assert_right(basis, ref.laplacian(graph, "regularized"), 20)
+
+    monkeypatch.setattr(lobpcg, "MAX_ITERATIONS", 1)
+    assert sb.embed(sb.Graph(graph), 20, "regularized").evidence.solver == "dense"
+    monkeypatch.setattr(assembly, "_RESCUE", 0)
+    with pytest.raises(sb.ConvergenceError, match=r"chebyshev gave up.*lobpcg gave up.*shift-invert gave up"):
+        sb.embed(sb.Graph(graph), 20, "regularized")
+
+
+def test_a_missed_eigenvector_is_found_though_every_residual_is_zero():
+    problem = problem_of(ref.neighbours(600, 2, 8, 1))
+    values, vectors = np.linalg.eigh(problem.as_scipy().toarray())
+    space, rng = blocks.new_block(6, problem.n), np.random.default_rng(0)
+    blocks.pack(np.delete(vectors, [0, 7], axis=1)[:, :32], space)
+    assert ritz.residuals(problem, space[:2], np.delete(values, [0, 7])[:32])[1].max() < 1e-6
+    found = lobpcg.refine(problem, Goal(16, 15, 1e-3, np.zeros(1)), space, lambda block: None, -1.0, rng)
+    np.testing.assert_allclose(found.values[:15], values[1:16], atol=1e-3 * values[15])
+
+
+@pytest.mark.parametrize("solver", ["shift-invert", "lobpcg", "chebyshev", "lanczos"])
+def test_a_seed_fixes_the_result_and_global_randomness_is_untouched(solver):
+    graph, state = sb.Graph(ref.neighbours(2000, 2, 8, 0)), np.random.get_state()[1].copy()  # noqa: NPY002
+    first, again, other = (sb.embed(graph, 10, solver=solver, seed=seed) for seed in (3, 3, 4))
+    assert first.fingerprint == again.fingerprint != other.fingerprint
+    assert (np.random.get_state()[1] == state).all()  # noqa: NPY002
+
+
+_LONG_FACTORISATION = """
+import sparsebandit as sb
+from sparsebandit.graph.generators import lattice
+from sparsebandit.spectrum.factor import Factoriser
+
+factorise = Factoriser._factorise
+sb.embed(lattice((20, 20)), 5, solver="shift-invert")
+Factoriser._factorise = lambda *arguments: (print(flush=True), factorise(*arguments), print("finished"))[1]
+sb.embed(lattice((52, 52, 52)), 5, solver="shift-invert")
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_stops_a_factorisation():
+    child = subprocess.Popen(
+        [sys.executable, "-c", _LONG_FACTORISATION],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    child.stdout.readline()
+    with pytest.raises(subprocess.TimeoutExpired):
+        child.wait(0.5)
+    child.send_signal(signal.SIGINT)
+    output, errors = child.communicate()
+    assert "KeyboardInterrupt" in errors and "finished" not in output
