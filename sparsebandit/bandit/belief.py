@@ -38,6 +38,13 @@ class PerNode:
         self.array: Floats = np.array(array, order="C")
 
     @cached_property
+    def centred(self) -> tuple[Floats, float]:
+        """The values less their mean, and their deviation."""
+        shifted = self.array - self.array[0]
+        shifted -= shifted.mean()
+        return shifted, float(shifted.std())
+
+    @cached_property
     def digest(self) -> bytes:
         return hashlib.sha256(self.array.data).digest()
 
@@ -48,8 +55,8 @@ class Knowledge:
 
     def __init__(self, basis: Basis, prior_mean: Any = None, attributes: Any = None) -> None:
         self.basis = basis
-        prior = self._checked("prior_mean", prior_mean, 1)
-        self.prior_mean = None if prior is None else prior.array
+        self._prior = self._checked("prior_mean", prior_mean, 1)
+        self.prior_mean = None if self._prior is None else self._prior.array
         self._attributes = self._checked("features", attributes, 2)
         self.attributes = None if self._attributes is None else self._attributes.array
 
@@ -59,6 +66,10 @@ class Knowledge:
         if isinstance(values, Mapping):
             raise InputError(f"{name} must be an array in the order of basis.ids, not a mapping.")
         return PerNode(name, values, len(self.basis.ids), dimensions)
+
+    @property
+    def centred_prior(self) -> tuple[Floats | None, float]:
+        return (None, 0.0) if self._prior is None else self._prior.centred
 
     @property
     def attributes_key(self) -> bytes | None:
@@ -73,8 +84,6 @@ class Belief(ABC):
     prior: Floats | None
     prior_weight: float = 1.0
     """Brings `prior` to the units of the posterior."""
-    daring: float = 1.0
-    """Multiplies the rule's exploration."""
 
     @abstractmethod
     def learn(self, rows: Rows, rewards: Floats) -> None: ...
@@ -86,6 +95,10 @@ class Belief(ABC):
     @abstractmethod
     def deviations(self, rows: Rows) -> Floats:
         """Of the expected rewards, in the reward's units."""
+
+    def daring(self, pick: int) -> float:
+        """Multiplies the rule's exploration at this pick."""
+        return 1.0
 
     def pending_row(self, row: int) -> Floats | None:
         """What a reward of `row` will add to the posterior, or None if pending picks are to be ignored."""

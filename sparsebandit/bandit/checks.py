@@ -29,8 +29,8 @@ def scale(name: str, value: Any, *, zero: bool = False) -> float:
     return number
 
 
-def finite_array(name: str, values: Any) -> NDArray[np.float64]:
-    """`values` as float64, with no copy where they are so already."""
+def finite_array(name: str, values: Any, *, blanks: bool = False) -> NDArray[np.float64]:
+    """`values` as float64, with no copy where they are so already. `blanks` allows NaN."""
     try:
         given = np.asarray(values if hasattr(values, "__len__") else list(values))
         if given.dtype.kind not in "biufO":
@@ -39,6 +39,8 @@ def finite_array(name: str, values: Any) -> NDArray[np.float64]:
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be numbers.") from None
     usable = np.abs(array) <= LARGEST_REWARD
+    if blanks:
+        usable |= np.isnan(array)
     if not usable.all():
         place = np.unravel_index(usable.argmin(), array.shape)
         raise InputError(

@@ -80,7 +80,7 @@ class Policy(ABC):
 
     def update(self, node: NodeId, reward: float) -> None:
         """Learn a reward of any node, selected or not, at any time."""
-        if not isinstance(reward, Real | np.bool_) or not abs(float(reward)) <= checks.LARGEST_REWARD:
+        if not isinstance(reward, Real | np.bool_) or not abs(reward + 0) <= checks.LARGEST_REWARD:
             raise InputError(
                 f"the reward of node {node!r} must be a finite number within ±{checks.LARGEST_REWARD:g}, "
                 f"not {reward!r}. For a reward that will never come, call cancel(node)."

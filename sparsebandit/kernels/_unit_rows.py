@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from sparsebandit.kernels._compile import kernel
 
+_ROUND_OFF = 1e-9  # a shorter row is error, not direction, and stays short
+
 
 @kernel
 def unit_rows(
@@ -12,18 +14,17 @@ def unit_rows(
     stop: int,
     vectors: NDArray[np.float32],
     scales: NDArray[np.float32],
-    floor: float,
     extra: NDArray[np.float32],
     out: NDArray[np.float32],
 ) -> None:
-    """Scale the columns of `vectors`, bring rows longer than `floor` to length 1, and append `extra`."""
+    """Scale the columns of `vectors`, bring the rows to length 1, and append `extra`."""
     width = vectors.shape[1]
     for i in range(start, stop):
         source, target = vectors[i], out[i]
         squares = np.float32(0.0)
         for j in range(width):
             squares += (source[j] * scales[j]) ** 2
-        shrink = np.float32(1.0 / max(np.sqrt(squares), floor))
+        shrink = np.float32(1.0 / max(np.sqrt(squares), _ROUND_OFF))
         for j in range(width):
             target[j] = source[j] * scales[j] * shrink
         for j in range(extra.shape[1]):

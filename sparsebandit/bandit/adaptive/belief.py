@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.adaptive.fit import Sample, Settings, unlearned
+from sparsebandit.bandit.adaptive.fit import UNLEARNED, Sample, Settings
 from sparsebandit.bandit.adaptive.history import History, by_node
-from sparsebandit.bandit.adaptive.knobs import K
 from sparsebandit.bandit.adaptive.layout import layout_of
 from sparsebandit.bandit.adjustments import Adjustments
 from sparsebandit.bandit.belief import Floats, Knowledge, Rows, StoredBelief
@@ -21,12 +20,15 @@ from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.kernels import _local
 
 _ONE = np.ones(1)
+_FEWEST_TO_FIT = 16  # fewer rewards would hardly move the settings from their priors
+_OWN_EXPLORATION = 5.0  # the exploration of a played node's own part, against that of the coefficients
+_SURVEY_PICKS, _SURVEY_BOOST = 60, 10.0
 
 
 def _last_anchor(count: int) -> int:
-    """The anchor moves at counts of at most four significant bits, that is, whenever the count has grown
-    by an eighth to a sixteenth. Its cost per step is then constant."""
-    spare = max(count.bit_length() - int(K["refresh"]).bit_length() + 1, 0)
+    """The anchor moves at counts of at most three significant bits, that is, whenever the count has grown
+    by a quarter to a seventh. Its cost per step is then constant."""
+    spare = max(count.bit_length() - 3, 0)
     return count >> spare << spare
 
 
@@ -34,20 +36,29 @@ class AdaptiveBelief(StoredBelief):
     def __init__(self, knowledge: Knowledge, adjustments: Adjustments) -> None:
         self._layout = layout_of(knowledge)
         self._adjustments = adjustments
-        self.features, self.prior = self._layout.features, knowledge.prior_mean
-        spread = 0.0 if self.prior is None else float(self.prior[:: 1 + len(self.prior) // 4096].std())
-        self._history = History(spread or 1.0)
-        self._adopt(unlearned())
-        self.posterior = GaussianPosterior(
-            1.0 / (self.settings.variance * self.settings.variances(self._layout))
-        )
-        self._anchor = self.posterior.mean()
+        self._prior_mean = knowledge.prior_mean
+        # The search gets the prior mean less its average, lest a large offset make all scores tie.
+        self.prior, prior_deviation = knowledge.centred_prior
+        self.features = self._layout.features
+        self._history = History(prior_deviation or 1.0)
+        self._adopt(UNLEARNED)
+        precision, self._anchor = UNLEARNED.coefficients(self._layout)
+        self.posterior = GaussianPosterior(precision)
+        self.posterior.real.array[:, -1] = np.sqrt(precision) * self._anchor
         self._tally = np.zeros((0, _local.COLUMNS))
+
+    def daring(self, pick: int) -> float:
+        """Survey boldly at first, since a few rewards from one place hide how good others may be. That is
+        needless for hits and misses, where no place beats a hit. A long run can afford more again."""
+        history = self._history
+        steady = min(5.0, (1.0 + history.count / 1000) ** 0.5)
+        progress = max(pick, history.count) / min(_SURVEY_PICKS, len(self.features.matrix) / 2)
+        return steady if progress > 5 or history.two_valued else steady + _SURVEY_BOOST / (1.0 + progress**6)
 
     def learn(self, rows: Rows, rewards: Floats) -> None:
         history = self._history
         done = history.count
-        history.extend(rows, rewards if self.prior is None else rewards - self.prior[rows])
+        history.extend(rows, rewards if self._prior_mean is None else rewards - self._prior_mean[rows])
         if history.fitted > done:
             self._refit()
             done = history.fitted
@@ -62,8 +73,8 @@ class AdaptiveBelief(StoredBelief):
     def means(self, rows: Rows) -> Floats:
         units = self._history.units
         standard = _local.means(rows, *self._surroundings(), self._tally, self._shares, self.posterior.mean())
-        mean = units.origin + (units.centre + units.scale * standard)
-        return mean if self.prior is None else mean + self.prior[rows]
+        mean = units.origin + (units.centre + units.scale * standard * units.varied)
+        return mean if self._prior_mean is None else mean + self._prior_mean[rows]
 
     def deviations(self, rows: Rows) -> Floats:
         design, _, variance = self._condition(rows)
@@ -72,8 +83,8 @@ class AdaptiveBelief(StoredBelief):
         )
 
     def pending_row(self, row: int) -> Floats:
-        # With a fixed noise, so that the row is the same whenever a stored policy works it out again.
-        return self.features.matrix[row].astype(np.float64) * K["pend"]
+        # With noise of variance 1, so that the row is the same whenever a stored policy works it out again.
+        return self.features.matrix[row].astype(np.float64)
 
     def wait(self, row: int, change: int) -> None:
         slot = self._adjustments.claim(row)
@@ -124,15 +135,12 @@ class AdaptiveBelief(StoredBelief):
     def _adopt(self, settings: Settings) -> None:
         self.settings, self._shares = settings, settings.shares
         self.prior_weight = 1.0 / self._history.units.scale
-        self._spread_weight = K["own"] * float(np.sqrt(settings.variance))
-        seen = self._history.rewards[: self._history.fitted]
-        self.daring = K["bounded"] if len(seen) > 3 and len(np.unique(seen)) == 2 else 1.0
-        self.daring *= (max(len(seen), 32) / 32) ** -K["decay"]
+        self._spread_weight = _OWN_EXPLORATION * float(np.sqrt(settings.variance))
 
     def _refit(self) -> None:
         history = self._history
         sample = Sample(self._layout, history.rows[: history.fitted], history.standard(history.fitted))
-        self._adopt(sample.fit() if history.units.varied else unlearned())
+        self._adopt(sample.fit() if history.units.varied and history.fitted >= _FEWEST_TO_FIT else UNLEARNED)
         self.posterior.reset(*sample.normal_equations(self.settings))
         self._recount(self.posterior.mean(), sample.played)
 

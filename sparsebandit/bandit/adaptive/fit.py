@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit.adaptive.history import by_node
-from sparsebandit.bandit.adaptive.knobs import K
 from sparsebandit.bandit.adaptive.layout import Layout
 from sparsebandit.kernels import _evidence, _local
 
@@ -20,16 +19,18 @@ _MOST_NODES = 2048  # more than these, evenly spaced, tell little more about a h
 _MOST_REPEATS = 30  # more would pin the noise between two points of its grid, and bend the other settings
 _LEAST_NOISE = 1e-3
 _CHUNK = 4096
+_SIGNAL_DEVIATION = 0.4
+_LEAN = 1.0  # until rewards say otherwise, try well-connected nodes: their rewards tell of more others
 _PRIOR_REWARDS = 3.0  # the belief that standard rewards have variance 1 counts as this many rewards
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The first five are logarithms or log-odds, the scale on which they are averaged."""
+    """The defaults are the priors' centres. `shared` and `noise` are log-odds; `signal` and `attributes`, logs."""
 
-    signal: float = 0.0
+    signal: float = 0.7
     """The variance that the eigenvectors explain, over the variance that they leave."""
-    shared: float = 0.0
+    shared: float = -1.1
     """Of the variance left, the part that neighbours share."""
     noise: float = -1.4
     """Of the part not shared, the noise. Only repeats tell it from a node's own part."""
@@ -37,7 +38,7 @@ class Settings:
     """How much faster than the features' own scaling the variance falls with the eigenvalue."""
     attributes: float = -0.7
     """The variance that the attributes explain, over that of the eigenvectors."""
-    variance: float = 0.5
+    variance: float = 1 / 3
     """The variance left, in standard units."""
 
     @property
@@ -48,13 +49,15 @@ class Settings:
     def variances(self, layout: Layout) -> Floats:
         return np.exp(self.signal) * layout.variances(self.tilt, float(np.exp(self.attributes)))
 
+    def coefficients(self, layout: Layout) -> tuple[Floats, Floats]:
+        """The prior's precision (a diagonal) and mean."""
+        precision = 1.0 / (self.variance * self.variances(layout))
+        mean = np.zeros(len(precision))
+        mean[layout.degree_column] = _LEAN
+        return precision, mean
 
-def unlearned() -> Settings:
-    return Settings(
-        signal=np.log(K["signal"]),
-        shared=np.log(K["shared"] / (1 - K["shared"])),
-        variance=1 / (1 + K["signal"]),
-    )
+
+UNLEARNED = Settings()
 
 
 class Sample:
@@ -92,18 +95,13 @@ class Sample:
         self, settings: Settings, name: str, grid: Floats, deviation: float, steps: Floats
     ) -> Settings:
         """Move one setting, and the signal with it, to their posterior means over `grid` and `steps`."""
-        prior = unlearned()
-        values = getattr(prior, name) + grid
-        likelihood = (
-            np.array(
-                [self._likelihood(replace(settings, **{name: v}), steps, name != "shared")[0] for v in values]
-            )
-            * K["temper"]
+        values, signals = getattr(UNLEARNED, name) + grid, settings.signal + steps
+        # The repeats pin the noise, which would hold the shared part where it is; the noise follows it.
+        trials = [self._likelihood(replace(settings, **{name: v}), steps, name != "shared") for v in values]
+        penalty = np.add.outer(
+            (grid / deviation) ** 2, ((signals - UNLEARNED.signal) / _SIGNAL_DEVIATION) ** 2
         )
-        signals = settings.signal + steps
-        likelihood -= 0.5 * np.add.outer(
-            (grid / deviation) ** 2, ((signals - prior.signal) / K["signal_sd"]) ** 2
-        )
+        likelihood = np.array([trial[0] for trial in trials]) - 0.5 * penalty
         weights = np.exp(likelihood - likelihood.max())
         weights /= weights.sum()
         means = {
@@ -113,22 +111,21 @@ class Sample:
         return replace(settings, **means)
 
     def fit(self) -> Settings:
-        settings, near = unlearned(), np.array([-1.0, 0.0, 1.0])
-        wide = np.array([-3.0, -1.5, 0.0, 1.5, 3.0])
+        settings, here, near = UNLEARNED, np.zeros(1), np.array([-0.7, 0.0, 0.7])
+        wide = np.array([-3.5, -2.0, -0.8, 0.0, 0.8, 2.0])
         if self._repeats:
-            settings = self._average(settings, "noise", np.arange(-7.5, 7.0, 1.5), 3.0, wide[1:4])
+            settings = self._average(settings, "noise", np.arange(-7.5, 7.0, 1.5), 3.0, near)
         if self._earlier[1].size:
             settings = self._average(
-                settings, "shared", np.array([-3.0, -1.5, 0.0, 1.0, 2.0, 3.5]), K["shared_sd"], wide
+                settings, "shared", np.array([-3.0, -1.5, 0.0, 1.0, 2.0, 3.5]), 0.7, wide
             )
             if self._repeats:
-                settings = self._average(settings, "noise", np.arange(-8.0, 7.0, 1.0), 3.0, near[1:2])
-        if self.layout.features.matrix.shape[1] > len(self.layout.roughness) + 2:
-            settings = self._average(settings, "attributes", 1.5 * wide, 2.0, wide)
-        settings = self._average(settings, "tilt", np.array([-1.0, 0.0, 1.0, 2.5]), K["tilt_sd"], near)
-        return replace(
-            settings, variance=max(K["minvar"], float(self._likelihood(settings, near[1:2])[1][0]))
-        )
+                settings = self._average(settings, "noise", np.arange(-8.0, 7.0, 1.0), 3.0, here)
+        if self.layout.n_attributes:
+            settings = self._average(settings, "attributes", np.arange(-4.0, 5.0, 2.0), 2.0, wide)
+        steps = near if self._earlier[1].size or self.layout.n_attributes else wide
+        settings = self._average(settings, "tilt", np.array([-1.0, 0.0, 1.0, 2.5]), 0.5, steps)
+        return replace(settings, variance=float(self._likelihood(settings, here)[1][0]))
 
     def weights(self, settings: Settings, direction: Floats) -> Floats:
         """The weight of each played node's mean reward in direction'rhs, with rhs as below."""
@@ -148,9 +145,10 @@ class Sample:
 
     def normal_equations(self, settings: Settings) -> tuple[Floats, Floats]:
         """The posterior's precision and right-hand side."""
-        sums = np.diag(np.append(1.0 / settings.variances(self.layout), 0.0))
+        precision, mean = settings.coefficients(self.layout)
+        sums = np.zeros((len(mean) + 1, len(mean) + 1))
         for start in range(0, self._nodes, _CHUNK):
             table = self._innovations(np.arange(start, min(start + _CHUNK, self._nodes)), settings)[0]
             sums += _evidence.gram(np.ascontiguousarray(table.T))
         sums /= settings.variance
-        return np.ascontiguousarray(sums[:-1, :-1]), sums[-1, :-1].copy()
+        return sums[:-1, :-1] + np.diag(precision), sums[-1, :-1] + precision * mean

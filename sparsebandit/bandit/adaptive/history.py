@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.adaptive.knobs import K
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.int64]
@@ -15,6 +14,8 @@ Rows = NDArray[np.int64]
 # A lone reward that lies this many times the range of all others beyond them is an outlier.
 _WILD = 20.0
 _FEWEST_TO_JUDGE = 10
+_EARLY = 200  # below this count, fits are cheap and settings move fast
+_OPENING = 64
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,13 @@ class History:
     def rewards(self) -> Floats:
         return self._rewards[: self.count]
 
+    @property
+    def two_valued(self) -> bool:
+        """Whether the first rewards look like hits and misses."""
+        return self.count > 2 and len(set(self.rewards[:_OPENING].tolist())) <= 2
+
     def extend(self, rows: Rows, rewards: Floats) -> None:
-        """Moves `fitted` on when the count has doubled, or when new rewards do not suit the units."""
+        """Moves `fitted` on when the count has grown enough, or new rewards do not suit the units."""
         start, self.count = self.count, self.count + len(rows)
         if self.count > len(self._rows):
             self._rows = np.resize(self._rows, 2 * self.count)
@@ -83,7 +89,7 @@ class History:
             value = (reward - self.units.origin - self.units.centre) / self.units.scale
             self._surprise += value * value
             surprised = self._surprise > 2 * count if self.units.varied else value != 0
-            if surprised or count >= K["growth"] * self.fitted:
+            if surprised or count >= (1.5 if self.fitted < _EARLY else 2) * self.fitted:
                 self.units = measure(self._rewards[:count], self._fallback_scale)
                 self.fitted, self._surprise = count, 0.0
 

@@ -6,40 +6,50 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.adaptive.knobs import K
 from sparsebandit.bandit.belief import Knowledge, shared
 from sparsebandit.bandit.search import Features
-from sparsebandit.graph import Graph
 from sparsebandit.kernels import _unit_rows
 from sparsebandit.kernels._threads import split
 
 Floats = NDArray[np.float64]
 
+_GAP_AT = 5  # the eigenvalue whose height above the first sets the scale of roughness
+_DAMPING = 0.75  # a column is divided by its roughness to this power
+_DEGREE_SCALE = 0.3
+_GRAPH_VARIANCES = (0.3, 1.0, 0.5)  # of the coefficients of the three columns after the eigenvectors
+
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns are the k eigenvectors, a constant, the log degree, and then any attributes."""
+    """The columns: k eigenvectors, a constant, the log degree, its mean over neighbours, any attributes."""
 
     features: Features
     links: tuple[Any, ...]
     """See `kernels._local`."""
     roughness: Floats
-    """Of each eigenvector: its eigenvalue above the first, plus a gap, over that gap."""
+    """Of each eigenvector: 1 + its eigenvalue's height above the first, in gaps."""
     energy: Floats
     """The mean square of each eigenvector's column."""
+
+    @property
+    def n_attributes(self) -> int:
+        return int(self.features.matrix.shape[1]) - len(self.roughness) - len(_GRAPH_VARIANCES)
+
+    @property
+    def degree_column(self) -> int:
+        return len(self.roughness) + 1
 
     def variances(self, tilt: float, attributes: float) -> Floats:
         """Each coefficient's prior variance, up to the signal. A tilt above 0 favours smooth columns."""
         smooth = self.roughness**-tilt
         smooth *= (self.energy.sum() or 1.0) / ((smooth * self.energy).sum() or 1.0)
-        count = self.features.matrix.shape[1] - len(smooth) - 2
-        return np.concatenate(
-            [smooth, [K["constant"], K["degvar"]], np.full(count, attributes / max(count, 1))]
-        )
+        count = self.n_attributes
+        return np.concatenate([smooth, _GRAPH_VARIANCES, np.full(count, attributes / max(count, 1))])
 
 
 def _standardised(columns: Floats) -> Floats:
     shifted = columns - columns[0]  # so that a constant column becomes exactly 0
+    shifted /= np.maximum(np.abs(shifted).max(axis=0), np.finfo(np.float64).tiny)
     deviation = shifted.std(axis=0)
     return (shifted - shifted.mean(axis=0)) / np.where(deviation > 0, deviation, 1.0)
 
@@ -51,44 +61,41 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
-def _links(graph: Graph) -> tuple[Any, ...]:
-    adjacency = graph.adjacency
-    degrees = np.diff(adjacency.indptr)
-    totals = adjacency @ np.ones(graph.n_nodes)
-    trust = degrees / np.where(totals > 0, totals, 1.0)
-    trust *= ((degrees.mean() + 1) / (degrees + 1.0)) ** K["trust"]
-    return tuple(map(_read_only, (adjacency.indptr, adjacency.indices, adjacency.data, trust)))
-
-
 def _roughness(eigenvalues: Floats) -> Floats:
     above = np.maximum(eigenvalues - eigenvalues[0], 0.0)
     # Components and symmetries repeat the first eigenvalue; the gap is measured past those.
     distinct = above[above > 1e-9 * above[-1]]
-    return 1.0 + above / distinct[min(K["gap"], len(distinct)) - 1] if len(distinct) else above + 1.0
+    return 1.0 + above / distinct[min(_GAP_AT, len(distinct)) - 1] if len(distinct) else above + 1.0
+
+
+def _degree_columns(adjacency: Any, degrees: Floats, totals: Floats) -> list[Floats]:
+    own = np.log1p(degrees)
+    around = (adjacency @ own / totals).round(9)  # else round-off on a regular graph would be scaled up
+    # Degrees that hardly vary, as on roads, meshes and neighbour graphs, say little.
+    scale = _DEGREE_SCALE * min(1.0, 2.0 * own.std())
+    return [scale * _standardised(own), scale * _standardised(around)]
 
 
 def _build(knowledge: Knowledge) -> Layout:
-    basis = knowledge.basis
+    basis, adjacency = knowledge.basis, knowledge.basis.graph.adjacency
     n, k = basis.vectors.shape
-    degree = _standardised(np.log1p(np.diff(basis.graph.adjacency.indptr)))
-    columns = [np.ones(n), K["degree"] * degree]
+    degrees = np.diff(adjacency.indptr).astype(np.float64)
+    totals = np.where(degrees > 0, adjacency @ np.ones(n), 1.0)
+    columns = [np.ones(n), *_degree_columns(adjacency, degrees, totals)]
     if knowledge.attributes is not None:
         columns.append(_standardised(knowledge.attributes))
-    extra = np.column_stack(columns).astype(np.float32)
+    extra = np.column_stack(columns).astype(np.float32, order="C")
     roughness = _roughness(basis.eigenvalues)
-    scales = (roughness ** -K["power"]).astype(np.float32)
-    floor = K["floor"] * float(np.sqrt((scales**2).sum() / n))
+    scales = (roughness**-_DAMPING).astype(np.float32)
     matrix = np.empty((n, k + extra.shape[1]), dtype=np.float32)
-    split(_unit_rows.unit_rows, n, _read_only(basis.vectors), scales, floor, extra, matrix, grain=20_000)
+    split(_unit_rows.unit_rows, n, _read_only(basis.vectors), scales, extra, matrix, grain=20_000)
     energy = np.square(matrix[:: 1 + n // 4096, :k], dtype=np.float64).mean(axis=0)
-    return Layout(Features(matrix, smooth=k), _links(basis.graph), roughness, energy)
+    # A node's weights count relative to their mean, and a hub says less about each of its neighbours.
+    trust = degrees / totals * np.sqrt((degrees.mean() + 1) / (degrees + 1))
+    links = tuple(map(_read_only, (adjacency.indptr, adjacency.indices, adjacency.data, trust)))
+    return Layout(Features(matrix, smooth=k), links, roughness, energy)
 
 
 def layout_of(knowledge: Knowledge) -> Layout:
     """Built once for a basis and its attributes."""
-    key = knowledge.attributes_key
-    return shared(
-        knowledge.basis,
-        ("adaptive", key, *(K[x] for x in "gap power floor degree trust".split())),
-        lambda: _build(knowledge),
-    )
+    return shared(knowledge.basis, ("adaptive", knowledge.attributes_key), lambda: _build(knowledge))

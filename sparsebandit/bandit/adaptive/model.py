@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from sparsebandit.bandit.adaptive.belief import AdaptiveBelief
-from sparsebandit.bandit.adaptive.knobs import K
 from sparsebandit.bandit.adjustments import Adjustments
 from sparsebandit.bandit.belief import Knowledge
 from sparsebandit.errors import InputError
@@ -28,4 +27,4 @@ class AdaptiveModel:
         return AdaptiveBelief(knowledge, adjustments)
 
     def _exploration(self, rule: str) -> float:
-        return K["ts"] if rule == "thompson" else K["ucb"]
+        return 0.2 if rule == "thompson" else 0.3

@@ -1,0 +1,218 @@
+"""Does a graph predict these rewards? Held-out fit of the default model, and agreement of neighbours."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit import progress
+from sparsebandit.bandit import checks
+from sparsebandit.bandit.spectral import SpectralTS
+from sparsebandit.errors import ConvergenceError, InputError
+from sparsebandit.graph import Graph
+from sparsebandit.graph.laplacian import LAPLACIANS, choose_laplacian
+from sparsebandit.spectrum import Basis, embed
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.int64]
+
+
+_SIZES = (2, 5, 10, 20, 50, 100, 200, 500, 1000)
+_FEWEST, _ENOUGH = 20, 200  # rewards: to try at all, and to trust a "no"
+_MOST_TAUGHT, _MOST_HELD_OUT = 2_000, 20_000
+_SHUFFLES, _CHANCE = 199, 0.01
+_LEAST_FIT, _LEAST_AGREEMENT = 0.005, 0.07  # weaker than these is real, perhaps, but of no use to a bandit
+
+
+@dataclass(frozen=True)
+class Fit:
+    laplacian: str
+    k: int
+    r_squared: float
+    """The share of held-out variance explained, beyond predicting the average."""
+    top_reward: float
+    """The mean reward of the held-out nodes predicted to be in the best 5%."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    helps: bool
+    recommendation: str
+    rewards: int
+    mean_reward: float
+    default_laplacian: str
+    fits: list[Fit]
+    fit_p_value: float
+    """The chance that shuffled rewards follow any of the fits' predictions this closely."""
+    agreement: float
+    """The correlation of a node's reward with the mean of its neighbours'; NaN if too few are adjacent."""
+    agreement_p_value: float
+    failed: dict[str, str] = field(default_factory=dict)
+    """The Laplacians whose eigenvectors did not converge, and why."""
+
+
+def diagnose(
+    graph: Graph, rewards: Any, *, k: int = 100, laplacian: str | None = None, seed: int = 0
+) -> Diagnosis:
+    """`rewards` has shape (n,), in the order of `graph.ids`, with NaN where unknown.
+
+    Tries up to `k` eigenvectors of each Laplacian, or of the one named.
+    """
+    if not isinstance(graph, Graph):
+        raise InputError(
+            f"diagnose needs a Graph, not a {type(graph).__name__}. For a basis, pass basis.graph."
+        )
+    return diagnose_with(lambda name: embed(graph, k, name), graph, rewards, laplacian, seed)
+
+
+def diagnose_with(
+    basis_of: Callable[[str], Basis], graph: Graph, rewards: Any, laplacian: str | None, seed: int
+) -> Diagnosis:
+    values, known = _known(graph, rewards)
+    random = np.random.default_rng(checks.whole_number("seed", seed))
+    order = random.permutation(known)[: _MOST_TAUGHT + _MOST_HELD_OUT]
+    # Each block is predicted from those before it alone. Cross-validation would use each pair of rewards
+    # both ways round, and shuffling would then understate chance.
+    cuts = (
+        [_MOST_TAUGHT] if len(order) >= 2 * _MOST_TAUGHT else [len(order) * part // 6 for part in range(2, 6)]
+    )
+    blocks = [order[start:stop] for start, stop in pairwise([0, *cuts, len(order)])]
+
+    default = choose_laplacian(graph)
+    fits, predictions, failed = [], [], {}
+    names = LAPLACIANS if laplacian is None else [default if laplacian == "auto" else laplacian]
+    for name in names:
+        try:
+            basis = basis_of("auto" if name == default else name)
+        except ConvergenceError as error:
+            failed[name] = str(error)
+            if len(failed) == len(names):
+                raise
+            continue
+        sizes = [size for size in _SIZES if size < basis.k] + [basis.k]
+        with progress.bar(f"Fitting ({name})", len(sizes), "fit") as bar:
+            for size in sizes:
+                predictions.append(_held_out(basis._leading(size), blocks, values))
+                fits.append(Fit(name, size, *_quality(predictions[-1], blocks, values)))
+                bar.update()
+
+    fit_chance = _fit_chance(predictions, [values[block] for block in blocks[1:]], random)
+    agreement, agreement_chance = _agreement(graph, known, values[known], random)
+    predicts = fit_chance <= _CHANCE and max(fit.r_squared for fit in fits) >= _LEAST_FIT
+    agrees = agreement_chance <= _CHANCE and agreement >= _LEAST_AGREEMENT
+    advice = _advice(fits, default, len(known), predicts, agrees)
+    mean = float(values[known].mean())
+    return Diagnosis(
+        predicts or agrees,
+        advice,
+        len(known),
+        mean,
+        default,
+        fits,
+        fit_chance,
+        agreement,
+        agreement_chance,
+        failed,
+    )
+
+
+def _known(graph: Graph, rewards: Any) -> tuple[Floats, Rows]:
+    values = checks.finite_array("rewards", rewards, blanks=True)
+    if values.shape != (graph.n_nodes,):
+        raise InputError(
+            f"rewards must have shape ({graph.n_nodes},), with NaN where unknown, not {values.shape}."
+        )
+    known = np.flatnonzero(~np.isnan(values))
+    if len(known) < _FEWEST:
+        raise InputError(
+            f"a diagnosis needs the rewards of at least {_FEWEST} nodes, and there are {len(known)}."
+        )
+    if np.ptp(values[known]) == 0:
+        raise InputError(
+            f"all {len(known):,} rewards are {values[known[0]]:g}, so there is nothing to predict."
+        )
+    return values, known
+
+
+def _held_out(basis: Basis, blocks: Sequence[Rows], values: Floats) -> list[Floats]:
+    policy, predictions = SpectralTS(basis), []
+    for taught, tested in pairwise(blocks):
+        policy._update_rows(taught, values[taught])
+        predictions.append(policy._means(tested))
+    return predictions
+
+
+def _quality(predictions: list[Floats], blocks: Sequence[Rows], values: Floats) -> tuple[float, float]:
+    predicted, actual = np.concatenate(predictions), values[np.concatenate(blocks[1:])]
+    averages = [values[np.concatenate(blocks[:end])].mean() for end in range(1, len(blocks))]
+    baseline = np.repeat(averages, [len(block) for block in blocks[1:]])
+    spread = np.square(actual - baseline).sum()
+    best = np.argsort(baseline - predicted, kind="stable")[: max(3, len(actual) // 20)]
+    return float(1 - np.square(actual - predicted).sum() / spread) if spread else 0.0, float(
+        actual[best].mean()
+    )
+
+
+def _unit(parts: Sequence[Floats]) -> Floats:
+    """The parts, each centred, joined into a vector of length 1 (or 0)."""
+    joined = np.concatenate([part - part.mean() for part in parts])
+    return joined / (np.linalg.norm(joined) or 1.0)
+
+
+def _chance(observed: float, shuffled: Sequence[float]) -> float:
+    return (1 + sum(value >= observed - 1e-12 for value in shuffled)) / (1 + len(shuffled))
+
+
+def _fit_chance(predictions: list[list[Floats]], actual: list[Floats], random: np.random.Generator) -> float:
+    """A permutation test of the best correlation over all fits, which allows for having tried many."""
+    directions = np.array([_unit(parts) for parts in predictions])
+    shuffled = [(directions @ _unit([random.permutation(a) for a in actual])).max() for _ in range(_SHUFFLES)]
+    return float(_chance((directions @ _unit(actual)).max(), shuffled))
+
+
+def _agreement(graph: Graph, known: Rows, values: Floats, random: np.random.Generator) -> tuple[float, float]:
+    """A random sample holds few neighbours, so the held-out fit misses structure finer than the basis."""
+    links = graph.adjacency[known][:, known]
+    linked = random.permutation(np.flatnonzero(np.diff(links.indptr)))[:_MOST_HELD_OUT]
+    if len(linked) < _FEWEST:
+        return float("nan"), 1.0
+    links = links[linked]
+    totals = links.sum(axis=1)
+
+    def correlation(rewards: Floats) -> float:
+        return float(_unit([rewards[linked]]) @ _unit([links @ rewards / totals]))
+
+    observed = correlation(values)
+    return observed, _chance(observed, [correlation(random.permutation(values)) for _ in range(_SHUFFLES)])
+
+
+def _advice(fits: list[Fit], default: str, count: int, predicts: bool, agrees: bool) -> str:
+    if not predicts and agrees:
+        return (
+            "This graph helps, at short range: neighbours agree, but these eigenvectors predict little. "
+            "The default model learns that and follows neighbours. A larger -k may add to it."
+        )
+    if not predicts and count < _ENOUGH:
+        return f"No sign yet that this graph helps, but {count} rewards are few. Try again with {_ENOUGH} or more."
+    if not predicts:
+        return (
+            "This graph does not help: it predicts these rewards too little to be of use. "
+            "Expect no more than random play finds. Try another graph, or node attributes (--features)."
+        )
+    best = max(fits, key=lambda fit: fit.r_squared)
+    usual = next((fit for fit in fits if (fit.laplacian, fit.k) == (default, min(100, fits[-1].k))), None)
+    if usual is not None and best.r_squared < usual.r_squared + max(0.02, 0.1 * usual.r_squared):
+        best, choice = (
+            usual,
+            "Keep the defaults." if usual.k == 100 else f"Keep the default Laplacian, with -k {usual.k}.",
+        )
+    else:
+        choice = f"Use {'' if best.laplacian == default else f'--laplacian {best.laplacian} '}-k {best.k}."
+    curve = [fit for fit in fits if fit.laplacian == best.laplacian]
+    rising = len(curve) > 1 and best is curve[-1] and best.r_squared > 1.1 * curve[-2].r_squared + 0.01
+    return (
+        f"This graph helps. {choice}{' The fit still rises with k, so a larger -k may do better.' * rising}"
+    )

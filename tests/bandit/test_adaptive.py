@@ -1,0 +1,209 @@
+import numpy as np
+import pytest
+
+import sparsebandit as sb
+from sparsebandit.kernels._evidence import evidence
+from tests.bandit import reference
+
+
+def taught(basis, rewards, count, seed=0, **options):
+    """A policy that has seen `count` random nodes, and the other nodes."""
+    order = np.random.default_rng(seed).permutation(basis.n_nodes)
+    policy = sb.SpectralTS(basis, **options)
+    policy.update_many(order[:count], rewards[order[:count]])
+    return policy, order[count:]
+
+
+def error(policy, nodes, truth):
+    return np.sqrt(np.mean((policy.predict(nodes)[0] - truth[nodes]) ** 2))
+
+
+def short_range(basis, seed):
+    """Rewards that neighbours share, with nothing that the basis can see."""
+    adjacency, values = basis.graph.adjacency, np.random.default_rng(seed).normal(size=basis.n_nodes)
+    for _ in range(3):
+        values = (values + adjacency @ values) / (1 + adjacency.sum(axis=1))
+    values -= basis.vectors @ (basis.vectors.T @ values)
+    return values / values.std()
+
+
+@pytest.mark.parametrize("count", [1, 5, 12, 13, 300])
+def test_evidence_matches_the_dense_formula(count):
+    random = np.random.default_rng(count)
+    table, variances, signals = random.normal(size=(count, 13)), random.random(12), np.array([0.1, 7.0])
+    expected = [reference.evidence(table[:, :-1], table[:, -1], signal * variances) for signal in signals]
+    np.testing.assert_allclose(evidence(table, variances, signals).T, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("count", [62, 90])
+def test_predictions_match_the_plain_model(count):
+    basis = sb.embed(sb.generators.barabasi_albert(150, 3, weighted=True, seed=1), 12)
+    random = np.random.default_rng(2)
+    rows = random.permutation(150)[:count]
+    rows[70:] = random.choice(rows[:70], len(rows[70:]))  # repeats
+    rewards = 5 + random.normal(size=count)
+    policy = sb.SpectralUCB(basis)
+    policy.update_many(rows, rewards)
+
+    belief, adjacency = policy._belief, basis.graph.adjacency.toarray()
+    degrees, settings = (adjacency > 0).sum(axis=1), belief.settings
+    votes = adjacency * degrees / adjacency.sum(axis=1) * np.sqrt((degrees.mean() + 1) / (degrees + 1))
+    centre, scale = rewards[:62].mean(), rewards[:62].std()
+    mean, variance = reference.local_posterior(
+        belief.features.matrix.astype(float), votes, settings.coefficients(belief._layout), settings.shares,
+        settings.variance, rows, (rewards - centre) / scale,
+    )  # fmt: skip
+    np.testing.assert_allclose(
+        policy.predict(basis.ids), (centre + scale * mean, scale * variance**0.5), rtol=1e-6
+    )
+
+
+def test_a_greedy_pick_has_the_best_predicted_mean(plane, hills):
+    policy, rest = taught(plane, hills + short_range(plane, 0), 320, exploration=0.0, repeat=False)
+    assert policy.select_many(10) == rest[np.argsort(-policy.predict(rest)[0])[:10]].tolist()
+
+
+def test_state_does_not_depend_on_how_updates_are_split(plane, hills, kind):
+    random = np.random.default_rng(3)
+    rows = random.integers(300, size=333)
+    rewards = hills[rows] + random.normal(size=333)
+    whole, single = kind(plane), kind(plane)
+    whole.update_many(rows, rewards)
+    for row, reward in zip(rows, rewards, strict=True):
+        single.update(row, reward)
+    np.testing.assert_array_equal(whole.predict(plane.ids), single.predict(plane.ids))
+    assert whole.select_many(20) == single.select_many(20)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e12, 0), (1.8, 32), (1, 1e9), (1e-200, 0)])
+def test_other_units_give_the_same_picks(plane, hills, kind, play, scale, offset):
+    rewards = np.round((hills + short_range(plane, 1)) * 1024) / 1024  # exact even beside 1e9
+    plain, other = kind(plane, repeat=False), kind(plane, repeat=False)
+    assert play(plain, rewards, 150) == play(other, scale * rewards + offset, 150)
+    np.testing.assert_allclose(other.predict([7])[1], scale * plain.predict([7])[1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("repeat", [False, True])
+@pytest.mark.parametrize("constant", [0.0, 0.1, -1e12])
+def test_constant_rewards_keep_it_exploring(plane, kind, play, constant, repeat):
+    policy = kind(plane, repeat=repeat)
+    assert len(set(play(policy, np.full(2000, constant), 200))) > 150
+    mean, deviation = policy.predict(plane.ids)
+    np.testing.assert_allclose(mean, constant, atol=1e-9)
+    assert np.isfinite(deviation).all()
+
+
+def test_a_hit_after_a_long_run_of_zeros_is_followed_up(plane, hills, kind, play):
+    hits = (hills > np.quantile(hills, 0.97)).astype(float)
+    policy = kind(plane, repeat=False)
+    policy.update_many(np.flatnonzero(hits == 0)[:600], np.zeros(600))
+    policy.update(hills.argmax(), 1.0)
+    assert hits[play(policy, hits, 40)].sum() >= 20
+
+
+@pytest.mark.parametrize("outlier", [1e12, -1e12])
+@pytest.mark.parametrize("before", [0, 50])
+def test_one_huge_outlier_does_not_blind_it(plane, hills, kind, play, outlier, before):
+    policy = kind(plane, repeat=False)
+    play(policy, hills, before)
+    policy.update(np.argsort(hills)[1000], outlier)
+    assert hills[play(policy, hills, 150)[-50:]].mean() > np.quantile(hills, 0.85)
+    assert np.isfinite(policy.predict(plane.ids)).all()
+
+
+def test_it_learns_what_the_basis_misses(plane):
+    truth = short_range(plane, 2)
+    assert error(*taught(plane, truth, 1000), truth) < 0.65
+
+
+def test_it_learns_that_neighbours_say_nothing(plane):
+    truth = np.random.default_rng(4).normal(size=2000)
+    policy, rest = taught(plane, truth, 1000)
+    assert policy.predict(rest)[0].std() < 0.2
+
+
+def test_repeats_tell_apart_nodes_that_the_basis_cannot(kind):
+    basis = sb.embed(sb.Graph.from_edges([(0, leaf) for leaf in range(1, 21)]), 1)
+    truth, random = np.r_[0.0, np.linspace(0, 1, 20) ** 3], np.random.default_rng(5)
+    policy, nodes = kind(basis), []
+    for _ in range(1500):
+        nodes.append(policy.select())
+        policy.update(nodes[-1], truth[nodes[-1]] + 0.3 * random.normal())
+    assert truth[nodes[-300:]].mean() > 0.95
+
+
+def test_regret_keeps_falling_and_ends_below_the_published_models(plane, hills, kind):
+    def regret(**options):
+        curves = []
+        for seed in range(3):
+            truth = hills + 0.7 * np.random.default_rng(seed).normal(size=2000)
+            environment = sb.Environment(plane, truth, noise=0.5)
+            run = sb.simulate(kind(plane, seed=seed, **options), environment, 2000, seed=seed)
+            curves.append(truth.max() - run.means)
+        return [part.mean() for part in np.split(np.mean(curves, axis=0), [100, 500])]
+
+    early, middle, late = regret()
+    assert early > middle > late
+    assert late < regret(model=sb.PaperModel())[-1]
+
+
+@pytest.mark.parametrize("count", [50, 200, 800])
+def test_intervals_cover_rewards_drawn_from_the_model(plane, count):
+    belief, covered = sb.SpectralTS(plane)._belief, []
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        theta = random.normal(size=33) * np.sqrt(belief.settings.variances(belief._layout))
+        truth = (
+            belief.features.matrix @ theta + 0.5 * short_range(plane, seed) + 0.75 * random.normal(size=2000)
+        )
+        observed = truth + 0.4 * random.normal(size=2000)
+        policy, rest = taught(plane, observed, count, seed)
+        mean, deviation = policy.predict(rest)
+        covered.append(
+            [np.mean(np.abs(values[rest] - mean) < 1.645 * deviation) for values in (truth, observed)]
+        )
+    assert all(0.8 <= share <= 0.97 for share in np.mean(covered, axis=0))
+
+
+def test_a_prior_mean_is_used_and_corrected(plane, hills, kind, play):
+    prior = 3 * np.random.default_rng(6).normal(size=2000)
+    assert prior[kind(plane, prior_mean=prior).select_many(10)].mean() > 3
+    assert error(*taught(plane, prior + hills, 200, prior_mean=prior), prior + hills) < 0.4
+    runs = [play(kind(plane, prior_mean=unit * prior), unit * (prior + hills), 50) for unit in (1.0, 1e6)]
+    assert runs[0] == runs[1]
+
+
+def test_attributes_are_used_where_they_help_and_cost_little_elsewhere(plane, hills):
+    attributes = np.random.default_rng(7).normal(size=(2000, 4)) * [1e6, 1, 1e-3, 0] + 5
+    truth = hills + 2e-6 * attributes[:, 0]
+    assert error(*taught(plane, truth, 200, features=attributes), truth) < 0.25 * error(
+        *taught(plane, truth, 200), truth
+    )
+    assert error(*taught(plane, hills, 200, features=attributes), hills) < 1.2 * error(
+        *taught(plane, hills, 200), hills
+    )
+
+
+def test_a_batch_spreads_out(plane, kind):
+    batch = kind(plane).select_many(20)
+    assert plane.graph.adjacency[batch][:, batch].nnz <= 6
+
+
+def test_pending_picks_are_not_made_again_and_again(plane):
+    policy = sb.SpectralUCB(plane)
+    assert len({policy.select() for _ in range(20)}) == 20
+
+
+@pytest.mark.parametrize("model", [sb.AdaptiveModel(), sb.PaperModel()])
+def test_an_influence_is_proportional_to_what_a_change_of_that_reward_does(plane, hills, model):
+    rows = np.r_[np.arange(0, 2000, 25), plane.graph.adjacency[[25]].indices[:2], 1001]
+    rewards = hills[rows]
+    policy = sb.SpectralTS(plane, model=model)
+    policy.update_many(rows, rewards)
+    average = rewards[:62].mean() if model == sb.AdaptiveModel() else 0.0  # at the last fit
+    for trial in (70, 80, 82):
+        other = sb.SpectralTS(plane, model=model)
+        other.update_many(rows, np.where(np.arange(len(rows)) == trial, average, rewards))
+        for row in (25, rows[80], plane.graph.adjacency[[1001]].indices[0]):
+            moved = policy.predict([row])[0] - other.predict([row])[0]
+            assert policy._belief.influences(row, rows, rewards)[trial] == pytest.approx(moved[0], abs=1e-8)

@@ -1,0 +1,59 @@
+import json
+
+import numpy as np
+import pytest
+
+import sparsebandit as sb
+
+
+@pytest.fixture(scope="module")
+def grid():
+    return sb.generators.lattice((25, 25))
+
+
+def waves(period):
+    x, y = np.divmod(np.arange(625), 25)
+    return np.sin(x / period) + np.cos(y / period) + 0.3 * np.random.default_rng(0).normal(size=625)
+
+
+def test_smooth_rewards_help_even_from_a_partial_table(grid):
+    rewards = np.where(np.random.default_rng(1).random(625) < 0.2, waves(5), np.nan)
+    result = sb.diagnose(grid, rewards, k=20)
+    assert result.helps
+    assert {fit.laplacian for fit in result.fits} == {"combinatorial", "normalized", "regularized"}
+    assert max(fit.r_squared for fit in result.fits) > 0.5
+
+
+def test_structure_finer_than_the_basis_still_counts(grid):
+    assert sb.diagnose(grid, waves(1), k=2, laplacian="auto").helps
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_shuffled_rewards_do_not_help(grid, rare):
+    rewards = (waves(5) > 1.8) * 1.0 if rare else waves(5)
+    results = [
+        sb.diagnose(grid, np.random.default_rng(seed).permutation(rewards), k=10, laplacian="auto")
+        for seed in range(20)
+    ]
+    assert sum("This graph does not help" in result.recommendation for result in results) >= 18
+
+
+def test_few_rewards_give_no_verdict(grid):
+    rewards = np.full(625, np.nan)
+    rewards[::20] = np.random.default_rng(2).normal(size=32)
+    assert "few" in sb.diagnose(grid, rewards, k=5).recommendation
+    rewards[200:] = np.nan
+    with pytest.raises(sb.InputError, match="at least 20"):
+        sb.diagnose(grid, rewards)
+    with pytest.raises(sb.InputError, match="nothing to predict"):
+        sb.diagnose(grid, np.ones(625))
+
+
+def test_the_command_on_a_real_graph(cli, data, tmp_path):
+    folder = data / "lastfm-asia"
+    (tmp_path / "some.csv").write_text("".join((folder / "rewards.csv").read_text().splitlines(True)[:800]))
+    arguments = ["diagnose", folder / "edges.csv", "--rewards", tmp_path / "some.csv", "-k", 20]
+    assert "This graph helps" in cli(*arguments, "--plot", tmp_path / "fit.png").stdout
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+    result = json.loads(cli(*arguments, "--json").stdout)
+    assert (result["helps"], result["rewards"]) == (True, 799)

@@ -1,0 +1,49 @@
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import sparsebandit as sb
+from sparsebandit import escaping
+from sparsebandit.output import whole_file
+
+
+def test_imports_run_one_way():
+    command = [Path(sysconfig.get_path("scripts")) / "lint-imports", "--no-cache"]
+    result = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+
+
+def test_help_loads_no_numerical_library():
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "sparsebandit", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "click" in loaded
+    assert not loaded & {"numba", "numpy", "scipy", "matplotlib"}
+
+
+@pytest.mark.parametrize("name", sb.__all__)
+def test_every_public_name_is_there_and_documented(name):
+    assert getattr(sb, name).__doc__
+    assert f"`{name}`" in (Path(__file__).parent.parent / "docs" / "python.md").read_text(encoding="utf-8")
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    (tmp_path / "out.csv").write_text("old")
+    with pytest.raises(sb.InputError, match="No space"), whole_file(tmp_path / "out.csv") as scratch:
+        scratch.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", "old")]
+
+
+@pytest.mark.parametrize("text", ["=1+1", "'=1", "''@x", " -a", "-5", "'-5", "\tx", "'plain", "+1", ""])
+def test_cells_are_never_formulas_and_read_back(text):
+    cell = escaping.for_cell(text)
+    assert escaping.from_cell(cell) == text
+    assert cell == "-5" or not cell.lstrip(" ").startswith(tuple("=+-@\t"))
