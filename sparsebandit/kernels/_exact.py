@@ -45,7 +45,7 @@ class Terms(NamedTuple):
 
 # A contest is one float64 array, so that kernels pass it cheaply: these fields, then pairs of score and
 # row, then d numbers to work in.
-FLOOR, _COUNT, _LAST_ROW, VARIANCE, RESCORED, _PAIRS = range(6)
+FLOOR, _COUNT, _LAST_ROW, VARIANCE, RESCORED, _PASSED_BOUND, _PASSED_ROW, _PAIRS = range(8)
 _WORK = _PAIRS + 2 * _PLACES
 
 
@@ -53,9 +53,9 @@ _WORK = _PAIRS + 2 * _PLACES
 def new_contest(dimension: int) -> NDArray[np.float64]:
     """`contest[FLOOR]` is the score that a row must reach to matter."""
     contest = np.empty(_WORK + dimension)
-    contest[FLOOR] = -np.inf
+    contest[FLOOR] = contest[_PASSED_BOUND] = -np.inf
     contest[_COUNT] = contest[VARIANCE] = contest[RESCORED] = 0.0
-    contest[_LAST_ROW] = -1.0
+    contest[_LAST_ROW] = contest[_PASSED_ROW] = -1.0
     return contest
 
 
@@ -69,10 +69,15 @@ def _rank(key: int, row: int) -> np.uint64:
 
 
 @strict_inner
+def _floor_of(score: float) -> float:
+    return score - TIE * abs(score)
+
+
+@strict_inner
 def _enter(contest: NDArray[np.float64], key: int, row: int, score: float) -> None:
     if not score >= contest[FLOOR]:
         return
-    contest[FLOOR] = max(contest[FLOOR], score - TIE * abs(score))
+    contest[FLOOR] = max(contest[FLOOR], _floor_of(score))
     rank = _rank(key, row)
     kept, beaten = _PAIRS, False
     for place in range(_PAIRS, _PAIRS + 2 * int(contest[_COUNT]), 2):
@@ -91,13 +96,40 @@ def _enter(contest: NDArray[np.float64], key: int, row: int, score: float) -> No
 
 
 @strict_inner
-def winner(contest: NDArray[np.float64], key: int) -> int:
-    best = -1
+def leader(contest: NDArray[np.float64], key: int) -> tuple[int, float]:
+    """The row that would win now, or -1, and its score."""
+    best, score = -1, -np.inf
     for place in range(_PAIRS, _PAIRS + 2 * int(contest[_COUNT]), 2):
         row = int(contest[place + 1])
         if best < 0 or _rank(key, row) < _rank(key, best):
-            best = row
-    return best
+            best, score = row, contest[place]
+    return best, score
+
+
+@strict_inner
+def pass_over(contest: NDArray[np.float64], key: int, row: int, upper: float) -> bool:
+    """Whether `row` can neither outrank the leader nor score too high to tie with it.
+
+    That spares a massive tie O(d^2) a row. A later leader may void it, so ask `is_settled` at the end.
+    """
+    best, score = leader(contest, key)
+    if _floor_of(upper) > score or _rank(key, row) <= _rank(key, best):
+        return False
+    contest[_PASSED_BOUND] = max(contest[_PASSED_BOUND], upper)
+    if contest[_PASSED_ROW] < 0 or _rank(key, row) < _rank(key, int(contest[_PASSED_ROW])):
+        contest[_PASSED_ROW] = row
+    return True
+
+
+@strict_inner
+def is_settled(contest: NDArray[np.float64], key: int) -> bool:
+    """Whether the leader wins whatever the rows passed over would score. They are then forgotten."""
+    upper, row = contest[_PASSED_BOUND], int(contest[_PASSED_ROW])
+    contest[_PASSED_BOUND], contest[_PASSED_ROW] = -np.inf, -1.0
+    if row < 0 or upper < contest[FLOOR]:
+        return True
+    best, score = leader(contest, key)
+    return _floor_of(upper) <= score and _rank(key, best) <= _rank(key, row)
 
 
 @strict_inner
@@ -152,23 +184,27 @@ def adjust(plain: float, gain: float, offset: float, boost: float, spread: float
 
 
 @strict_inner
-def offer(contest: NDArray[np.float64], terms: Terms, row: int) -> bool:
-    """Score `row` and enter it, unless it is closed. If True, `contest[VARIANCE]` is its squared width."""
+def score_of(terms: Terms, row: int, variance: float) -> float:
+    """The row's score if that is its squared width; -inf if it is closed."""
+    score = _dot(terms.matrix, row, terms.theta) + terms.exploration * np.sqrt(variance)
+    prior = terms.prior_weight * terms.prior[row] if terms.prior_weight != 0.0 else 0.0
     slot = _slots.find(terms.table, terms.rows, row)
-    if slot >= 0 and terms.closed[slot]:
-        return False
+    if slot < 0:
+        return score + prior
+    if terms.closed[slot]:
+        return -np.inf
+    return adjust(score, terms.gain[slot], terms.offset[slot], terms.boost, terms.spread[slot], prior)
+
+
+@strict_inner
+def offer(contest: NDArray[np.float64], terms: Terms, row: int) -> None:
+    """Score `row` and enter it. Where widths count, `contest[VARIANCE]` is then its squared width."""
     contest[RESCORED] += 1
-    score = _dot(terms.matrix, row, terms.theta)
     if terms.exploration != 0.0:
         contest[VARIANCE] = _variance(contest, terms.matrix, row, terms.factor, terms.diagonal)
-        score += terms.exploration * np.sqrt(contest[VARIANCE])
-    prior = terms.prior_weight * terms.prior[row] if terms.prior_weight != 0.0 else 0.0
-    if slot >= 0:
-        score = adjust(score, terms.gain[slot], terms.offset[slot], terms.boost, terms.spread[slot], prior)
-    else:
-        score += prior
-    _enter(contest, terms.key, row, score)
-    return terms.exploration != 0.0
+    score = score_of(terms, row, contest[VARIANCE])
+    if score > -np.inf:
+        _enter(contest, terms.key, row, score)
 
 
 @strict_kernel
@@ -176,4 +212,4 @@ def best_of(terms: Terms, among: NDArray[np.int64]) -> int:
     contest = new_contest(len(terms.theta))
     for row in among:
         offer(contest, terms, row)
-    return winner(contest, terms.key)
+    return leader(contest, terms.key)[0]

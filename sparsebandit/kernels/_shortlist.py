@@ -10,7 +10,17 @@ from numpy.typing import NDArray
 
 from sparsebandit.kernels import _slots
 from sparsebandit.kernels._compile import kernel
-from sparsebandit.kernels._exact import FLOOR, VARIANCE, Terms, adjust, offer, winner
+from sparsebandit.kernels._exact import (
+    FLOOR,
+    VARIANCE,
+    Terms,
+    adjust,
+    is_settled,
+    leader,
+    offer,
+    pass_over,
+    score_of,
+)
 from sparsebandit.kernels._inner import inner, strict_inner
 from sparsebandit.kernels._simd import LANES
 
@@ -19,7 +29,9 @@ Numbers = NDArray[np.int32]
 Words = NDArray[np.uint64]
 
 _CAPACITY = 512
-_LEADERS = 4
+_LEADERS = 2
+# Rows are passed over in all tries but the last.
+_TRIES = 3
 
 # A variance times this covers the float64 round-off in the factor that it came from.
 _MARGIN = 1 + 1e-7
@@ -99,17 +111,23 @@ def maximum(values: Floats, first: np.uint64) -> float:
 
 @strict_inner
 def _settle(
-    uppers: Floats,
-    places: Numbers,
-    count: int,
+    shortlist: tuple[Floats, Numbers, int],
     contest: Floats,
     terms: Terms,
     order: Numbers,
     variances: Floats,
+    may_pass: bool,
 ) -> None:
-    """Offer a shortlist to the contest. Each variance computed on the way replaces the kept one."""
+    """Offer a shortlist of bounds and places to the contest. A variance computed replaces the kept one."""
+    uppers, places, count = shortlist
     for turn in range(count):
-        if turn < _LEADERS:
+        if turn == _LEADERS and terms.exploration != 0.0:
+            # Widths are dear, so the rest first get their exact means.
+            for other in range(turn, count):
+                if uppers[other] >= contest[FLOOR]:
+                    row = np.int64(order[places[other]] if len(order) else places[other])
+                    uppers[other] = score_of(terms, row, variances[places[other]])
+        if turn < 2 * _LEADERS:
             best = turn
             for other in range(turn + 1, count):
                 best = other if uppers[other] > uppers[best] else best
@@ -118,7 +136,10 @@ def _settle(
             uppers[turn], uppers[best] = uppers[best], uppers[turn]
             places[turn], places[best] = places[best], places[turn]
         row = np.int64(order[places[turn]] if len(order) else places[turn])
-        if uppers[turn] >= contest[FLOOR] and offer(contest, terms, row):
+        if uppers[turn] < contest[FLOOR] or (may_pass and pass_over(contest, terms.key, row, uppers[turn])):
+            continue
+        offer(contest, terms, row)
+        if terms.exploration != 0.0:
             variances[places[turn]] = contest[VARIANCE] * _MARGIN
 
 
@@ -126,38 +147,42 @@ def _settle(
 def choose(
     contest: Floats, terms: Terms, bounds: Bounds, marks: Marks, tiles: Numbers, slots: Numbers
 ) -> int:
-    """Enter the plain rows of `tiles` and the rows of `slots`. Returns the winner so far, or -1."""
+    """The winner, or -1, among the plain rows of `tiles`, the rows of `slots` and those already entered.
+
+    Later calls with the same contest must offer again any of these rows that can still reach its floor.
+    """
     products, length, slack, variances, peaks = bounds
-    uppers, places, count = np.empty(_CAPACITY + LANES), np.empty(_CAPACITY + LANES, dtype=np.int32), 0
-    lanes, best = np.empty(LANES), 0
+    uppers, places = np.empty(_CAPACITY + LANES), np.empty(_CAPACITY + LANES, dtype=np.int32)
+    lanes, best, last = np.empty(LANES), 0, len(tiles) + len(slots) - 1
     for i in range(len(tiles)):
         best = i if peaks[tiles[i]] > peaks[tiles[best]] else best
-    # The best tile goes first, to raise the floor; then come the others that still reach it.
-    for turn in range(len(tiles)):
-        tile = np.int64(tiles[best if turn == 0 else 0 if turn == best else turn])
-        if peaks[tile] < contest[FLOOR] or marks.plain[tile] == 0:
-            continue
-        peak(terms, bounds, marks, variances, tile, lanes)
-        for lane in range(LANES):
-            uppers[count], places[count] = lanes[lane], tile * LANES + lane
-            count += lanes[lane] >= contest[FLOOR] and lanes[lane] > -np.inf
-        if turn == 0 or count >= _CAPACITY:
-            _settle(uppers, places, count, contest, terms, marks.order, variances)
-            count = 0
-    for slot in slots:
-        place = np.int64(marks.slot_places[slot])
-        plain = length * (products[place] + slack)
-        if terms.exploration != 0.0:
-            plain += terms.exploration * np.sqrt(variances[place])
-        upper = slot_bound(terms, marks, slot, place, plain)
-        if upper >= contest[FLOOR] and is_open(terms, marks, slot, place):
-            uppers[count], places[count] = upper, place
-            count += 1
-            if count >= _CAPACITY:
-                _settle(uppers, places, count, contest, terms, marks.order, variances)
+    for attempt in range(_TRIES):
+        count = 0
+        # The best tile goes first, to raise the floor; then the other tiles, then the slots.
+        for turn in range(last + 1):
+            if turn < len(tiles):
+                tile = np.int64(tiles[best if turn == 0 else 0 if turn == best else turn])
+                if peaks[tile] >= contest[FLOOR]:
+                    peak(terms, bounds, marks, variances, tile, lanes)
+                    for lane in range(LANES):
+                        uppers[count], places[count] = lanes[lane], tile * LANES + lane
+                        count += lanes[lane] >= contest[FLOOR] and lanes[lane] > -np.inf
+            else:
+                slot = np.int64(slots[turn - len(tiles)])
+                place = np.int64(marks.slot_places[slot])
+                plain = length * (products[place] + slack)
+                if terms.exploration != 0.0:
+                    plain += terms.exploration * np.sqrt(variances[place])
+                upper = slot_bound(terms, marks, slot, place, plain)
+                if upper >= contest[FLOOR] and is_open(terms, marks, slot, place):
+                    uppers[count], places[count] = upper, place
+                    count += 1
+            if turn == 0 or turn == last or count >= _CAPACITY:
+                _settle((uppers, places, count), contest, terms, marks.order, variances, attempt < _TRIES - 1)
                 count = 0
-    _settle(uppers, places, count, contest, terms, marks.order, variances)
-    return winner(contest, terms.key)
+        if is_settled(contest, terms.key):
+            break
+    return leader(contest, terms.key)[0]
 
 
 @kernel

@@ -63,6 +63,11 @@ def invert(factor: NDArray[np.float64], slack: float) -> Inverse:
     return Inverse(*_panels(factor), 2 * slack)
 
 
+def rows_at_once(dimension: int) -> int:
+    """How many rows are measured in about a second. Python sees Ctrl-C only between kernels."""
+    return max(30_000_000_000 // dimension**2, 64)
+
+
 @kernel
 def width_work() -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     return np.empty(4, dtype=np.int64), np.empty((4, PANEL), dtype=np.float32)

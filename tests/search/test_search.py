@@ -11,6 +11,7 @@ from sparsebandit.bandit.adjustments import Adjustments
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search import Features, Field, Query, Search
 from sparsebandit.errors import InputError
+from sparsebandit.kernels._exact import best_of
 from tests.search import reference
 
 
@@ -67,6 +68,36 @@ def test_a_tie_of_every_row_is_broken_alike_by_every_search(grid):
         assert ask(Search(features, "scan"), query, among=np.union1d(everything[::1000], row)) == row
         picks.add(row)
     assert len(picks) == 4
+
+
+@pytest.mark.parametrize("exploration", [0.003, 0.1, 10.0])
+def test_orthonormal_rows_tie_at_every_step_and_few_are_rescored(exploration):
+    """LinUCB on a full basis. The smaller the exploration, the more the ties are frayed by round-off."""
+    matrix = np.linalg.qr(np.random.default_rng(0).normal(size=(700, 700)))[0].astype(np.float32)
+    features, posterior, field = Features(matrix), GaussianPosterior(np.ones(700)), Field(Adjustments())
+    scan, index, rescored = Search(features, "scan"), Search(features, "index"), []
+    for step in range(16):
+        query = Query(posterior.mean(), step, exploration)
+        row = scan.best(query, field, posterior)
+        assert index.best(query, field, posterior) == row
+        if step % 4 == 3:
+            assert row == best_of(scan._terms(query, field, posterior.real), np.arange(700))
+        posterior.add(matrix[row], -1.0)
+        rescored.append(index._pruned.rescored)
+    assert np.median(rescored) < 50
+
+
+@pytest.mark.parametrize("kind", ["scan", "index"])
+def test_frayed_ties_go_as_if_every_row_were_rescored(kind):
+    random = np.random.default_rng(5)
+    for key in range(300):
+        # Scores that rise with the row void what was decided about earlier rows.
+        prior = 1 + np.sort(random.uniform(0, random.choice([1e-6, 2e-6, 1e-5]), 2000))
+        prior[:64] += random.choice([0, 1.5e-6]) * random.random(64)
+        search = Search(Features(np.full((2000, 1), 1e-3, dtype=np.float32)), kind, prior)
+        query, posterior = Query(np.zeros(1), key, key % 2 * 1e-3, 0.0, 1.0), GaussianPosterior(np.ones(1))
+        terms = search._terms(query, Field(Adjustments()), posterior.real)
+        assert ask(search, query) == best_of(terms, np.arange(2000))
 
 
 @pytest.mark.parametrize("kind", ["scan", "index"])
@@ -146,7 +177,7 @@ def test_auto_builds_the_index_only_where_it_pays(grid):
     def builds(matrix, steps, hint=0, among=None, kind="auto"):
         features = Features(matrix)
         features.expect(hint)
-        for query in draws(steps, 32):
+        for query in draws(steps, matrix.shape[1]):
             ask(Search(features, kind), query, among)
         return features.index is not None
 
@@ -155,6 +186,7 @@ def test_auto_builds_the_index_only_where_it_pays(grid):
     assert not builds(grid, 20)
     assert not builds(grid, 20, hint=100)
     assert not builds(grid[:5000], 20, hint=10**6)
+    assert not builds(np.ones((2000, 1500), dtype=np.float32), 1, hint=10**6)
     assert not builds(grid, 20, hint=2000, among=np.arange(100))
     assert not builds(grid, 1, hint=2000, kind="scan")
 

@@ -83,7 +83,9 @@ class Features:
             if shared_cost >= 1 or not self.passes.begun:
                 return True
             return self._index_cost < shared_cost and not self.passes.ready
-        if self.matrix.size < _SMALLEST_INDEXED:
+        count, dimension = self.matrix.shape
+        # With few rows for their length, the index's O(d^3) work on widths would outweigh a scan.
+        if self.matrix.size < _SMALLEST_INDEXED or 4 * count < dimension**2:
             return False
         cost = _BUILD_SCANS + _LOAD_NUMBERS / self.matrix.size
         return self._scanned >= cost or self._expected * min(shared_cost, 1) >= 2 * cost

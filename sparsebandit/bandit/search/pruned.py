@@ -9,7 +9,7 @@ from sparsebandit.bandit.search.index import Index
 from sparsebandit.bandit.search.places import Places
 from sparsebandit.bandit.search.query import Field
 from sparsebandit.bandit.search.tile_widths import NO_WIDTHS, TileWidths
-from sparsebandit.kernels import _exact, _prune, _shortlist, _tiles
+from sparsebandit.kernels import _exact, _prune, _shortlist, _tiles, _widths
 from sparsebandit.kernels._simd import LANES
 from sparsebandit.kernels._threads import split
 
@@ -92,7 +92,10 @@ class Pruned:
         _shortlist.choose(contest, terms, bounds, marks, seeds, _shortlist.slots_in(terms, marks, seeds))
         floor = contest[_exact.FLOOR]
         wanted, slots, slotted = _shortlist.screen(terms, marks, tops, reaches, floor)
-        split(_prune.open_tiles, len(wanted), wanted, slotted, floor, *shared, grain=_GRAIN)
+        piece = _widths.rows_at_once(len(unit)) // LANES
+        for first in range(0, len(wanted), piece):
+            some = wanted[first : first + piece]
+            split(_prune.open_tiles, len(some), some, slotted, floor, *shared, grain=_GRAIN)
         row = _shortlist.choose(contest, terms, bounds, marks, wanted, slots)
 
         if (tile := index.places[row] // LANES) != self._recent[0]:

@@ -105,7 +105,10 @@ class Scan:
             matrix = self._features.matrix
             inverse = _widths.invert(factor.array, self._features.slack)
             kept.factor = None
-            split(_widths.measure, len(matrix), matrix, NONE, inverse, kept.variances, grain=1024)
+            piece = _widths.rows_at_once(matrix.shape[1])
+            for first in range(0, len(matrix), piece):
+                rows, variances = matrix[first : first + piece], kept.variances[first : first + piece]
+                split(_widths.measure, len(rows), rows, NONE, inverse, variances, grain=512)
             kept.factor, kept.count = factor, factor.count
             self.passes += matrix.shape[1] / 25
         return kept

@@ -1,0 +1,145 @@
+"""A whole step, select and update, against one NumPy float32 scan in the same run."""
+
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import sparsebandit as sb
+from benchmarks.step_timing import (
+    POLICIES,
+    Game,
+    compile_kernels,
+    made_up_basis,
+    median_seconds,
+    scan_seconds,
+    twin,
+)
+
+FILES = {"road-ny": "NY.gr.xz", "places": "edges.csv.gz", "road-fla": "FLA.gr.xz", "com-dblp": "dblp.csv.gz"}
+SPEED_UPS = {
+    "road-ny": {"ts": 5, "ucb": 2},
+    "places": {"ts": 5, "ucb": 2},
+    "road-fla": {"ts": 10, "ucb": 3},
+    "com-dblp": {"ts": 2, "ucb": 1},
+}
+
+
+@pytest.fixture(scope="module")
+def load(data, pytestconfig, tmp_path_factory):
+    """Bases with k = 100, kept in pytest's cache from run to run."""
+    compile_kernels(tmp_path_factory.mktemp("steps") / "small.basis")
+
+    def basis_of(name):
+        path = pytestconfig.cache.mkdir("bases") / f"{name}.basis"
+        if not path.exists():
+            sb.embed(sb.read_graph(data / name / FILES[name])).save(path)
+        return sb.Basis.load(path)
+
+    return basis_of
+
+
+def once(benchmark, function, *arguments):
+    return benchmark.pedantic(function, arguments, rounds=1)
+
+
+@pytest.mark.parametrize("repeat", [True, False], ids=["repeat", "no-repeat"])
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("graph", FILES)
+def test_default_step(benchmark, load, graph, policy, repeat):
+    """First with no index and no hint, so that the early scans and the build count; then with it built."""
+    basis = load(graph)
+    game, before = Game(basis), scan_seconds(basis)
+    cold, picks = game.play(POLICIES[policy](basis, repeat=repeat))
+    warm, same = once(benchmark, game.play, POLICIES[policy](basis, repeat=repeat))
+    scan = min(before, scan_seconds(basis))
+    benchmark.extra_info.update(
+        scan_ms=round(scan * 1e3, 2),
+        step_ms=round(warm * 1e3, 3),
+        speed_up=round(scan / warm, 1),
+        speed_up_with_build=round(scan / cold, 1),
+    )
+    assert picks == same
+    assert scan / cold >= SPEED_UPS[graph][policy]
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_scan_step(benchmark, load, policy):
+    basis = load("road-ny")
+    before = scan_seconds(basis)
+    step, _ = once(benchmark, Game(basis).play, POLICIES[policy](basis, search="scan"), 1000)
+    scan = min(before, scan_seconds(basis))
+    benchmark.extra_info.update(step_ms=round(step * 1e3, 2), scans=round(step / scan, 2))
+    if policy == "ucb":
+        matrix, inverse = np.array(basis.vectors), np.eye(basis.k, dtype=np.float32)
+        product = np.empty_like(matrix)
+
+        def every_width():
+            widths = np.sqrt(np.einsum("ij,ij->i", np.matmul(matrix, inverse, out=product), matrix))
+            return (matrix @ inverse[0] + widths).argmax()
+
+        widths = median_seconds(every_width, 7)
+        default, _ = Game(basis).play(sb.SpectralUCB(basis))
+        benchmark.extra_info.update(
+            every_width_ms=round(widths * 1e3, 1),
+            over_every_width=round(widths / step, 1),
+            default_over_every_width=round(widths / default, 1),
+        )
+        assert widths / default >= 15
+    assert step / scan <= 1.3
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_rows_with_no_structure(benchmark, load, policy):
+    roads = load("road-ny")
+    vectors = np.random.default_rng(0).standard_normal(roads.vectors.shape, dtype=np.float32)
+    basis = made_up_basis(roads.graph, roads.eigenvalues, vectors / np.float32(len(vectors) ** 0.5))
+    before = scan_seconds(basis)
+    step, _ = once(benchmark, Game(basis).play, POLICIES[policy](basis, repeat=False))
+    scan = min(before, scan_seconds(basis))
+    benchmark.extra_info.update(scans=round(step / scan, 2))
+    assert step / scan <= 1.3
+
+
+@pytest.mark.parametrize("graph", FILES)
+def test_index_build(benchmark, load, graph):
+    """Memory is what a UCB run allocates, the basis aside, which is the strictest way to count it."""
+    basis = load(graph)
+    game, peaks = Game(basis), {}
+    for search in ("scan", "index"):
+        tracemalloc.start()
+        game.play(sb.SpectralUCB(twin(basis), search=search), 20)
+        peaks[search] = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    features, scan = sb.SpectralTS(basis)._search.features, scan_seconds(basis)
+    start = time.perf_counter()
+    once(benchmark, features.build_index)
+    build, added = time.perf_counter() - start, peaks["index"] / peaks["scan"] - 1
+    benchmark.extra_info.update(seconds=round(build, 2), scans=round(build / scan), memory=round(added, 2))
+    assert build / scan <= 500
+    assert added <= 0.4
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("graph", ["road-ny", "com-dblp"])
+def test_batches(benchmark, load, graph, policy):
+    """Batches of 20, with rewards three batches late."""
+    basis = load(graph)
+    environment, scan = sb.Environment(basis, sb.smooth_rewards(basis), noise=0.1), scan_seconds(basis)
+    made = POLICIES[policy](basis, repeat=False)
+    run = once(benchmark, lambda: sb.simulate(made, environment, 1000, batch=20, delay=3))
+    benchmark.extra_info.update(scans_per_pick=round(run.seconds / 1000 / scan, 2))
+
+
+@pytest.mark.parametrize("model", [None, sb.PaperModel()], ids=["default", "paper"])
+@pytest.mark.parametrize("graph", FILES)
+def test_same_picks_as_a_scan(benchmark, load, graph, model):
+    basis = load(graph)
+    game, steps = Game(basis), 100_000_000 // len(basis.ids)
+    for make in POLICIES.values():
+        _, expected = game.play(make(basis, model=model, repeat=False, search="scan"), steps)
+        _, picks = game.play(make(basis, model=model, repeat=False, search="index"), steps)
+        assert picks == expected
+    step, _ = once(benchmark, game.play, sb.SpectralTS(basis, model=model), steps)
+    benchmark.extra_info.update(steps=steps, ts_step_ms=round(step * 1e3, 2))
