@@ -1,4 +1,4 @@
-"""Runs each page's examples, in order, in an empty folder: `python` blocks, and `$ ` lines of `console` ones."""
+"""Runs each page's `python` blocks and the `$ ` lines of its `console` blocks, in an empty folder."""
 
 import os
 import re

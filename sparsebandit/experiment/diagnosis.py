@@ -213,6 +213,5 @@ def _advice(fits: list[Fit], default: str, count: int, predicts: bool, agrees: b
         choice = f"Use {'' if best.laplacian == default else f'--laplacian {best.laplacian} '}-k {best.k}."
     curve = [fit for fit in fits if fit.laplacian == best.laplacian]
     rising = len(curve) > 1 and best is curve[-1] and best.r_squared > 1.1 * curve[-2].r_squared + 0.01
-    return (
-        f"This graph helps. {choice}{' The fit still rises with k, so a larger -k may do better.' * rising}"
-    )
+    more = " The fit still rises with k, so a larger -k may do better." if rising else ""
+    return f"This graph helps. {choice}{more}"

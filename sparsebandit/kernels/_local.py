@@ -97,7 +97,7 @@ def means(
 
 @kernel
 def publish(slot: int, tally: Floats, shares: Shares, terms: Any) -> None:
-    """Write a slot's gain, offset and spread, for the search. `terms` is those arrays and the spread's weight.
+    """Write a slot's gain, offset and spread, for the search: `terms` is those and the spread's weight.
 
     The neighbours' features are taken to differ from the node's as they did under the anchor, which
     turns a row of its own into a multiple of the node's plain score.

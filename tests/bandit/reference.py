@@ -21,7 +21,7 @@ def upper_bounds(features, prior_precision, rows, rewards, exploration):
 def local_posterior(features, votes, prior, shares, variance, rows, values):
     """The adaptive model under given settings, as docs/model.md states it: each node's mean and variance.
 
-    votes[i, j] is the strength of j's vote on i, and `prior` is (precision, mean). Rewards come one at a time.
+    votes[i, j] is the strength of j's vote on i, and `prior` is (precision, mean).
     """
     shared, own, noise = shares
     pulls, totals = np.zeros(len(features)), np.zeros(len(features))

@@ -26,7 +26,7 @@ _PRIOR_REWARDS = 3.0  # the belief that standard rewards have variance 1 counts 
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are the priors' centres. `shared` and `noise` are log-odds; `signal` and `attributes`, logs."""
+    """Defaults are the priors' centres. `shared` and `noise` are log-odds; `signal`, `attributes` logs."""
 
     signal: float = 0.7
     """The variance that the eigenvectors explain, over the variance that they leave."""

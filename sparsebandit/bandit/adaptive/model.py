@@ -20,7 +20,7 @@ class AdaptiveModel:
     def __post_init__(self) -> None:
         if self.revision != 1:
             raise InputError(
-                f"this release has revision 1 of the adaptive model, not {self.revision!r}. Upgrade sparsebandit."
+                f"the adaptive model has no revision {self.revision!r} in this release. Upgrade sparsebandit."
             )
 
     def _start(self, knowledge: Knowledge, adjustments: Adjustments) -> AdaptiveBelief:
