@@ -76,12 +76,11 @@ class Asking:
             for row in random.rows:
                 policy._hold(policy._picks, row)
                 policy._picks += 1
-        if self._among is None:
-            policies[0].expect(users_to_go * self._count)
-            if self._count == 1 and len(users) > 1:
-                plan_together(
-                    [policy for policy, random in zip(policies, holdouts, strict=True) if not random.rows]
-                )
+        policies[0].expect(users_to_go * self._count)
+        if self._count == 1 and len(users) > 1:
+            plan_together(
+                [policy for policy, random in zip(policies, holdouts, strict=True) if not random.rows]
+            )
         return [self._serve(*parts) for parts in zip(users, policies, holdouts, strict=True)]
 
     def _check_room(self, user: User, policy: SpectralPolicy) -> None:

@@ -29,7 +29,8 @@ from sparsebandit.output import PathLike, check_writable
 from sparsebandit.spectrum import Basis
 
 if TYPE_CHECKING:
-    from sparsebandit.bandit import AdaptiveModel, PaperModel
+    from sparsebandit.bandit.adaptive import AdaptiveModel
+    from sparsebandit.bandit.paper import PaperModel
     from sparsebandit.campaign.policies import Policies
 
 Name = str | int
@@ -51,6 +52,8 @@ class Campaign:
     def __init__(self, path: PathLike) -> None:
         self._ledger = Ledger(path)
         self._ledger.verify()
+        with self._ledger.reading() as db:
+            read_settings(self._ledger, db)
         self._loaded: Basis | None = None
 
     @classmethod

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,13 +70,14 @@ def _number(place: int, name: str, value: Any) -> float:
     if value is None:
         return math.nan
     # NaN is refused, not taken for a blank: it is more often a failed computation.
-    if not isinstance(value, Real | np.bool_) or not abs(value) <= LARGEST_REWARD:
+    number = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(number, int | float) or not abs(number) <= LARGEST_REWARD:
         raise _blame_row(place, f"{name} must be a finite number, or None for a blank, not {value!r}.")
     return float(value)
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, float | np.floating) and abs(value) < 2**53 and value == int(value):
+    if isinstance(value, float | np.floating) and abs(float(value)) < 2**53 and value == int(value):
         return str(int(value))
     return "" if value is None else str(value)
 

@@ -1,6 +1,7 @@
 """What spreadsheets do to ids that look like numbers, dates or truth values."""
 
 import re
+import unicodedata
 from decimal import Decimal
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
@@ -16,7 +17,7 @@ def as_number(text: str) -> Decimal | None:
 
 def may_have_become(written: str, seen: str) -> bool:
     """Whether opening and saving a cell that held `written` can leave `seen` in it."""
-    written = written.strip()
+    written, seen = (unicodedata.normalize("NFC", text.strip()) for text in (written, seen))
     if seen == written or seen == f"'{written}" or f"'{seen}" == written:
         return True
     if written.lower() in ("true", "false"):
@@ -32,9 +33,10 @@ def may_have_become(written: str, seen: str) -> bool:
     if after is None:
         return False
     # Spreadsheets keep 15 digits, and write those of 12 or more as 1.23457E+11.
-    slack = abs(before) * Decimal("1e-14") if len(before.as_tuple().digits) > 15 else Decimal(0)
+    rounded = len(before.as_tuple().digits) > 15 and not any(after.as_tuple().digits[15:])
+    slack = abs(before) * Decimal("1e-14") if rounded else Decimal(0)
     if "e" in seen.lower():
-        slack = max(slack, Decimal(1).scaleb(int(after.as_tuple().exponent)) / 2, key=abs)
+        slack = max(slack, Decimal(1).scaleb(int(after.as_tuple().exponent)) / 2)
         slack = min(slack, abs(before) / 200)
     return abs(after - before) <= slack
 

@@ -19,7 +19,7 @@ _NEW_OBSERVATIONS = "If the file holds only new observations, name it with --key
 
 @dataclass
 class Told:
-    """How many rows had each fate."""
+    """How many rows had each fate, and how many users they brought."""
 
     recorded: int = 0
     corrected: int = 0
@@ -27,6 +27,7 @@ class Told:
     blank: int = 0
     unchanged_by_node: int = 0
     """Of `unchanged`, those with no trial number, which might have been meant as second observations."""
+    new_users: int = 0
 
 
 def _same(one: float, other: float) -> bool:
@@ -75,6 +76,9 @@ class Telling:
                     f"trial {trial} already has the reward {old:.15g}, not {new:.15g}. "
                     "Give --correct to replace it.",
                 )
+        self._told.new_users = sum(
+            not find_user(self._db, name) for name in {name for name, _ in groups} if name
+        )
         for (name, node), rows in groups.items():
             if told_before and not self._correct:
                 self._count_repeats(len(rows))
@@ -193,7 +197,8 @@ class Telling:
     def _observe(self, user: int, node: NodeId, rows: list[tuple[int, float]], told_before: bool) -> None:
         """Set one node's rows against the rewards that they may be copies of. Only the rest are new."""
         earlier: dict[str, list[tuple[int, float]]] = defaultdict(list)
-        waiting, expired = [], []
+        waiting: list[int] = []
+        expired: list[int] = []
         for trial, reward, by_node, key, expired_at in self._db.execute(
             "SELECT trials.id, reward, by_node, key, expired_at FROM trials INDEXED BY trials_by_node "
             "LEFT JOIN tells ON tell = tells.id WHERE user = ? AND node = ? ORDER BY trials.id",
@@ -201,7 +206,7 @@ class Telling:
         ).fetchall():
             if reward is None:
                 (expired if expired_at else waiting).append(trial)
-            elif key == self._key if self._key else by_node or told_before or not self._repeat:
+            elif self._may_repeat(key, by_node or told_before):
                 earlier[f"{reward:.15g}"].append((trial, reward))
         fresh = []
         for place, reward in rows:
@@ -223,6 +228,13 @@ class Telling:
         for _, reward in fresh:
             trial = next(open_trials, None) or self._add_trial(user, node)
             self._settle(trial, user, reward, by_node=True)
+
+    def _may_repeat(self, key: str | None, by_node: bool) -> bool:
+        """Whether a row may be a copy of a reward that was told in this way."""
+        if self._key is not None:
+            return key == self._key
+        # Where trials repeat, a node's reward from elsewhere is not that of one of its trials.
+        return by_node or not self._repeat
 
     def _resolve(
         self, user: int, node: NodeId, fresh: list[tuple[int, float]], unmatched: list[tuple[int, float]]

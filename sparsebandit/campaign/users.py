@@ -1,5 +1,6 @@
 """The users of a campaign. The one without a name serves campaigns that have no others."""
 
+import unicodedata
 from typing import NamedTuple
 
 from sparsebandit.campaign.ledger import Database
@@ -14,10 +15,10 @@ class User(NamedTuple):
 
 
 def checked_name(kind: str, name: object) -> str:
-    """A user's name or a key as text. Blanks around it go, as they do when it is read back from a table."""
+    """A user's name or a key as text. Blanks around it go, and its accents take one Unicode form."""
     if isinstance(name, bool) or not (isinstance(name, str) or hasattr(name, "__index__")):
         raise InputError(f"a {kind} must be text or a whole number, not {name!r}.")
-    text = str(name).strip()
+    text = unicodedata.normalize("NFC", str(name).strip())
     if any(c < " " or "\ud800" <= c <= "\udfff" for c in text):
         raise InputError(f"the {kind} {text!r} holds a control character or broken text. Remove that.")
     return text

@@ -1,6 +1,5 @@
 """`status`, `top`, `explain`, `report` and `export`, none of which changes the ledger."""
 
-import textwrap
 from typing import Any
 
 import click
@@ -13,7 +12,7 @@ from sparsebandit.escaping import for_terminal
 
 
 def _say(text: str) -> None:
-    click.echo(textwrap.fill(for_terminal(text), 110))
+    click.echo(for_terminal(text))
 
 
 def _aside(text: str, value: Any) -> str:
@@ -116,9 +115,9 @@ def explain(
     if found["rebased"]:
         _say("The campaign has been rebased since, and these figures are for today's graph.")
     if not found["influences"]:
-        _say("No past trial sets it apart from other nodes.")
+        _say("No past trial has moved it.")
         return
-    _say(f"From {number(found['start'])} for a node that no trial bears on, these moved it most:")
+    _say(f"From {number(found['start'])} (the general level, and any prior), these moved it most:")
     rows = [
         (
             past["trial"],

@@ -52,7 +52,7 @@ def ask(
     if user is not None and users is not None:
         raise click.UsageError("Give --user or --users, not both.")
     campaign = open_campaign(path, output)
-    joining = {"id_column": id_column} | ({"ignore_unknown": True} if ignore_unknown else {})
+    joining: dict[str, Any] = {"id_column": id_column, "ignore_unknown": ignore_unknown}
     picks = campaign.ask(
         count,
         only=None if only is None else formats.read_nodes(only, campaign.basis.graph, **joining, **table),
@@ -101,7 +101,8 @@ def tell(
     else:
         fates = {"corrected": "corrected", "unchanged": "already known", "blank": "left blank"}
         others = "".join(f", {told[fate]:,} {words}" for fate, words in fates.items() if told[fate])
-        click.echo(f"Recorded {counted(told['recorded'], 'reward')}{others}.")
+        users = f" Added {counted(told['new_users'], 'new user')}." if told["new_users"] else ""
+        click.echo(f"Recorded {counted(told['recorded'], 'reward')}{others}.{users}")
     if told["unchanged_by_node"] and key is None:
         progress.remark(
             f"{counted(told['unchanged_by_node'], 'row')} without a trial number repeated earlier ones. "

@@ -1,0 +1,99 @@
+import csv
+import io
+import json
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+import sparsebandit as sb
+from tests.campaign.worlds import column, filled, hill, observed, sql
+
+
+def test_status_and_export_account_for_every_trial(start, cli, path):
+    campaign = start()
+    campaign.tell(filled(campaign.ask(4, user="ann", key="mon")[:2], lambda _: 1.5))
+    campaign.ask(3, user="bo")
+    sql(path, "UPDATE asks SET asked_at = '2020-01-01T00:00:00.000Z' WHERE key = 'mon'")
+    assert campaign.expire(timedelta(days=7), user="bo") == 0
+    assert campaign.expire(timedelta(days=7)) == 2
+    campaign.tell([{"user": "ann", "node": 1000, "reward": 3}], key="survey")
+    status = json.loads(cli("campaign", "status", path, "--json").stdout)
+    expected = {
+        "users": 2,
+        "asked": 7,
+        "pending": 3,
+        "expired": 2,
+        "recorded": 3,
+        "elsewhere": 1,
+        "mean_reward": 2,
+    }
+    assert {name: status[name] for name in expected} == expected
+    assert campaign.status(user="bo")["asked"] == 3
+    assert "3, 1 from elsewhere" in cli("campaign", "status", path).stdout
+    rows = list(csv.DictReader(io.StringIO(cli("campaign", "export", path).stdout)))
+    assert column(rows, "state") == ["recorded"] * 2 + ["expired"] * 2 + ["pending"] * 3 + ["recorded"]
+    assert (rows[0]["ask_key"], rows[-1]["tell_key"], rows[-1]["source"]) == ("mon", "survey", "elsewhere")
+    assert timedelta(0) <= datetime.now(UTC) - datetime.fromisoformat(rows[0]["told_at"]) < timedelta(hours=1)
+    assert column(campaign.export(pending=True), "trial") == [5, 6, 7]
+
+
+@pytest.mark.parametrize("command", ["status", "top", "report", "export"])
+def test_looking_works_on_an_empty_campaign_changes_nothing_and_knows_its_users(start, cli, path, command):
+    campaign = start(holdout=0.1)
+    cli("campaign", command, path)
+    campaign.tell(filled(campaign.ask(3, user="ann")))
+    before = path.read_bytes()
+    assert isinstance(json.loads(cli("campaign", command, path, "--user", "ann", "--json").stdout), dict)
+    assert "such as 'ann'" in cli("campaign", command, path, "--user", "anne", status=2).stderr
+    assert path.read_bytes() == before
+
+
+def test_top_ranks_by_the_policys_mean(start, cli, path, ring):
+    campaign, nodes = start(), list(range(1000, 1360, 12))
+    campaign.tell(observed(nodes))
+    policy = sb.SpectralTS(sb.Basis.load(ring))
+    policy.update_many(nodes, map(hill, nodes))
+    mean, sd = policy.predict(campaign.basis.ids)
+    best, rows = campaign.top(4), np.argsort(-mean)[:4]
+    assert column(best, "node") == campaign.basis.ids[rows].tolist()
+    assert column(best, "low") == pytest.approx(mean[rows] - 1.96 * sd[rows], abs=1e-3)
+    assert abs(best[0]["node"] - 1090) <= 12
+    tried = campaign.top(99, tried=True)
+    assert {row["node"]: row["observed"] for row in tried} == {node: hill(node) for node in nodes}
+    assert set(nodes).isdisjoint(column(campaign.top(99, tried=False), "node"))
+    assert str(best[0]["node"]) in cli("campaign", "top", path).stdout.splitlines()[1]
+
+
+def test_effects_are_those_of_a_dense_ridge_regression(start, ring):
+    campaign, basis = start(model=sb.PaperModel(0.1)), sb.Basis.load(ring)
+    rows, rewards = [3, 10, 115, 60], np.array([1.0, -2.0, 4.0, 0.5])
+    campaign.tell(
+        {"node": basis.ids[row], "reward": reward} for row, reward in zip(rows, rewards, strict=True)
+    )
+    played = basis.vectors[rows].astype(float)
+    precision = np.diag(basis.eigenvalues + 0.1) + played.T @ played
+    effects = played @ np.linalg.solve(precision, basis.vectors[2]) * rewards
+    found = sorted(campaign.explain(node=basis.ids[2])["influences"], key=lambda past: past["trial"])
+    assert column(found, "effect") == pytest.approx(effects, rel=1e-4)
+    assert column(found, "distance") == [1, 8, 7, 58]
+
+
+def test_a_pick_is_explained_by_what_was_known_when_it_was_made(start, cli, path):
+    campaign = start(repeat=False)
+    campaign.tell(observed(range(1000, 1360, 18), lambda node: float(node == 1090)))
+    (pick,) = campaign.ask(only=[1093])
+    campaign.tell(observed([1096], lambda _: 5.0))
+    found = campaign.explain(pick["trial"], count=2)
+    assert (found["mean"], found["rewards_known"]) == (pytest.approx(pick["mean"]), 20)
+    assert [found["influences"][0][name] for name in ("node", "reward", "distance")] == [1090, 1, 1]
+    assert found["influences"][0]["effect"] > 0.1 > abs(found["start"] - 0.05)
+    assert campaign.explain(node=1093)["influences"][0]["node"] == 1096
+    assert "1 hop" in cli("campaign", "explain", path, pick["trial"]).stdout
+    for arguments, words in [
+        ([99], "no trial 99"),
+        ([1], "elsewhere"),
+        ([], "either"),
+        (["--node", 5], "not in"),
+    ]:
+        assert words in cli("campaign", "explain", path, *arguments, status=2).stderr

@@ -1,0 +1,97 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from sparsebandit.campaign.lift import mean_estimate
+from tests.campaign.simulation import clicks, coverage, gaussian, purchases, simulate_reports
+from tests.campaign.worlds import filled, save_ring
+
+BUMP = np.exp(-(((np.arange(400) - 100) / 16.0) ** 2))
+
+
+@pytest.fixture(scope="module")
+def large_ring(tmp_path_factory):
+    return save_ring(tmp_path_factory.mktemp("bases") / "large.basis", list(range(400)), k=16)
+
+
+@pytest.mark.parametrize(("hits", "count"), [(0, 50), (1, 50), (7, 20), (20, 20)])
+def test_for_hits_the_interval_is_clopper_and_pearsons(hits, count):
+    estimate = mean_estimate((np.arange(count) < hits) * 4.0 + 1, (1.0, 5.0))
+    exact = stats.binomtest(hits, count).proportion_ci()
+    assert estimate == pytest.approx([1 + 4 * share for share in (hits / count, exact.low, exact.high)])
+
+
+def test_for_many_normal_rewards_it_is_nearly_students():
+    values = np.random.default_rng(0).normal(size=5000)
+    _, low, high = mean_estimate(values, (values.min(), values.max()))
+    assert (low, high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval(), abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("means", "world"),
+    [
+        (0.01 + 0.3 * BUMP, {"noise": clicks, "delay": 1, "lost": 0.2}),
+        (0.2 + 0.7 * BUMP, {"noise": purchases, "stock": 0.5, "repeat": False}),
+        (3 * BUMP, {"noise": gaussian, "drift": 0.3}),
+    ],
+    ids=["rare clicks, late and lost", "skewed amounts, changing stock", "drifting days"],
+)
+def test_the_interval_covers_the_true_lift(path, large_ring, means, world):
+    results = simulate_reports(path, large_ring, means, campaigns=60, days=5, batch=25, holdout=0.2, **world)
+    assert coverage(results) >= 0.9
+    errors = [report["lift"] - truth for report, truth in results if report["lift"] is not None]
+    widths = [np.ptp(report["interval"]) for report, _ in results if report["interval"]]
+    assert np.mean(widths) < 8 * np.std(errors)  # an exact normal interval would have 3.9
+
+
+def test_using_up_the_good_nodes_does_not_flatter_the_lift(path, large_ring):
+    means = (BUMP > 0.001).astype(float)
+    results = simulate_reports(
+        path, large_ring, means, campaigns=60, days=6, batch=20, holdout=0.2, repeat=False, stock=0.8
+    )
+    assert np.mean([report["random"]["mean"] for report, _ in results]) < means.mean() - 0.04
+    assert np.mean([report["random_play"] for report, _ in results]) == pytest.approx(means.mean(), abs=0.02)
+    assert coverage(results) >= 0.9
+    assert np.mean([report["verdict"] == "better" for report, _ in results]) > 0.8
+
+
+def test_no_lift_is_claimed_where_there_is_none(path, large_ring):
+    results = simulate_reports(
+        path, large_ring, np.full(400, 0.2), campaigns=60, days=4, batch=25, holdout=0.2, noise=clicks
+    )
+    assert np.mean([report["verdict"] == "unclear" for report, _ in results]) >= 0.9
+
+
+def test_it_says_when_it_is_too_early(start, cli, path, tmp_path):
+    campaign = start(holdout=0.2)
+    campaign.tell(filled(campaign.ask(45), lambda _: 0))
+    early = cli("campaign", "report", path, "--plot", tmp_path / "early.png").stdout
+    assert "too early to tell: it takes 10 rewards of each kind, and there are 36" in early
+    campaign.tell(filled(campaign.ask(45), lambda _: 0))
+    report = json.loads(cli("campaign", "report", path, "--json").stdout)
+    assert (report["verdict"], report["lift"], report["interval"]) == ("too-early", None, None)
+    assert "every reward so far is 0" in report["message"]
+
+
+def test_without_a_holdout_it_claims_nothing(start):
+    campaign = start()
+    campaign.tell(filled(campaign.ask(50)))
+    assert campaign.report()["verdict"] == "no-holdout"
+
+
+def test_a_loss_and_uneven_answers_are_reported_and_drawn(start, cli, path, tmp_path):
+    campaign = start(holdout=0.5)
+    campaign.tell([{"node": 1000, "reward": 1e6}])  # no pick, so no part of the report
+    campaign.ask(120)
+    campaign.tell(
+        {"trial": row["trial"], "reward": float(row["source"] == "random")}
+        for row in campaign.export(pending=True)
+        if row["source"] == "model" or row["trial"] % 2
+    )
+    text = cli("campaign", "report", path, "--plot", tmp_path / "lift.svg").stdout
+    assert "worse than random play" in text
+    assert "may be biased" in text
+    assert campaign.report()["lift"] == -1
+    assert "the model's picks" in (tmp_path / "lift.svg").read_text()
