@@ -1,0 +1,45 @@
+"""The bounds that let a search skip rows hold for every row, not only for the winner."""
+
+import numpy as np
+import pytest
+
+from sparsebandit.bandit.adjustments import Adjustments
+from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.search import Features, Field, Query, Search
+from sparsebandit.kernels import _shortlist
+from tests.search.test_agreement import MATRICES
+
+
+@pytest.mark.parametrize("kind", ["scan", "index"])
+@pytest.mark.parametrize(
+    "name", ["smooth", "rough columns", "no structure", "near duplicates", "wide lengths"]
+)
+def test_no_bound_is_below_the_truth(name, kind, monkeypatch):
+    random, seen = np.random.default_rng(0), {}
+    matrix = MATRICES[name](random).astype(np.float32)
+    rows, d = matrix.astype(np.float64), matrix.shape[1]
+    search = Search(Features(matrix, smooth=17 if name == "rough columns" else None), kind)
+    posterior, field = GaussianPosterior(np.full(d, 1e-4 * np.abs(rows).max() ** 2)), Field(Adjustments())
+
+    def spy(function):
+        def call(*arguments):
+            seen[function.__name__] = arguments
+            return function(*arguments)
+
+        return call
+
+    monkeypatch.setattr(_shortlist, "screen", spy(_shortlist.screen))
+    monkeypatch.setattr(_shortlist, "choose", spy(_shortlist.choose))
+    monkeypatch.setattr("sparsebandit.bandit.search.scan.choose", _shortlist.choose)
+    for step in range(120):
+        theta = posterior.mean() + 1e-3 * random.normal(size=d)
+        row = search.best(Query(theta, step, 1.0), field, posterior)
+        _, _, bounds, marks, tiles, _ = seen["choose"]
+        placed = rows[marks.order] if kind == "index" else rows
+        means, variances = placed @ theta, posterior.variances(placed)
+        opened = np.flatnonzero(np.isin(np.arange(len(rows)) // 64, tiles))
+        assert np.all(bounds.length * (bounds.products[opened].astype(float) + bounds.slack) >= means[opened])
+        assert np.all(bounds.variances[: len(rows)] >= variances)
+        if kind == "index":
+            assert np.all(seen["screen"][2].repeat(64)[: len(rows)] >= means + np.sqrt(variances))
+        posterior.add(rows[row], random.normal())
