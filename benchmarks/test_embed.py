@@ -1,6 +1,7 @@
 """`embed` beside the fastest SciPy call that reaches the same accuracy, and beside SLEPc.
 
 SLEPC_PYTHON names a Python that has slepc4py and SciPy; without it SLEPc is left out.
+A peer is stopped after PEER_SECONDS (600), and then counts as having taken that long.
 """
 
 import json
@@ -17,7 +18,7 @@ import sparsebandit as sb
 from benchmarks.embed_once import FILES, measure
 from tests.spectrum.reference import laplacian
 
-K, PATIENCE = 100, 600  # seconds: a peer that is stopped counts as this
+K, PATIENCE = 100, int(os.environ.get("PEER_SECONDS", 600))
 
 # graph, Laplacian, SciPy's call, SLEPc's, the least speed-up over SciPy, the most memory in GB
 CASES = [
@@ -31,12 +32,13 @@ CASES = [
 
 
 def compare(benchmark, label, command, ours):
-    """Record a peer's figures. Returns our speed-up, and the eigenvalues' difference over their spread."""
+    """Record a peer's figures. Returns our speed-up, and any eigenvalues' difference over their spread."""
     try:
         peer = json.loads(subprocess.check_output(command, timeout=PATIENCE))
     except subprocess.TimeoutExpired:
         benchmark.extra_info[f"{label}_seconds"] = f"over {PATIENCE}"
-        return PATIENCE / ours["seconds"], 0.0
+        benchmark.extra_info[f"{label}_speedup"] = f"over {PATIENCE / ours['seconds']:.1f}"
+        return PATIENCE / ours["seconds"], None
     theirs = np.array(peer["eigenvalues"])
     speedup, difference = (
         peer["seconds"] / ours["seconds"],
@@ -64,6 +66,6 @@ def test_beside_peers(benchmark, data, tmp_path, case):
         for label, (python, call, least) in peers.items()
     ]
     for label, least, speedup, difference in outcomes:
-        assert difference <= 1e-3, label
+        assert difference is None or difference <= 1e-3, label
         assert speedup >= least, label
     assert ours["peak_gb"] <= most_memory

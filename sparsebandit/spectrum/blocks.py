@@ -29,6 +29,18 @@ def new_block(panels: int, n: int) -> Block:
     return flat[skip : skip + panels * n * LANES].reshape(panels, n, LANES)
 
 
+def truncate(block: Block, panels: int) -> Block:
+    """The leading panels of a block from `new_block`, with the memory of the rest given back.
+
+    A copy would raise the peak by the size of the answer. No earlier view of the block may be used again.
+    """
+    owner, n = block.base, block.shape[1]
+    assert isinstance(owner, np.ndarray)
+    skip = (block.ctypes.data - owner.ctypes.data) // 4
+    owner.resize(skip + panels * n * LANES, refcheck=False)
+    return owner[skip:].reshape(panels, n, LANES)
+
+
 def randomise(block: Block, rng: np.random.Generator) -> None:
     for panel in block:
         key = rng.integers(2**64, dtype=np.uint64)

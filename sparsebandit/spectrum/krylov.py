@@ -100,8 +100,9 @@ class Krylov:
         doubt = 0.0 if self._problem.nulls else 2 * float(self.errors[0])
         return lowest - min(max(0.05 * spread, doubt, 1e-4 * gap, ABSOLUTE), gap / 2)
 
-    def ritz_vectors(self, panels: int) -> Block:
-        """With the extra panel, each comes out multiplied by the inverse once more, which smooths it."""
-        block = blocks.new_block(panels, self._problem.n)
-        blocks.combine(self._basis[: self.size + 1], np.vstack([self._turn, self._tail]), block)
-        return block
+    def finish(self, panels: int) -> Block:
+        """Turn the basis into Ritz vectors. The extra panel multiplies each by the inverse, smoothing it."""
+        basis = self._basis
+        del self._basis
+        blocks.combine(basis[: self.size + 1], np.vstack([self._turn, self._tail]), basis[:panels])
+        return blocks.truncate(basis, panels)

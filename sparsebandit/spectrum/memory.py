@@ -69,6 +69,5 @@ def require(need: Callable[[int], int], k: int, free: int, hint: str = "") -> No
         middle = (fits + too_many) // 2
         fits, too_many = (middle, too_many) if need(middle) <= free else (fits, middle)
     advice = f"k = {fits} would fit." if fits else "No k would fit: free some memory."
-    raise LimitError(
-        f"k = {k} needs about {need(k) / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {advice}{hint}"
-    )
+    sizes = f"about {need(k) / 1e9:,.2f} GB of memory, and {free / 1e9:,.2f} GB is free"
+    raise LimitError(f"k = {k} needs {sizes}. {advice}{hint}")

@@ -39,7 +39,7 @@ def refine(
     """Iterate from the first third of `space`, until the goal is met and a probe finds nothing missed.
 
     `precondition` approximates (M - pole)^-1. `space` holds the Ritz vectors, then the last steps, then
-    the preconditioned residuals; the last two only for panels that have not converged.
+    the preconditioned residuals; the last two only for panels that have not converged. It is used up.
     """
     panels = len(space) // 3
     block, width = space[:panels], panels * LANES
@@ -62,7 +62,7 @@ def refine(
         if goal.met(values, errors):
             values = ritz.rayleigh_ritz(problem, block, values[0], rng)
             values = ritz.residuals(problem, block, values)[0]
-            return Solution(values, errors, block, problem.rows, iteration)
+            return Solution(values, errors, blocks.truncate(space, panels), problem.rows, iteration)
         shortfall = goal.shortfall(values, errors)
         history.append(shortfall.max())
         if len(history) > _PATIENCE and min(history[-_PATIENCE:]) > 0.5 * min(history[:-_PATIENCE]):
@@ -77,7 +77,7 @@ def refine(
         overlaps = ritz.independent(problem, used, held, overlaps, rng)
         energies = ritz.energy(problem, used, shift, energies)
         # The last steps double an iteration's cost, so they are kept only once plain descent has slowed.
-        slow = held > panels or (len(history) > 1 and history[-1] > history[-2] / 2.5)
+        slow = held > panels or (len(history) > 5 and history[-1] > history[-2] / 2.5)
         values, turn = _next_space(overlaps, energies, width, first * LANES if slow else width)
         values, held = values + shift, turn.shape[1] // LANES
         blocks.combine(used, turn, space[:held])

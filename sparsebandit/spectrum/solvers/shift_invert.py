@@ -49,7 +49,7 @@ def _lanczos(factoriser: Factoriser, goal: Goal, rng: np.random.Generator) -> tu
         if better is None:
             break
         shift, inverse = _move(factoriser, shift, better)
-    block = krylov.ritz_vectors(blocks.panels_for(goal.wanted))
+    block = krylov.finish(blocks.panels_for(goal.wanted))
     return Solution(krylov.values, krylov.errors, block, problem.rows, steps), shift, inverse
 
 
