@@ -111,7 +111,7 @@ def _expand(stream: IO[bytes], name: str, size: int | None) -> bytes:
     with progress.bar("reading", size, "B", unit_scale=True) as bar:
         packed = _Counted(stream, bar)
         with xopen(io.BufferedReader(packed), "rb", threads=0) as unpacked:
-            while piece := unpacked.read(1 << 22):
+            while piece := unpacked.read(1 << 20):
                 content.write(piece)
                 limits.check_size(name, content.tell(), packed.count)
                 if has_lines is None:

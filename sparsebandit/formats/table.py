@@ -26,7 +26,7 @@ class Table:
     columns: list[str]  # the header's names, or "1", "2", ...
     has_header: bool
     cells: list[Any]  # a chunked Arrow array for each column: text, or a Parquet file's own numbers
-    lines: NDArray[np.int64]
+    lines: NDArray[np.integer[Any]]
     decimal: str | None = None
     facts: dict[str, Any] = field(default_factory=dict)  # how the file was understood
 
@@ -160,7 +160,7 @@ def tabulate(name: str, blocks: Iterable[Block], width: int, first_line: int, to
     """Rows from `first_line` on, in `width` columns. A row with more gets the advice `too_long`."""
     limits.check_shape(name, 0, width, 0)
 
-    def to_columns(whole: Block) -> tuple[list[Any], NDArray[np.int64]]:
+    def to_columns(whole: Block) -> tuple[list[Any], NDArray[np.uint32]]:
         skip = int(whole.lines.searchsorted(first_line))
         block = Block(whole.cells, whole.starts[skip:], whole.lines[skip:])
         limits.check_shape(name, len(block), width, len(block.cells))
@@ -169,11 +169,10 @@ def tabulate(name: str, blocks: Iterable[Block], width: int, first_line: int, to
             raise line_error(name, block.lines[row], f"there are {count} cells, not {width}. {too_long}")
         filled = np.diff(raw(block.cells)[0].take(block.starts)) > 0
         columns = [block.column(index) for index in range(width)]
-        if filled.all():
-            return columns, block.lines
-        return [column.filter(filled) for column in columns], block.lines[filled]
+        lines = block.lines.astype(np.uint32)
+        return (columns, lines) if filled.all() else ([c.filter(filled) for c in columns], lines[filled])
 
     parts = [part for part in in_threads(to_columns, blocks) if len(part[1])]
     cells = [pa.chunked_array([columns[i] for columns, _ in parts], pa.string()) for i in range(width)]
-    lines = np.concatenate([np.empty(0, dtype=np.int64), *(lines for _, lines in parts)])
+    lines = np.concatenate([np.empty(0, dtype=np.uint32), *(lines for _, lines in parts)])
     return Table(name, [str(i + 1) for i in range(width)], False, cells, lines)

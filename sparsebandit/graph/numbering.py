@@ -14,6 +14,7 @@ Numbered = tuple[NDArray[Any], Rows, Rows]
 # Below this many edges, Arrow's hash table is done before the kernels are loaded.
 _MANY_EDGES = 1_500_000
 _BATCH = 1 << 12
+_CHUNK = 1 << 17
 
 
 def number_integers(sources: NDArray[np.int64], targets: NDArray[np.int64]) -> Numbered:
@@ -24,14 +25,15 @@ def number_integers(sources: NDArray[np.int64], targets: NDArray[np.int64]) -> N
     if high - low > reach:
         import pyarrow as pa
 
-        return number_by_hashing(pa.chunked_array([sources]), pa.chunked_array([targets]))
+        cuts = range(_CHUNK, len(sources), _CHUNK)
+        return number_by_hashing(*(pa.chunked_array(np.split(end, list(cuts))) for end in (sources, targets)))
     low = 0 if low >= 0 and high <= reach else low
     ends = (sources - low, targets - low) if low else (sources, targets)
     used = np.zeros(high - low + 1, dtype=bool)
-    used[ends[0]] = used[ends[1]] = True
-    row_of = np.cumsum(used, dtype=np.int32) - 1
     with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(lambda end: row_of.take(end), ends)
+        list(pool.map(lambda end: used.__setitem__(end, True), ends))
+        row_of = np.cumsum(used, dtype=np.int32) - 1
+        first, second = pool.map(lambda end: row_of[end], ends)
     return np.flatnonzero(used) + low, first, second
 
 
@@ -112,6 +114,6 @@ def number_by_hashing(sources: Any, targets: Any) -> Numbered:
         order = sorting.result().to_numpy()
     rank = np.empty(len(order), dtype=np.int32)
     rank[order] = np.arange(len(order), dtype=np.int32)
-    rows = np.concatenate([rank[part] for part in codes])
+    rows = np.concatenate([rank.take(part) for part in codes])
     ids = distinct.take(order).to_numpy(zero_copy_only=False, writable=True)
     return ids, rows[: len(sources)], rows[len(sources) :]
