@@ -1,4 +1,8 @@
-"""From lists of edges to an adjacency matrix that follows the conventions."""
+"""From lists of edges to an adjacency matrix that follows the conventions.
+
+Each edge becomes one int64 key with its row in the high half. NumPy sorts such keys with vector
+instructions, several times faster than `argsort`.
+"""
 
 from typing import Any
 
@@ -7,6 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 Rows = NDArray[np.integer[Any]]
+Weights = NDArray[np.float64]
+_CACHED = 1 << 15  # edges whose temporaries fit in the processor's cache
 
 
 def first_bad_weight(weights: NDArray[np.float64]) -> int | None:
@@ -15,31 +21,49 @@ def first_bad_weight(weights: NDArray[np.float64]) -> int | None:
     return int(bad.argmax()) if bad.any() else None
 
 
-def _pair_keys(high: Rows, low: Rows) -> NDArray[np.int64]:
-    """One int64 for each pair. NumPy sorts these with vector instructions, much faster than `argsort`."""
-    keys = high.astype(np.int64)
-    keys <<= 32
-    keys |= low
-    return keys
+def _row_starts(keys: NDArray[np.int64], n_nodes: int, index_type: type) -> Rows:
+    return keys.searchsorted(np.arange(n_nodes + 1, dtype=np.int64) << 32).astype(index_type)
 
 
-def _upper_triangle(
-    n_nodes: int, rows: Rows, columns: Rows, weights: NDArray[np.float64] | None
-) -> sparse.csr_array:
-    """Sorted by row and column, with repeated entries side by side. Without weights the entries are int8."""
-    index_type = np.int32 if 2 * len(rows) < 2**31 else np.int64
-    keys = _pair_keys(rows, columns if weights is None else np.arange(len(rows), dtype=index_type))
+def _unweighted(n_nodes: int, sources: Rows, targets: Rows, index_type: type) -> sparse.csr_array:
+    """Sorting both directions reads memory in order, where a transpose would miss the cache at each edge."""
+    both = np.empty((2, len(sources)), dtype=np.int64)
+    for start in range(0, len(sources), _CACHED):
+        span = slice(start, start + _CACHED)
+        one, other = sources[span].astype(np.int64), targets[span].astype(np.int64)
+        both[0, span], both[1, span] = one << 32 | other, other << 32 | one
+        both[:, span][:, one == other] = n_nodes << 32  # a row beyond the last, which is cut off
+    keys = both.ravel()
     keys.sort()
-    starts = keys.searchsorted(np.arange(n_nodes + 1, dtype=np.int64) << 32).astype(index_type)
+    size, listed = 0, int(keys.searchsorted(n_nodes << 32))
+    for start in range(0, listed, _CACHED):
+        part = keys[start : min(start + _CACHED, listed)]
+        part = part[np.append(size == 0 or part[0] != keys[size - 1], part[1:] != part[:-1])]
+        keys[size : size + len(part)] = part
+        size += len(part)
+    starts = _row_starts(keys[:size], n_nodes, index_type)
+    columns = keys[:size].astype(np.int32).astype(index_type, copy=False)  # the low half of each key
+    # Fresh memory is slow to get, so the keys' memory becomes the weights' unless much of it would be idle.
+    ones = keys[:size].view(np.float64) if size > 0.9 * len(keys) else np.empty(size)
+    ones.fill(1)
+    return sparse.csr_array((ones, columns, starts), shape=(n_nodes, n_nodes))
+
+
+def _weighted(
+    n_nodes: int, sources: Rows, targets: Rows, weights: Weights, index_type: type
+) -> sparse.csr_array:
+    keys = np.minimum(sources, targets).astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(len(keys), dtype=index_type)
+    keys.sort()
+    starts = _row_starts(keys, n_nodes, index_type)
     keys &= 0xFFFFFFFF
-    parts: tuple[NDArray[Any], ...]
-    if weights is None:
-        parts = np.ones(len(keys), dtype=np.int8), keys.astype(index_type), starts
-    else:
-        parts = weights.take(keys), columns.take(keys).astype(index_type, copy=False), starts
-    upper = sparse.csr_array(parts, shape=(n_nodes, n_nodes))
+    columns: Rows = np.maximum(sources, targets).take(keys).astype(index_type, copy=False)
+    upper = sparse.csr_array((weights.take(keys), columns, starts), shape=(n_nodes, n_nodes))
+    del keys
     upper.sort_indices()
-    return upper
+    _keep_largest(upper)
+    return upper + upper.T
 
 
 def _keep_largest(upper: sparse.csr_array) -> None:
@@ -61,22 +85,13 @@ def merge_edges(
     n_nodes: int, sources: Rows, targets: Rows, weights: NDArray[np.float64] | None
 ) -> tuple[sparse.csr_array, dict[str, int]]:
     """The symmetric matrix of these edges, and counts of those that were merged or dropped."""
-    keep = sources != targets
-    listed, loops = len(keep), len(keep) - int(np.count_nonzero(keep))
-    if weights is not None:
-        keep &= weights != 0
-    if not keep.all():
-        sources, targets, weights = sources[keep], targets[keep], None if weights is None else weights[keep]
-    kept = len(sources)
-    upper = _upper_triangle(n_nodes, np.minimum(sources, targets), np.maximum(sources, targets), weights)
-    del sources, targets, weights
-    _keep_largest(upper)
-    adjacency = upper + upper.T
-    adjacency.data = adjacency.data.astype(np.float64, copy=False)
-    zeros = listed - loops - kept
-    return adjacency, {
-        "listed": listed,
-        "self_loops": loops,
-        "zero_weights": zeros,
-        "duplicates": kept - upper.nnz,
-    }
+    listed, loops = len(sources), int(np.count_nonzero(sources == targets))
+    index_type = np.int32 if 2 * listed < 2**31 else np.int64
+    if weights is None:
+        adjacency, kept = _unweighted(n_nodes, sources, targets, index_type), listed - loops
+    else:
+        if not (keep := (sources != targets) & (weights != 0)).all():
+            sources, targets, weights = sources[keep], targets[keep], weights[keep]
+        adjacency, kept = _weighted(n_nodes, sources, targets, weights, index_type), len(weights)
+    merged = {"zero_weights": listed - loops - kept, "duplicates": kept - adjacency.nnz // 2}
+    return adjacency, {"listed": listed, "self_loops": loops, **merged}

@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import sparsebandit as sb
+from sparsebandit.graph import edges as merging
 from sparsebandit.graph import numbering
 from tests.formats.reference import edges_of, merged, random_edges, random_ids
 
@@ -17,6 +18,7 @@ def test_edges_follow_the_conventions(monkeypatch, kernels):
     if kernels:
         monkeypatch.setattr(numbering, "_MANY_EDGES", 0)
         monkeypatch.setattr(numbering, "_BATCH", 2)
+        monkeypatch.setattr(merging, "_CACHED", 3)
     for seed in range(100):
         random = Random(seed)
         ids = random_ids(random, "any")
