@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
 
@@ -17,13 +18,35 @@ def small_shift(matrix, k):
     return -0.01 * matrix.diagonal().mean() * k / matrix.shape[0]
 
 
-def scipy_shift_invert(matrix, k, start):
+def factorised(matrix, shift):
     """With the SuperLU settings for a symmetric matrix, which beat `eigsh`'s own and scikit-learn's."""
-    shift = small_shift(matrix, k)
     shifted = (matrix - shift * sparse.eye_array(matrix.shape[0])).tocsc()
-    factor = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    inverse = LinearOperator(matrix.shape, factor.solve, dtype=np.float64)
+    return splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+
+
+def scipy_shift_invert(matrix, k, start):
+    shift = small_shift(matrix, k)
+    inverse = LinearOperator(matrix.shape, factorised(matrix, shift), dtype=np.float64)
     return eigsh(matrix, k, sigma=shift, OPinv=inverse, tol=1e-3, v0=start)[0]
+
+
+def scipy_deflated(matrix, k, start):
+    """Shift-invert for the normalized Laplacian of an unweighted graph with many components.
+
+    Left alone, `eigsh` loses most of the repeated zeros, so their vectors are projected out for it.
+    """
+    count, labels = connected_components(matrix)
+    null = np.sqrt(np.diff(matrix.indptr) - 1.0)
+    null /= np.sqrt(np.bincount(labels, null**2))[labels]
+    shift = small_shift(matrix, k)
+    solve = factorised(matrix, shift)
+
+    def deflated(x):
+        return x - null * np.bincount(labels, null * x)[labels]
+
+    inverse = LinearOperator(matrix.shape, lambda x: deflated(solve(x)), dtype=np.float64)
+    values = eigsh(matrix, k - count, sigma=shift, OPinv=inverse, tol=1e-3, v0=deflated(start))[0]
+    return [0.0] * count + list(values)
 
 
 def scipy_smallest(matrix, k, start):

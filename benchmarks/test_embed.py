@@ -24,7 +24,7 @@ K, PATIENCE = 100, int(os.environ.get("PEER_SECONDS", 600))
 CASES = [
     ("road-ny", "combinatorial", "scipy_shift_invert", "slepc_shift_invert", 4, 0.8),
     ("road-ny", "normalized", "scipy_shift_invert", None, 4, 0.8),
-    ("places", "normalized", "scipy_shift_invert", None, 3, 0.9),
+    ("places", "normalized", "scipy_deflated", None, 3, 0.9),
     ("com-dblp", "regularized", "scipy_largest", "slepc", 4, 0.9),
     ("road-fla", "combinatorial", "scipy_shift_invert", None, 4, 2.5),
     ("mdual", "combinatorial", "scipy_smallest", "slepc_shift_invert", 12, 0.9),

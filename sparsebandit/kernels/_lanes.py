@@ -8,11 +8,13 @@ itself, which it lowers to whatever the processor has. Nothing here checks bound
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 LANES = 16
+
+intrinsic: Any = extending.intrinsic  # numba's annotation would make callers pass the typing context
 
 
 class _Lanes(types.Type):

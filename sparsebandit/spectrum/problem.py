@@ -132,4 +132,4 @@ class Problem:
 
 
 def unsigned(indices: NDArray[Any]) -> Indices:
-    return np.require(indices, np.int32, "CW").view(np.uint32)
+    return np.require(indices, np.int32, ["C", "W"]).view(np.uint32)

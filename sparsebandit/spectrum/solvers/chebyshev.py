@@ -162,9 +162,8 @@ def _survey(problem: Problem, count: int, rng: np.random.Generator) -> tuple[flo
     nodes = np.concatenate([values for values, _ in runs])
     shares = np.concatenate([vectors[0] ** 2 for _, vectors in runs]) / LANES
     order = np.argsort(nodes)
-    cut = nodes[order][
-        min(np.searchsorted(np.cumsum(shares[order]), 1.5 * count / problem.n), len(nodes) - 1)
-    ]
+    place = int(np.searchsorted(np.cumsum(shares[order]), 1.5 * count / problem.n))
+    cut = nodes[order][min(place, len(nodes) - 1)]
     lowest, highest = max(float(nodes.min()), 0.0), float(nodes.max())
     ceiling = highest + 0.01 * (highest - lowest) + 1e-3
     return lowest, float(min(cut + 1e-4, (lowest + ceiling) / 2)), ceiling
