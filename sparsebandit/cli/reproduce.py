@@ -25,7 +25,7 @@ _ON_RATINGS = ("movies", "thompson", "reduced-basis")
 
 def _cell(value: Any) -> str:
     if isinstance(value, tuple):
-        return numerals.with_margin(*value, digits=3)
+        return numerals.with_margin(value[0], value[1], 3)
     if isinstance(value, float):
         return numerals.number(value, 3 if value < 100 else 4)
     return "-" if value is None else str(value)

@@ -172,7 +172,7 @@ def prepare(
 
     # Until synthetic rewards can be drawn, zeros stand in for them in the checks.
     environments = environments_of(subject.rewards or {0: np.zeros(graph.n_nodes)})
-    facts = {"nodes": graph.n_nodes, "edges": graph.n_edges, "synthetic": synthetic}
+    facts: dict[str, Any] = {"nodes": graph.n_nodes, "edges": graph.n_edges, "synthetic": synthetic}
     size = f"{graph.n_nodes:,} nodes, {graph.n_edges:,} edges"
     if subject.places is not None:
         size = f"{graph.n_nodes:,} places, each joined to its {NEIGHBOURS} nearest"

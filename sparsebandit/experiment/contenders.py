@@ -29,7 +29,9 @@ def named_policy(
     exact = environment.noise == 0
     clicks = environment.clicks or (exact and bool(np.isin(environment.means, (0, 1)).all()))
     # The papers' formulas want a bound on the noise: clicks stray at most as a Gaussian of deviation 1/2.
-    known = {"noise": 0.5} if environment.clicks else {} if exact else {"noise": environment.noise}
+    known: dict[str, Any] = (
+        {"noise": 0.5} if environment.clicks else {} if exact else {"noise": environment.noise}
+    )
     return named.make_policy(
         name,
         basis,

@@ -25,7 +25,7 @@ def digest(*parts: Any) -> str:
     whole = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
-            part = (part.shape, part.dtype.str, hashlib.sha256(np.ascontiguousarray(part)).digest())
+            part = (part.shape, part.dtype.str, hashlib.sha256(np.ascontiguousarray(part).data).digest())
         whole.update(repr(part).encode() + b"\0")
     return whole.hexdigest()[:32]
 

@@ -36,4 +36,5 @@ def draw_bars(axes: Any, bars: Mapping[str, tuple[float, float]]) -> None:
     axes.set_yticks(places, [for_plot(name) for name in bars])
     axes.invert_yaxis()
     axes.margins(x=0.12)
+    axes.set_xlim(left=0)
     axes.grid(axis="y", visible=False)

@@ -45,7 +45,7 @@ def plot_run(
             *_thinned(np.cumsum(best - random_mean)), "--", color="0.4", linewidth=1, label="random play"
         )
         right.set(xlabel="step", ylabel="cumulative regret")
-        right.legend()
+        right.legend(loc="upper left")
 
 
 def plot_map(

@@ -169,7 +169,12 @@ def test_ctrl_c_stops_it_cleanly(grid, tmp_path, command):
     arguments = [sys.executable, "-m", "sparsebandit", *map(str, [command, *grid, *options[command]])]
     environment = os.environ | {"SPARSEBANDIT_CACHE": str(tmp_path / "cache")}
     process = subprocess.Popen(
-        arguments, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True
+        arguments,
+        env=environment,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # background jobs ignore it
     )
     try:
         under_way = "cache/bases/[0-9a-f]*.basis" if command == "run" else "out/finished/[0-9a-f]*.json"
@@ -179,6 +184,7 @@ def test_ctrl_c_stops_it_cleanly(grid, tmp_path, command):
         os.killpg(process.pid, signal.SIGINT)  # as a terminal does, to the workers too
         errors = process.communicate(timeout=60)[1]
     finally:
-        process.kill()
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
     assert (process.returncode, errors.strip()) == (130, "Interrupted.")
     assert not out.is_file() and not list(tmp_path.rglob(".partial-*")) and not (out / "runs.csv").exists()

@@ -127,4 +127,4 @@ def linear(plan: Plan) -> Report:
         for task, result in results.items()
     ]
     findings = ["A power is the slope of a straight line through the means, on logarithmic axes."]
-    return Report(setup, table, findings, facts, runs, list(panels))
+    return Report(setup, table, findings, facts, runs, panels)

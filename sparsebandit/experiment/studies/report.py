@@ -1,6 +1,6 @@
 """What a study is asked, and what it answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ class Report:
     facts: dict[str, Any]
     """For programs."""
     runs: list[dict[str, Any]]
-    panels: list[Callable[[Any], None]]
+    panels: Sequence[Callable[[Any], None]]
     """Each draws on one Axes."""
 
     def save(self, folder: PathLike, name: str) -> list[Path]:
