@@ -42,7 +42,7 @@ def _unweighted(n_nodes: int, sources: Rows, targets: Rows, index_type: type) ->
         keys[size : size + len(part)] = part
         size += len(part)
     starts = _row_starts(keys[:size], n_nodes, index_type)
-    columns = keys[:size].astype(np.int32).astype(index_type, copy=False)  # the low half of each key
+    columns: Rows = keys[:size].astype(np.int32).astype(index_type, copy=False)  # the keys' low halves
     # Fresh memory is slow to get, so the keys' memory becomes the weights' unless much of it would be idle.
     ones = keys[:size].view(np.float64) if size > 0.9 * len(keys) else np.empty(size)
     ones.fill(1)

@@ -17,7 +17,9 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 def _as_integer(node: Any) -> int | None:
     whole = isinstance(node, int | np.integer) and not isinstance(node, bool)
     whole = whole or (isinstance(node, str) and _PLAIN_INTEGER.fullmatch(node) is not None)
-    whole = whole or (isinstance(node, float | np.floating) and abs(node) < 2**53 and node == int(node))
+    whole = whole or (
+        isinstance(node, float | np.floating) and abs(float(node)) < 2**53 and node == int(node)
+    )
     return int(node) if whole and -(2**63) <= int(node) < 2**63 else None
 
 
