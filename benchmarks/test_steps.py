@@ -104,7 +104,7 @@ def test_rows_with_no_structure(benchmark, load, policy):
 
 @pytest.mark.parametrize("graph", FILES)
 def test_index_build(benchmark, load, graph):
-    """Memory is what a UCB run allocates, the basis aside, which is the strictest way to count it."""
+    """Memory is the peak that a UCB run allocates, the basis aside."""
     basis = load(graph)
     game, peaks = Game(basis), {}
     for search in ("scan", "index"):

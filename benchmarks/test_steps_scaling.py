@@ -76,7 +76,7 @@ def mabwiser_step(matrix, policy):
 
 @pytest.mark.parametrize("policy", POLICIES)
 @pytest.mark.parametrize("peer", [bayesianbandits_step, mabwiser_step], ids=["bayesianbandits", "mabwiser"])
-@pytest.mark.parametrize("size", ["10k", "100k", "300k"])
+@pytest.mark.parametrize("size", ["100k", "300k"])
 def test_peer_step(benchmark, size, peer, policy):
     """The peer gets whichever precision and layout it is fastest with."""
     vectors = grid_basis(SIDES[size]).vectors

@@ -42,8 +42,13 @@ def vector(name: str, value: Any, length: int) -> NDArray[np.float64]:
     return result
 
 
+def _finite(value: Any) -> bool:
+    """Also for an int too large for a float."""
+    return abs(value.item() if isinstance(value, np.generic) else value) < 1e300
+
+
 def number(name: str, value: Any, least: float = -np.inf) -> float:
-    if not isinstance(value, int | float | np.integer | np.floating | np.bool_) or not abs(value) < 1e300:
+    if not isinstance(value, int | float | np.integer | np.floating | np.bool_) or not _finite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
     if value < least:
         raise InputError(f"{name} must be {least:g} or more, not {value!r}.")

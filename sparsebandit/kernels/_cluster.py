@@ -50,7 +50,7 @@ def _two_means(matrix: Singles, rows: Rows, axis: Singles, sums: Singles) -> np.
         for i in range(count):
             row = rows[i * len(rows) // count]
             side = np.uint64(_project(matrix, row, axis) > level)
-            beyond += np.int64(side)
+            beyond += int(side != 0)
             for j in range(smooth):
                 sums[side, j] += matrix[row, j]
         if beyond == 0 or beyond == count:

@@ -213,10 +213,9 @@ def screen(
         found += slot_bound(terms, marks, slot, place, tops[np.uint64(place) // np.uint64(LANES)]) >= floor
     kept = 0
     for i in range(found):
-        slot = np.int64(slots[i])
-        place = np.int64(marks.slot_places[slot])
-        if is_open(terms, marks, slot, place):
-            slots[kept], slotted[place // LANES] = slot, True
+        place = np.int64(marks.slot_places[slots[i]])
+        if is_open(terms, marks, np.int64(slots[i]), place):
+            slots[kept], slotted[place // LANES] = slots[i], True
             kept += 1
     wanted, found = np.empty(len(tops), dtype=np.int32), 0
     for tile in range(len(tops)):

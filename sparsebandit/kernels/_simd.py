@@ -7,9 +7,8 @@ from kernels, take C-contiguous arrays and check no bounds.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 LANES = 64
 """Rows in a tile."""
@@ -18,6 +17,9 @@ PANEL = 16
 
 _FLOAT, _BYTE, _INT = ir.FloatType(), ir.IntType(8), ir.IntType(32)
 _FUSED = ("contract",)
+
+# Untyped, since a caller leaves out the first argument.
+_intrinsic: Any = extending.intrinsic
 
 
 class _Array:
@@ -69,7 +71,7 @@ def _prefetch(builder: Any, pointer: Any) -> None:
     builder.call(load, [builder.bitcast(pointer, address), _INT(0), _INT(3), _INT(1)])
 
 
-@intrinsic
+@_intrinsic
 def tile_product(typing: Any, codes: Any, tile: Any, ahead: Any, weights: Any, out: Any, first: Any) -> Any:
     """out[first : first + LANES] = weights @ codes[tile], for int8 codes of shape (tiles, d, LANES).
 
@@ -89,7 +91,7 @@ def tile_product(typing: Any, codes: Any, tile: Any, ahead: Any, weights: Any, o
     return types.void(codes, tile, ahead, weights, out, first), generate
 
 
-@intrinsic
+@_intrinsic
 def panel_squares(typing: Any, matrix: Any, rows: Any, panels: Any, panel: Any, depth: Any, out: Any) -> Any:
     """out += (matrix[rows, :depth] @ panels[panel, :depth]) ** 2, for four rows; out is (4, PANEL)."""
 
@@ -112,7 +114,7 @@ def panel_squares(typing: Any, matrix: Any, rows: Any, panels: Any, panel: Any, 
     return types.void(matrix, rows, panels, panel, depth, out), generate
 
 
-@intrinsic
+@_intrinsic
 def prefetch(typing: Any, matrix: Any, row: Any) -> Any:
     """Start loading `matrix[row]` into the cache. A row out of range does no harm."""
 

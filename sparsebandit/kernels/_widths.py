@@ -60,7 +60,8 @@ def _panels(factor: NDArray[np.float64]) -> tuple[NDArray[np.float32], float]:
 def invert(factor: NDArray[np.float64], slack: float) -> Inverse:
     """`slack` is `round_off` times the length of the longest row. It is needed twice: for the product with
     the inverse, and for the sum of its squares."""
-    return Inverse(*_panels(factor), 2 * slack)
+    panels, length = _panels(factor)
+    return Inverse(panels, length, 2 * slack)
 
 
 def rows_at_once(dimension: int) -> int:

@@ -35,9 +35,16 @@ class _Kept:
     def widths(self, factor: Factor, slack: float) -> Widths:
         if self.inverse_stamp < max(factor.oldest, factor.count - _INVERSE_AGE):
             self.inverse, self.inverse_stamp = _widths.invert(factor.array, slack), factor.count
-        updates = _widths.directions(factor.watch(), factor.oldest, factor.count)
+        units, weights = _widths.directions(factor.watch(), factor.oldest, factor.count)
         return Widths(
-            self.variances, self.widest, self.stamps, factor.count, *updates, self.inverse, self.inverse_stamp
+            self.variances,
+            self.widest,
+            self.stamps,
+            factor.count,
+            units,
+            weights,
+            self.inverse,
+            self.inverse_stamp,
         )
 
 
