@@ -1,6 +1,7 @@
 """Progress bars and remarks on standard error. The library is silent unless the command line asks."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -31,3 +32,11 @@ def remark(text: str) -> None:
     """Tell the person at the command line something. Users' text in it must be escaped already."""
     if _shown.get():
         print(text, file=sys.stderr, flush=True)
+
+
+def caution(text: str) -> None:
+    """Voice a doubt about the input: a remark on the command line, and a warning in Python."""
+    if _shown.get():
+        remark(text)
+    else:
+        warnings.warn(text, stacklevel=3)

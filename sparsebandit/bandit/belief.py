@@ -27,8 +27,8 @@ class PerNode:
     """A checked, private copy of numbers in the order of `basis.ids`. Many policies can be given one
     in place of the array, and then share the copy."""
 
-    def __init__(self, name: str, values: Any, n_nodes: int, dimensions: int) -> None:
-        array = checks.finite_array(name, values)
+    def __init__(self, name: str, values: Any, ids: NDArray[Any], dimensions: int) -> None:
+        array, n_nodes = checks.node_array(name, values, ids), len(ids)
         array = array[:, None] if (array.ndim, dimensions) == (1, 2) else array
         if array.ndim != dimensions or len(array) != n_nodes or array.size == 0:
             raise InputError(
@@ -63,9 +63,7 @@ class Knowledge:
     def _checked(self, name: str, values: Any, dimensions: int) -> PerNode | None:
         if values is None or isinstance(values, PerNode):
             return values
-        if isinstance(values, Mapping):
-            raise InputError(f"{name} must be an array in the order of basis.ids, not a mapping.")
-        return PerNode(name, values, len(self.basis.ids), dimensions)
+        return PerNode(name, values, self.basis.ids, dimensions)
 
     @property
     def centred_prior(self) -> tuple[Floats | None, float]:

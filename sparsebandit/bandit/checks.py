@@ -1,6 +1,7 @@
 """Checks on the numbers that callers hand to models and policies."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -31,6 +32,8 @@ def scale(name: str, value: Any, *, zero: bool = False) -> float:
 
 def finite_array(name: str, values: Any, *, blanks: bool = False) -> NDArray[np.float64]:
     """`values` as float64, with no copy where they are so already. `blanks` allows NaN."""
+    if isinstance(values, Mapping):
+        raise InputError(f"{name} must be a list or an array of numbers, not a mapping.")
     try:
         given = np.asarray(values if hasattr(values, "__len__") else list(values))
         if given.dtype.kind not in "biufO":
@@ -38,6 +41,8 @@ def finite_array(name: str, values: Any, *, blanks: bool = False) -> NDArray[np.
         array = given.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be numbers.") from None
+    if np.ma.is_masked(values):
+        given = array = np.where(np.ma.getmaskarray(values), np.nan, array)
     usable = np.abs(array) <= LARGEST_REWARD
     if blanks:
         usable |= np.isnan(array)
@@ -48,3 +53,23 @@ def finite_array(name: str, values: Any, *, blanks: bool = False) -> NDArray[np.
             f"but entry {', '.join(map(str, place))} is {given[place]}."
         )
     return array
+
+
+def node_array(name: str, values: Any, ids: NDArray[Any], *, blanks: bool = False) -> NDArray[np.float64]:
+    """`finite_array` of numbers that must be in the order of `ids`. The caller checks the shape."""
+    if isinstance(values, Mapping):
+        raise InputError(f"{name} must be an array in the order of the graph's ids, not a mapping.")
+    if hasattr(values, "reindex") and not _in_order(np.asarray(values.index), ids):
+        raise InputError(
+            f"the index of {name} is not the graph's ids in their order. Pass {name}.reindex(graph.ids) to "
+            f"match rows by id, or {name}.to_numpy() if they are in that order already."
+        )
+    return finite_array(name, values, blanks=blanks)
+
+
+def _in_order(labels: NDArray[Any], ids: NDArray[Any]) -> bool:
+    """Whether a pandas index is the ids, or else mere row numbers that cannot be taken for them."""
+    if np.array_equal(labels, ids):
+        return True
+    rows = np.arange(len(ids))
+    return np.array_equal(labels, rows) and not (ids.dtype != object and np.array_equal(np.sort(ids), rows))

@@ -25,8 +25,8 @@ class SpectralPolicy(ComposedPolicy):
     """The two named policies differ only in their rule.
 
     `model` defaults to `AdaptiveModel()`, and `exploration` to the model's own scale. With `repeat=False`
-    no node is offered twice. `search` is "auto" or "scan", and changes the speed only. `prior_mean`, of
-    shape (n,), and numeric `features`, of shape (n, f), are in the order of `basis.ids`.
+    no node is offered twice. `search` is "auto", "scan" or "index", and changes the speed only.
+    `prior_mean`, of shape (n,), and numeric `features`, of shape (n, f), are in the order of `basis.ids`.
     """
 
     _NAME: ClassVar[str]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.bandit import checks
 from sparsebandit.bandit.belief import PerNode
 from sparsebandit.campaign.ledger import Database, Ledger
 from sparsebandit.errors import InputError
@@ -23,10 +24,11 @@ def _filled(values: NDArray[np.float64], known: NDArray[np.bool_], average: Any)
 def pack(basis: Basis, name: str, values: Any) -> Packed:
     """Check the values. In an array of prior means, NaN stands for the average of the rest."""
     known = np.ones(basis.n_nodes, dtype=bool)
-    if name == "prior_mean" and getattr(values, "shape", None) == known.shape:
-        known = np.asarray(values == values)
-        values = values if known.all() else np.where(known, values, 0.0)
-    array = PerNode(name, values, basis.n_nodes, _DIMENSIONS[name]).array.reshape(basis.n_nodes, -1)
+    values = checks.node_array(name, values, basis.ids, blanks=name == "prior_mean")
+    if values.shape == known.shape:
+        known = ~np.isnan(values)
+        values = np.where(known, values, 0.0)
+    array = PerNode(name, values, basis.ids, _DIMENSIONS[name]).array.reshape(basis.n_nodes, -1)
     if not known.any():
         raise InputError("the prior mean is blank for every node. Give some values, or no prior mean.")
     aligned = _filled(array, known, array[known].mean(axis=0))
@@ -62,5 +64,5 @@ def load(ledger: Ledger, db: Database, basis: Basis) -> dict[str, PerNode]:
         if name not in _DIMENSIONS or zlib.crc32(aligned) != checksum:
             raise ledger.damaged(f"its {name} has changed")
         shape = (basis.n_nodes, -1)[: _DIMENSIONS[name]]
-        loaded[name] = PerNode(name, np.frombuffer(aligned, "<f8").reshape(shape), basis.n_nodes, len(shape))
+        loaded[name] = PerNode(name, np.frombuffer(aligned, "<f8").reshape(shape), basis.ids, len(shape))
     return loaded

@@ -1,6 +1,7 @@
 """The command line. Each command is the `command` of one module, which imports the library only to run."""
 
 import sys
+import warnings
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -29,6 +30,10 @@ def _stop(message: object, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _show_warning(message: object, *_: Any, **__: Any) -> None:
+    progress.remark(f"Warning: {for_terminal(str(message))}")
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return _COMMANDS
@@ -38,7 +43,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with progress.shown():
+            with progress.shown(), warnings.catch_warnings():
+                warnings.showwarning = _show_warning
                 return super().invoke(ctx)
         except SparseBanditError as error:
             _stop(f"Error: {error}", 2)

@@ -85,15 +85,12 @@ def command(
         opened = basis_for(graph, **embedding)
         graph, laplacian = opened.graph, opened.laplacian
     values = read_rewards(rewards, graph, partial=True, **reward_reading)
-    result = diagnose_with(
-        lambda name: (
-            opened if isinstance(opened, Basis) else basis_for(opened, **embedding | {"laplacian": name})
-        ),
-        graph,
-        values,
-        laplacian,
-        seed,
-    )
+
+    def basis_of(name: str) -> Basis:
+        flags: dict[str, Any] = {**embedding, "laplacian": name}
+        return opened if isinstance(opened, Basis) else basis_for(opened, **flags)
+
+    result = diagnose_with(basis_of, graph, values, laplacian, seed)
     if plot is not None:
         plot_fits(plot, _curves(result), result.mean_reward, result.recommendation)
     if as_json:

@@ -143,7 +143,7 @@ def compare(
             check_pairing(name, environment)
     options = {"model": model, "exploration": exploration}
     for name, values in (("prior_mean", prior_mean), ("features", features)):
-        options[name] = None if values is None else checks.finite_array(name, values)
+        options[name] = None if values is None else checks.node_array(name, values, graph.ids)
 
     contest = _Contest(basis, users, entries, schedule, (graph.ids[known].tolist(), told), options)
     # Policies alternate, so that a bad one fails early and the first runs are a fair sample of the times.

@@ -22,6 +22,7 @@ Rows = NDArray[np.int64]
 
 _SIZES = (2, 5, 10, 20, 50, 100, 200, 500, 1000)
 _FEWEST, _ENOUGH = 20, 200  # rewards: to try at all, and to trust a "no"
+_ENOUGH_HITS = 20  # rewards other than the commonest, to trust a "no"
 _MOST_TAUGHT, _MOST_HELD_OUT = 2_000, 20_000
 _SHUFFLES, _CHANCE = 199, 0.01
 _LEAST_FIT, _LEAST_AGREEMENT = 0.005, 0.07  # weaker than these is real, perhaps, but of no use to a bandit
@@ -71,7 +72,8 @@ def diagnose(
 def diagnose_with(
     basis_of: Callable[[str], Basis], graph: Graph, rewards: Any, laplacian: str | None, seed: int
 ) -> Diagnosis:
-    values, known = _known(graph, rewards)
+    given, known = _known(graph, rewards)
+    values = _without_outliers(given, known)
     random = np.random.default_rng(checks.whole_number("seed", seed))
     order = random.permutation(known)[: _MOST_TAUGHT + _MOST_HELD_OUT]
     # Each block is predicted from those before it alone. Cross-validation would use each pair of rewards
@@ -103,8 +105,8 @@ def diagnose_with(
     agreement, agreement_chance = _agreement(graph, known, values[known], random)
     predicts = fit_chance <= _CHANCE and max(fit.r_squared for fit in fits) >= _LEAST_FIT
     agrees = agreement_chance <= _CHANCE and agreement >= _LEAST_AGREEMENT
-    advice = _advice(fits, default, len(known), predicts, agrees)
-    mean = float(values[known].mean())
+    advice = _advice(fits, default, predicts) if predicts or agrees else _refusal(given[known])
+    mean = float(given[known].mean())
     return Diagnosis(
         predicts or agrees,
         advice,
@@ -120,7 +122,7 @@ def diagnose_with(
 
 
 def _known(graph: Graph, rewards: Any) -> tuple[Floats, Rows]:
-    values = checks.finite_array("rewards", rewards, blanks=True)
+    values = checks.node_array("rewards", rewards, graph.ids, blanks=True)
     if values.shape != (graph.n_nodes,):
         raise InputError(
             f"rewards must have shape ({graph.n_nodes},), with NaN where unknown, not {values.shape}."
@@ -135,6 +137,20 @@ def _known(graph: Graph, rewards: Any) -> tuple[Floats, Rows]:
             f"all {len(known):,} rewards are {values[known[0]]:g}, so there is nothing to predict."
         )
     return values, known
+
+
+def _without_outliers(values: Floats, known: Rows) -> Floats:
+    """Pull far rewards in, since one of them would settle every sum of squares."""
+    few = max(2, len(known) // 100)
+    low, high = np.sort(values[known])[[few, -1 - few]]
+    floor, ceiling = low - 3 * (high - low), high + 3 * (high - low)
+    if low == high or not (far := int(((values < floor) | (values > ceiling)).sum())):
+        return values
+    progress.caution(
+        f"Rewards far beyond the rest ({far:,} of them) count as {floor:.4g} or {ceiling:.4g} here. "
+        "Check them; if they are real, use log(1 + reward)."
+    )
+    return np.clip(values, floor, ceiling)
 
 
 def _held_out(basis: Basis, blocks: Sequence[Rows], values: Floats) -> list[Floats]:
@@ -189,18 +205,29 @@ def _agreement(graph: Graph, known: Rows, values: Floats, random: np.random.Gene
     return observed, _chance(observed, [correlation(random.permutation(values)) for _ in range(_SHUFFLES)])
 
 
-def _advice(fits: list[Fit], default: str, count: int, predicts: bool, agrees: bool) -> str:
-    if not predicts and agrees:
+def _refusal(rewards: Floats) -> str:
+    unusual = len(rewards) - int(np.unique(rewards, return_counts=True)[1].max())
+    if len(rewards) < _ENOUGH:
+        return (
+            f"No sign yet that this graph helps, but {len(rewards)} rewards are few. "
+            f"Try again with {_ENOUGH} or more."
+        )
+    if unusual < _ENOUGH_HITS:
+        return (
+            f"No sign yet that this graph helps, but all rewards but {unusual} are equal, and that is few. "
+            f"Try again with {_ENOUGH_HITS} or more hits."
+        )
+    return (
+        "This graph does not help: it predicts these rewards too little to be of use. "
+        "Expect no more than random play finds. Try another graph, or node attributes (--features)."
+    )
+
+
+def _advice(fits: list[Fit], default: str, predicts: bool) -> str:
+    if not predicts:
         return (
             "This graph helps, at short range: neighbours agree, but these eigenvectors predict little. "
             "The default model learns that and follows neighbours. A larger -k may add to it."
-        )
-    if not predicts and count < _ENOUGH:
-        return f"No sign yet that this graph helps, but {count} rewards are few. Try again with {_ENOUGH} or more."
-    if not predicts:
-        return (
-            "This graph does not help: it predicts these rewards too little to be of use. "
-            "Expect no more than random play finds. Try another graph, or node attributes (--features)."
         )
     best = max(fits, key=lambda fit: fit.r_squared)
     usual = next((fit for fit in fits if (fit.laplacian, fit.k) == (default, min(100, fits[-1].k))), None)

@@ -34,7 +34,7 @@ class Environment:
         if not isinstance(graph, Graph | Basis):
             raise InputError(f"an environment needs a Graph or a Basis, not a {type(graph).__name__}.")
         self.graph = graph if isinstance(graph, Graph) else graph.graph
-        self.means = checks.finite_array("means", means).copy()
+        self.means = checks.node_array("means", means, self.graph.ids).copy()
         self.noise, self.clicks = checks.scale("noise", noise, zero=True), bool(clicks)
         if self.means.shape != (self.graph.n_nodes,):
             raise InputError(

@@ -9,10 +9,11 @@ from sparsebandit.errors import InputError
 from sparsebandit.formats import FORMATS, dimacs, edge_list, matrix_market
 from sparsebandit.formats.archives import open_source
 from sparsebandit.formats.listing import Request
-from sparsebandit.formats.source import PARQUET, ZIP, Source, caution, shown
+from sparsebandit.formats.source import PARQUET, ZIP, Source, shown
 from sparsebandit.formats.table_reader import Dialect
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
+from sparsebandit.progress import caution
 
 _READERS = {
     **dict.fromkeys(("edges", "csv", "tsv", "konect", "ncol", "parquet", "xlsx"), "edge_list"),

@@ -13,11 +13,12 @@ from sparsebandit import progress
 from sparsebandit.errors import InputError
 from sparsebandit.formats.header import key
 from sparsebandit.formats.matching import examples, find_rows, unknown_ids
-from sparsebandit.formats.source import caution, shown
+from sparsebandit.formats.source import shown
 from sparsebandit.formats.table import Table
 from sparsebandit.formats.table_reader import read_table
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
+from sparsebandit.progress import caution
 
 Column = str | int | None
 _ID_NAMES = ("node", "node id", "id", "vertex", "vertex id", "nodes", "ids", "item", "item id")

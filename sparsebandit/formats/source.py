@@ -4,7 +4,6 @@ import codecs
 import io
 import os
 import sys
-import warnings
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,14 +24,6 @@ def shown(text: object) -> str:
     """Users' text for a message: in quotes, cut short, and harmless on a terminal."""
     text = str(text)
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
-
-
-def caution(text: str) -> None:
-    """Voice a doubt about how a file was read: a remark on the command line, and a warning in Python."""
-    if progress._shown.get():
-        progress.remark(text)
-    else:
-        warnings.warn(text, stacklevel=3)
 
 
 def line_error(name: str, line: int, message: str) -> InputError:

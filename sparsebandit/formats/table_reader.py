@@ -12,10 +12,11 @@ from sparsebandit.escaping import from_cell
 from sparsebandit.formats import archives, limits
 from sparsebandit.formats.cells import Block, split
 from sparsebandit.formats.header import SAMPLE_ROWS, Heading, Row, extent, find_heading, key
-from sparsebandit.formats.source import PARQUET, ZIP, Source, caution, shown
+from sparsebandit.formats.source import PARQUET, ZIP, Source, shown
 from sparsebandit.formats.syntax import delimiter_name, find_syntax
 from sparsebandit.formats.table import Table, tabulate
 from sparsebandit.output import PathLike
+from sparsebandit.progress import caution
 
 _DECIMALS = {None: None, ".": ".", ",": ",", "point": ".", "comma": ","}
 _TOTALS = {"total", "totals", "sum", "grandtotal"}

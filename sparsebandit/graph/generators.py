@@ -12,6 +12,8 @@ from scipy import sparse
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.graph.graph import Graph
 
+__all__ = ["barabasi_albert", "erdos_renyi", "lattice"]
+
 _MOST_EDGES = 100_000_000
 _igraph_lock = threading.Lock()
 

@@ -91,5 +91,7 @@ class IdIndex:
 
     def _unknown(self, node: Any) -> InputError:
         node = node.item() if isinstance(node, np.generic) else node
+        if isinstance(node, bool):
+            return InputError("expected node ids, not True or False. For a mask, pass graph.ids[mask].")
         examples = ", ".join(map(repr, self._ids[:3].tolist()))
         return InputError(f"node {node!r} is not in the graph. Use the graph's own ids, such as {examples}.")

@@ -147,7 +147,7 @@ def record(
     rows, pulls, totals = played
     for i, row in enumerate(rows):
         slot = np.int64(_slots.claim(slots[0], slots[1], size, row))
-        size = max(size, slot + 1)
+        size = max(size, int(slot) + 1)
         fitted = tally[slot, FITTED] = _dot(features, row, anchor)
         is_new = tally[slot, PULLS] == 0
         before = fitted if is_new else tally[slot, TOTAL] / tally[slot, PULLS]
@@ -158,7 +158,7 @@ def record(
         for edge in range(indptr[row], indptr[row + 1]):
             other = np.int64(indices[edge])
             slot = np.int64(_slots.claim(slots[0], slots[1], size, other))
-            size = max(size, slot + 1)
+            size = max(size, int(slot) + 1)
             vote = weights[edge] * trust[row]
             if is_new:
                 if tally[slot, STRENGTH] == 0:

@@ -106,8 +106,10 @@ def test_a_hit_after_a_long_run_of_zeros_is_followed_up(plane, hills, kind, play
 def test_one_huge_outlier_does_not_blind_it(plane, hills, kind, play, outlier, before):
     policy = kind(plane, repeat=False)
     play(policy, hills, before)
-    policy.update(np.argsort(hills)[1000], outlier)
-    assert hills[play(policy, hills, 150)[-50:]].mean() > np.quantile(hills, 0.85)
+    with pytest.warns(UserWarning, match="far beyond all the others"):
+        policy.update(np.argsort(hills)[1000], outlier)
+        nodes = play(policy, hills, 150)
+    assert hills[nodes[-50:]].mean() > np.quantile(hills, 0.85)
     assert np.isfinite(policy.predict(plane.ids)).all()
 
 

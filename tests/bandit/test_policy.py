@@ -1,6 +1,7 @@
 """The calls that every spectral policy answers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sparsebandit as sb
@@ -103,3 +104,25 @@ def test_tiny_and_edgeless_graphs_can_be_played_out(edges, kind, play):
     policy = kind(basis, repeat=False)
     assert sorted(play(policy, np.arange(30.0), basis.n_nodes)) == sorted(basis.ids)
     assert np.isfinite(policy.predict(basis.ids)).all()
+
+
+def test_labelled_values_are_never_taken_in_another_order(cycle):
+    guess = pd.Series(np.arange(12.0), index=cycle.ids)
+    for values in (guess, guess.reset_index(drop=True)):
+        assert sb.SpectralTS(cycle, prior_mean=values).predict(cycle.ids)[0].tolist() == guess.tolist()
+    for name, values in (("prior_mean", guess[::-1]), ("features", guess[::-1].to_frame())):
+        with pytest.raises(sb.InputError, match="reindex"):
+            sb.SpectralTS(cycle, **{name: values})
+    shuffled = sb.Graph(cycle.graph.adjacency, ids=np.arange(12)[::-1])
+    with pytest.raises(sb.InputError, match="reindex"):
+        sb.Environment(shuffled, pd.Series(np.arange(12.0)))
+
+
+def test_masks_and_mappings_are_not_taken_for_values(cycle):
+    policy = sb.SpectralTS(cycle)
+    with pytest.raises(sb.InputError, match="entry 1 is nan"):
+        policy.update_many(["a", "b"], np.ma.array([1, 2], mask=[False, True]))
+    with pytest.raises(sb.InputError, match="not a mapping"):
+        policy.update_many(["a"], {0: 1.0})
+    with pytest.raises(sb.InputError, match=r"ids\[mask\]"):
+        policy.select(among=np.ones(12, dtype=bool))

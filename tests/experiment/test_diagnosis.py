@@ -30,7 +30,7 @@ def test_structure_finer_than_the_basis_still_counts(grid):
 
 @pytest.mark.parametrize("rare", [False, True])
 def test_shuffled_rewards_do_not_help(grid, rare):
-    rewards = (waves(5) > 1.8) * 1.0 if rare else waves(5)
+    rewards = (waves(5) > 1.7) * 1.0 if rare else waves(5)
     results = [
         sb.diagnose(grid, np.random.default_rng(seed).permutation(rewards), k=10, laplacian="auto")
         for seed in range(20)
@@ -57,3 +57,16 @@ def test_the_command_on_a_real_graph(cli, data, tmp_path):
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
     result = json.loads(cli(*arguments, "--json").stdout)
     assert (result["helps"], result["rewards"]) == (True, 799)
+
+
+def test_few_hits_give_no_verdict(grid):
+    rewards = np.zeros(625)
+    rewards[[3, 200, 411, 590]] = 1
+    assert "20 or more hits" in sb.diagnose(grid, rewards, k=5, laplacian="auto").recommendation
+
+
+def test_an_outlier_does_not_hide_the_fit(grid):
+    rewards = waves(5)
+    rewards[300] = 1e9
+    with pytest.warns(UserWarning, match="far beyond the rest"):
+        assert sb.diagnose(grid, rewards, k=20, laplacian="auto").fits[-1].r_squared > 0.4

@@ -4,6 +4,7 @@ The state is a function of the ordered rewards alone, however they were split in
 afresh from all of them, so a replay can skip every refit but the last.
 """
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import astuple
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit.adaptive.fit import UNLEARNED, Sample, Settings
-from sparsebandit.bandit.adaptive.history import History, by_node
+from sparsebandit.bandit.adaptive.history import History, by_node, lopsided
 from sparsebandit.bandit.adaptive.layout import layout_of
 from sparsebandit.bandit.adjustments import Adjustments
 from sparsebandit.bandit.belief import Floats, Knowledge, Rows, StoredBelief
@@ -23,6 +24,10 @@ _ONE = np.ones(1)
 _FEWEST_TO_FIT = 16  # fewer rewards would hardly move the settings from their priors
 _OWN_EXPLORATION = 5.0  # the exploration of a played node's own part, against that of the coefficients
 _SURVEY_PICKS, _SURVEY_BOOST = 60, 10.0
+_LOPSIDED = (
+    "A few rewards lie far beyond all the others. The model discounts one such reward, and several drown "
+    "out the rest. Check them; if they are real, use log(1 + reward)."
+)
 
 
 def _last_anchor(count: int) -> int:
@@ -139,6 +144,8 @@ class AdaptiveBelief(StoredBelief):
 
     def _refit(self) -> None:
         history = self._history
+        if lopsided(history.rewards):
+            warnings.warn(_LOPSIDED, stacklevel=1)  # from one place, so that Python shows it once
         sample = Sample(self._layout, history.rows[: history.fitted], history.standard(history.fitted))
         self._adopt(sample.fit() if history.units.varied and history.fitted >= _FEWEST_TO_FIT else UNLEARNED)
         self.posterior.reset(*sample.normal_equations(self.settings))

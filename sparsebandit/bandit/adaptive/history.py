@@ -43,6 +43,15 @@ def tamed(rewards: Floats) -> Floats:
     return np.clip(rewards, floor, high + width if most - high > _WILD * width else most)
 
 
+def lopsided(rewards: Floats) -> bool:
+    """Whether a few rewards dwarf the differences among all the others."""
+    if len(rewards) < 5 * _FEWEST_TO_JUDGE:
+        return False
+    few = max(2, len(rewards) // 100)
+    low, high = np.partition(rewards, (few, -1 - few))[[few, -1 - few]]
+    return bool(0 < _WILD * (high - low) < max(rewards.max() - high, low - rewards.min()))
+
+
 def measure(rewards: Floats, fallback_scale: float) -> Units:
     rewards = tamed(rewards)
     shifted = rewards - rewards[0]  # equal rewards then have a deviation of exactly 0
@@ -112,7 +121,8 @@ class History:
 def by_node(rows: Rows, values: Floats) -> tuple[tuple[Rows, Floats, Floats], float]:
     """(rows, pulls, totals) in the order of first play, and the sum of squares within nodes."""
     distinct, first, which = np.unique(rows, return_index=True, return_inverse=True)
-    pulls, totals = np.bincount(which).astype(np.float64), np.bincount(which, values)
+    pulls = np.bincount(which).astype(np.float64)
+    totals = np.asarray(np.bincount(which, values), dtype=np.float64)
     order = np.argsort(first)
     within = float(np.square(values - (totals / pulls)[which]).sum())
     return (distinct[order], pulls[order], totals[order]), within
