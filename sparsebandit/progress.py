@@ -1,10 +1,12 @@
 """Progress bars and remarks on standard error. The library is silent unless the command line asks."""
 
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 _shown = ContextVar("progress_shown", default=False)
@@ -20,12 +22,24 @@ def shown(on: bool = True) -> Iterator[None]:
         _shown.reset(token)
 
 
-def bar(description: str, total: float | None = None, unit: str = "it", **options: Any) -> Any:
-    """A tqdm bar that appears on a terminal once the work has lasted half a second."""
+@cache
+def _bar_type() -> Any:
     from tqdm import tqdm
 
+    class Bar(tqdm):
+        # tqdm's own lock is shared with forked processes, and one killed while holding it hangs the rest.
+        _lock = threading.RLock()
+        monitor_interval = 0
+
+    return Bar
+
+
+def bar(description: str, total: float | None = None, unit: str = "it", **options: Any) -> Any:
+    """A tqdm bar that appears on a terminal once the work has lasted half a second."""
     disable = None if _shown.get() else True
-    return tqdm(desc=description, total=total, unit=unit, delay=0.5, leave=False, disable=disable, **options)
+    return _bar_type()(
+        desc=description, total=total, unit=unit, delay=0.5, leave=False, disable=disable, **options
+    )
 
 
 def remark(text: str) -> None:
