@@ -5,6 +5,7 @@ V = R'R, and the mean is R^-1 z. An argument of the wrong type, dtype, shape or 
 before anything is changed.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def new_posterior(precision: NDArray[np.floating]) -> _Floats:
 
     A row's variance is then `(row**2 / precision).sum()`.
     """
-    diagonal = _checks.vector("precision", precision, np.size(precision))
+    diagonal = _checks.vector("precision", precision, None)
     if diagonal.min() <= 0:
         raise InputError(f"precision must be positive, but it holds {diagonal.min()}.")
     return np.column_stack([np.diag(np.sqrt(diagonal)), np.zeros(len(diagonal))])
@@ -68,7 +69,7 @@ def draw_posterior(posterior: _Floats, normals: NDArray[np.floating], *, scale: 
 def best_score(
     features: NDArray[np.floating], theta: NDArray[np.floating], *, among: ArrayLike | None = None
 ) -> tuple[int, float]:
-    """The row with the largest x'theta, and that score. Of equal rows it gives the first.
+    """The row with the largest x'theta, and that score. Of equal rows it gives the first listed.
 
     `features` is float32 or float64 of shape (n, d), C-contiguous. `among` lists the rows to choose from.
     """
@@ -105,6 +106,11 @@ def best_upper_bound(
     return best if rows is None else _best_row(matrix, rows, theta, weight, kept, np.empty(0))
 
 
+@lru_cache(maxsize=4)
+def _below_diagonal(d: int) -> NDArray[np.bool_]:
+    return np.tri(d, d + 1, -1, dtype=np.bool_)
+
+
 def _checked_posterior(posterior: Any, written: bool = False) -> _Floats:
     state = _checks.array("posterior", posterior, (None, None), written=written)
     if state.shape[1] != len(state) + 1 or not state.diagonal().min() > 0:
@@ -112,6 +118,10 @@ def _checked_posterior(posterior: Any, written: bool = False) -> _Floats:
             f"posterior must have shape (d, d + 1) and a positive diagonal, as new_posterior makes it. "
             f"This one has shape {state.shape}, and {state.diagonal().min()} on its diagonal."
         )
+    if not np.isfinite(state).all():
+        raise InputError(f"posterior must be finite, but it holds {state[~np.isfinite(state)][0]}.")
+    if state[_below_diagonal(len(state))].any():
+        raise InputError("posterior must be 0 below its diagonal. Transpose a lower Cholesky factor.")
     return np.require(state, requirements="W")
 
 

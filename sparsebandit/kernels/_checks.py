@@ -33,7 +33,7 @@ def array(
     return np.asarray(value)
 
 
-def vector(name: str, value: Any, length: int) -> NDArray[np.float64]:
+def vector(name: str, value: Any, length: int | None) -> NDArray[np.float64]:
     """A finite float64 copy of a short float32 or float64 vector, which may have any strides."""
     value = value.copy() if isinstance(value, np.ndarray) else value
     result = array(name, value, (length,), (np.float32, np.float64)).astype(np.float64, copy=False)
@@ -57,9 +57,13 @@ def number(name: str, value: Any, least: float = -np.inf) -> float:
 
 def rows(name: str, value: Any, count: int) -> NDArray[np.int64]:
     """A private copy of row numbers, so that no other thread can change them once they are checked."""
-    given = np.asarray(value)
-    if given.ndim != 1 or given.size == 0 or given.dtype.kind not in "iu":
-        raise InputError(f"{name} must be a flat list of one or more whole row numbers.")
+    refusal = f"{name} must be a flat list of one or more whole row numbers."
+    try:
+        given = np.asarray(value)
+    except ValueError:  # lists of unequal lengths
+        raise InputError(refusal) from None
+    if given.ndim != 1 or given.size == 0 or given.dtype.kind not in "iu" or np.ma.is_masked(value):
+        raise InputError(refusal)
     result = given.astype(np.int64)
     if len(outside := given[(result < 0) | (result >= count)]):
         raise InputError(f"{name} holds row {outside[0]}, but the rows are 0 to {count - 1}.")

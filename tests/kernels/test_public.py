@@ -91,6 +91,8 @@ FEATURES, THREE = np.ones((4, 3), dtype=np.float32), np.ones(3)
         ({"among": np.array([2**63], dtype=np.uint64)}, "row 9223372036854775808"),
         ({"among": []}, "one or more"),
         ({"among": [0.0]}, "whole"),
+        ({"among": [[0], [1, 2]]}, "flat"),
+        ({"among": np.ma.array([0, 1], mask=[True, False])}, "flat"),
         ({"among": np.ones(4, dtype=bool)}, "whole"),
     ],
 )
@@ -126,7 +128,17 @@ def test_an_array_that_is_no_posterior_is_refused(posterior):
         kernels.draw_posterior(posterior, THREE)
 
 
-@pytest.mark.parametrize("precision", [np.array([1.0, 0.0]), np.eye(2), np.empty(0), 1.0])
+@pytest.mark.parametrize("precision", [np.array([1.0, 0.0]), np.eye(2), np.empty(0), 1.0, [[1], [1, 2]]])
 def test_a_bad_prior_is_refused(precision):
     with pytest.raises(InputError, match="precision must"):
         kernels.new_posterior(precision)
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "message"), [((2, 0), 0.5, "Transpose"), ((0, 3), np.nan, "finite")]
+)
+def test_a_lower_factor_or_a_nan_gives_no_mean(cell, value, message):
+    posterior = kernels.new_posterior(THREE)
+    posterior[cell] = value
+    with pytest.raises(InputError, match=message):
+        kernels.posterior_mean(posterior)
