@@ -1,6 +1,7 @@
 """`sparsebandit run`."""
 
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -8,15 +9,22 @@ import click
 from sparsebandit.cli.printing import json_option, peak_memory, print_json
 from sparsebandit.cli.simulation_options import Request, simulation_options
 from sparsebandit.errors import InputError
-from sparsebandit.output import check_writable
+from sparsebandit.output import check_writable, whole_file
 from sparsebandit.plots.figure import check_figure_path
+
+_STANDARD_STREAMS = ("-", "/dev/stdout", "/dev/stderr")
+_NOT_CSV = (".json", ".jsonl", ".parquet", ".tsv", ".xls", ".xlsx")
 
 
 def _check_outputs(trace: str | None, plot: str | None, inputs: list[str | None]) -> None:
+    if trace is not None and Path(trace).suffix.lower() in _NOT_CSV:
+        raise InputError(f"cannot write a trace to {trace}: a trace is CSV. End its name in .csv or .csv.gz.")
     taken = [Path(path).resolve() for path in inputs if path is not None]
     for path, check in ((trace, check_writable), (plot, check_figure_path)):
-        if path == "-":
-            raise InputError("standard output holds the summary. Give --trace and --plot a file name.")
+        if path in _STANDARD_STREAMS:
+            raise InputError(
+                f"cannot write to {path}, where the run reports. Give --trace and --plot a file name."
+            )
         if path is not None:
             check(path)
             if Path(path).resolve() in taken:
@@ -63,13 +71,16 @@ def command(
     measures = ("total_reward", "random_reward", "best_reward", "regret", "score")
     facts = {"policy": policy, "seed": seed, **setup.facts, **{name: getattr(run, name) for name in measures}}
     facts |= {
+        "model": request.model,
+        "exploration": request.exploration,
         "best_nodes": run_report.best_found(setup, run),
         "seconds_per_step": run.seconds / schedule.steps,
     }
-    if plot is not None:
-        run_report.write_plot(plot, setup, run, facts)
-    if trace is not None:
-        run_report.write_trace(trace, setup, run)
+    with ExitStack() as held:  # the plot appears only once the trace is written too
+        if plot is not None:
+            run_report.write_plot(held.enter_context(whole_file(plot)), setup, run, facts)
+        if trace is not None:
+            run_report.write_trace(trace, setup, run)
     facts |= {"seconds": time.perf_counter() - started, "peak_memory_bytes": peak_memory()}
     if as_json:
         print_json(facts)

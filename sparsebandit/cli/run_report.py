@@ -12,6 +12,7 @@ from sparsebandit.cli.simulation_setup import Setup
 from sparsebandit.experiment import Run
 from sparsebandit.experiment.places import CREDIT
 from sparsebandit.formats import write_csv
+from sparsebandit.output import PathLike
 from sparsebandit.plots.runs import plot_map, plot_run
 
 _SHOWN = 10
@@ -44,7 +45,7 @@ def best_found(setup: Setup, run: Run) -> list[dict[str, Any]]:
 
 def _places_found(setup: Setup, run: Run) -> list[tuple[str, str]]:
     places = setup.subject.places
-    if places is None:
+    if places is None or not setup.subject.seeks_population:
         return []
     played = places.population[np.unique(places.graph._index.rows(run.nodes))]
     typical = (
@@ -58,14 +59,18 @@ def _places_found(setup: Setup, run: Run) -> list[tuple[str, str]]:
 def print_summary(setup: Setup, run: Run, facts: dict[str, Any]) -> None:
     steps, repeat = setup.schedule.steps, setup.schedule.repeat
     best = "always the best node" if repeat else f"the best {steps:,} nodes"
-    totals = f"random play {number(run.random_reward)}, best possible {number(run.best_reward)}"
+    digits = numerals.digits_between(run.random_reward, run.best_reward)
+    totals = (
+        f"random play {number(run.random_reward, digits)}, best possible {number(run.best_reward, digits)}"
+    )
+    settings = [f"{key} {facts[key]}" for key in ("model", "exploration", "seed") if facts[key] is not None]
     scale = f"0 is random play, 1 is {best}" if np.isfinite(run.score) else "every policy does the same here"
     print_rows(
         [
             *setup.lines,
-            ("Policy", f"{facts['policy']}, seed {facts['seed']}"),
+            ("Policy", ", ".join([facts["policy"], *settings])),
             ("", ""),
-            ("Total reward", f"{number(run.total_reward)}  ({totals})"),
+            ("Total reward", f"{number(run.total_reward, digits)}  ({totals})"),
             ("Score", f"{numerals.score(run.score)}  ({scale})"),
             ("Regret", number(run.regret)),
             *_places_found(setup, run),
@@ -78,11 +83,12 @@ def print_summary(setup: Setup, run: Run, facts: dict[str, Any]) -> None:
     )
     headings = {"node": "best nodes found", "reward": "reward"}
     if setup.subject.places is not None:
-        headings = {"name": "best places found", "country": "country", "population": "population"}
+        sought = "population" if setup.subject.seeks_population else "reward"
+        headings = {"name": "best places found", "country": "country", sought: sought}
     headings |= {"rank": "rank", "first_step": "found at step"} | ({"plays": "plays"} if repeat else {})
     as_text = ("node", "name", "country")
     table = [
-        [node[key] if key in as_text else number(node[key]) for key in headings]
+        [node[key] if key in as_text else number(node[key], digits) for key in headings]
         for node in facts["best_nodes"]
     ]
     click.echo()
@@ -103,7 +109,7 @@ def write_trace(path: str, setup: Setup, run: Run) -> None:
     write_csv(path, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True))
 
 
-def write_plot(path: str, setup: Setup, run: Run, facts: dict[str, Any]) -> None:
+def write_plot(path: PathLike, setup: Setup, run: Run, facts: dict[str, Any]) -> None:
     title = f"{facts['policy']}, score {numerals.score(run.score)}"
     if (places := setup.subject.places) is None:
         title += ", synthetic rewards" if facts["synthetic"] else ""

@@ -25,6 +25,7 @@ from sparsebandit.graph import Graph
 from sparsebandit.spectrum import Basis
 
 _MOST_SYNTHETIC_VALUES = 200_000_000
+_POPULATION = "log(1 + population)"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Subject:
     @property
     def graph(self) -> Graph:
         return self.opened if isinstance(self.opened, Graph) else self.opened.graph
+
+    @property
+    def seeks_population(self) -> bool:
+        return self.places is not None and self.origin == _POPULATION
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,20 @@ def _is_places(source: str | None) -> bool:
     return source == "places" and not Path(source).is_file()
 
 
+def _check_formula(request: Request, policies: Sequence[str]) -> None:
+    flag = f"--exploration {request.exploration}"
+    takers = [name for name, entry in named.POLICIES.items() if entry.formula is not None]
+    chosen = [named.POLICIES[name] for name in policies if name in takers]
+    if not chosen:
+        raise InputError(f"{flag} is for {', '.join(takers)}. Choose one of them, or give a number.")
+    if request.model == "adaptive" and any("model" in entry.takes for entry in chosen):
+        raise InputError(f"{flag} is for the paper model. Leave out --model adaptive, or give a number.")
+    if deaf := [
+        name for name in policies if name not in takers and "exploration" in named.POLICIES[name].takes
+    ]:
+        progress.remark(f"{flag} does not apply to {', '.join(deaf)}.")
+
+
 def check_request(request: Request, source: str | None, policies: Sequence[str]) -> Schedule:
     """The checks that need no file."""
     for name in policies:
@@ -79,6 +98,8 @@ def check_request(request: Request, source: str | None, policies: Sequence[str])
                 takers = [name for name, entry in named.POLICIES.items() if option in entry.takes]
                 raise InputError(f"{flag} is for {', '.join(takers)}. Choose one of them, or leave it out.")
             progress.remark(f"{flag} does not apply to {', '.join(deaf)}.")
+    if isinstance(request.exploration, str):
+        _check_formula(request, policies)
     if request.features is not None and (request.model == "paper" or isinstance(request.exploration, str)):
         raise InputError("the published model takes no --features. Use the adaptive model for them.")
     repeat = not _is_places(source) if request.repeat is None else request.repeat
@@ -102,9 +123,15 @@ def _user_columns(path: str, graph: Graph, reading: dict[str, Any], users: int) 
 def open_subject(source: str, request: Request, users: int = 1) -> Subject:
     if _is_places(source):
         places = load_places()
-        subject = Subject(places.graph, {0: places.rewards}, "log(1 + population)", places)
+        subject = Subject(places.graph, {0: places.rewards}, _POPULATION, places)
     else:
         subject = Subject(bases.open_source(source, **request.reading))
+    unused = request.reading.keys() - {"encoding", "decimal", "comments"}  # these also apply to tables
+    if unused and (subject.places is not None or isinstance(subject.opened, Basis)):
+        flags = ", ".join(f"--{name}" for name in sorted(unused))
+        progress.remark(
+            f"Ignoring {flags}: only a graph file is read with them, and this graph is already made."
+        )
     if request.rewards is None:
         return subject
     if users > 1:
@@ -138,6 +165,17 @@ def _knowledge(request: Request, graph: Graph) -> tuple[WarmStart | None, dict[s
     return warm_start, options, phrases
 
 
+def _describe_graph(graph: Graph) -> str:
+    facts = graph.summary()
+    size = f"{graph.n_nodes:,} nodes, {graph.n_edges:,} {'weighted ' * facts['weighted']}edges"
+    fates = {
+        "duplicates": "repeated pairs merged",
+        "self_loops": "self-loops dropped",
+        "zero_weights": "pairs of weight 0 dropped",
+    }
+    return "; ".join([size, *(f"{fate}: {facts[key]:,}" for key, fate in fates.items() if facts.get(key))])
+
+
 def _describe_play(schedule: Schedule, request: Request) -> str:
     phrases = {
         f"{schedule.steps:,} steps {'with' if schedule.repeat else 'without'} repeats": True,
@@ -157,6 +195,9 @@ def prepare(
     graph, synthetic = subject.graph, subject.rewards is None
     warm_start, options, known = _knowledge(request, graph)
     schedule.check_fits(graph.n_nodes, 0 if warm_start is None else len(set(warm_start[0])))
+    if warm_start is not None:
+        for name in policies:
+            named.check_rewards(name, np.asarray(warm_start[1]))
     if synthetic and users * graph.n_nodes > _MOST_SYNTHETIC_VALUES:
         raise LimitError(f"users x nodes must be at most {_MOST_SYNTHETIC_VALUES:,}. Ask for fewer --users.")
 
@@ -173,11 +214,12 @@ def prepare(
     # Until synthetic rewards can be drawn, zeros stand in for them in the checks.
     environments = environments_of(subject.rewards or {0: np.zeros(graph.n_nodes)})
     facts: dict[str, Any] = {"nodes": graph.n_nodes, "edges": graph.n_edges, "synthetic": synthetic}
-    size = f"{graph.n_nodes:,} nodes, {graph.n_edges:,} edges"
-    if subject.places is not None:
+    if subject.places is None:
+        lines = [("Graph", _describe_graph(graph))]
+    else:
         size = f"{graph.n_nodes:,} places, each joined to its {NEIGHBOURS} nearest"
+        lines = [("Graph", size), ("Source", CREDIT)]
         facts["credit"] = CREDIT
-    lines = [("Graph", size)] + ([("Source", CREDIT)] if subject.places is not None else [])
     basis: Basis | Graph = graph
     if synthetic or any(named.POLICIES[name].needs_basis for name in policies):
         basis = bases.basis_for(subject.opened, **request.embedding)

@@ -113,6 +113,56 @@ def test_odd_ids_stay_text(cli, tmp_path):
     assert "'=1+1" in {row["node"] for row in read_trace(tmp_path / "t.csv")}
 
 
+def test_the_summary_says_what_was_read_and_asked_for(cli, tmp_path):
+    (tmp_path / "e.csv").write_text("source,target,weight\n1,2,5\n2,1,7\n2,3,1\n3,3,1\n")
+    arguments = ["run", tmp_path / "e.csv", "--steps", 3, "--model", "paper", "--exploration", 0.3]
+    summary, facts = cli(*arguments).stdout, as_json(cli(*arguments, "--json"))
+    assert "2 weighted edges; repeated pairs merged: 1; self-loops dropped: 1\n" in summary
+    assert "spectral-ts, model paper, exploration 0.3, seed 0" in summary
+    assert (facts["model"], facts["exploration"]) == ("paper", 0.3)
+
+
+def test_rewards_that_are_close_together_are_told_apart(cli, tmp_path):
+    edges = write_table(tmp_path / "e.csv", "source,target", [1, 2], [2, 3])
+    rewards = write_table(tmp_path / "r.csv", "node,reward", [1, 2, 3], [1000.1, 1000.2, 1000.3])
+    summary = cli(
+        "run", edges, "--rewards", rewards, "--policy", "random", "--steps", 2, "--no-repeat"
+    ).stdout
+    assert "random play 2,000.4, best possible 2,000.5" in summary and summary.count("1,000.") == 2
+
+
+def test_reading_options_are_not_dropped_in_silence_for_a_basis(cli, tmp_path):
+    grid_basis().save(tmp_path / "g.basis")
+    assert "Ignoring --unweighted" in cli("run", tmp_path / "g.basis", "--steps", 2, "--unweighted").stderr
+
+
+def test_a_warm_start_that_the_policy_would_refuse_costs_no_embedding(cli, grid, tmp_path, monkeypatch):
+    monkeypatch.delattr("sparsebandit.cli.bases.basis_for")
+    past = write_table(tmp_path / "past.csv", "node,reward", grid_basis().ids[:2], [1, 5])
+    assert (
+        "between 0 and 1"
+        in cli("run", *grid, "--policy", "logistic-ts", "--warm-start", past, status=2).stderr
+    )
+
+
+def test_ctrl_c_while_the_trace_is_written_leaves_no_plot(cli, grid, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("sparsebandit.cli.run_report.write_csv", interrupt)
+    (out := tmp_path / "out").mkdir()
+    cli("run", *grid, "--steps", 2, "--trace", out / "t.csv", "--plot", out / "p.png", status=130)
+    assert not list(out.iterdir())
+
+
+def test_a_trace_to_redirected_output_does_not_replace_the_log(grid, tmp_path):
+    (log := tmp_path / "log").write_text("earlier lines")
+    arguments = [sys.executable, "-m", "sparsebandit", "run", grid[0], "--trace", "/dev/stdout"]
+    with log.open("a") as stream:
+        status = subprocess.run(arguments, stdout=stream, check=False).returncode
+    assert (status, log.read_text()) == (2, "earlier lines")
+
+
 EDGES, REWARDS = "a,b\nb,c\nc,a\n", "node,reward\na,1\nb,2\nc,3\n"
 
 
@@ -141,7 +191,11 @@ EDGES, REWARDS = "a,b\nb,c\nc,a\n", "node,reward\na,1\nb,2\nc,3\n"
         (EDGES, "node,reward,x\na,1,1\nb,2,1\nc,3,1\n", ["--prior-mean", "r.csv"], "one number a node"),
         (EDGES, REWARDS, ["--trace", "r.csv"], "would replace"),
         (EDGES, REWARDS, ["--trace", "absent/t.csv"], "folder does not exist"),
+        (EDGES, REWARDS, ["--trace", "t.xlsx"], "a trace is CSV"),
+        (EDGES, REWARDS, ["--trace", "-"], "where the run reports"),
         (EDGES, REWARDS, ["--plot", "p.doc"], ".png"),
+        (EDGES, REWARDS, ["--exploration", "paper-2014", "--model", "adaptive"], "for the paper model"),
+        (EDGES, REWARDS, ["--exploration", "paper-2014", "--policy", "ucb"], "is for spectral-ts"),
     ],
 )
 def test_bad_input_gets_one_message_before_any_embedding(
