@@ -71,7 +71,7 @@ def plot_map(
                 where = (longitude[row], latitude[row])
                 axes.plot(*where, "o", color="C3", markerfacecolor="none", zorder=4)
                 axes.annotate(for_plot(name), where, xytext=(5, 3), textcoords="offset points", zorder=5)
-        axes.set(xlim=(-170, 180), ylim=(-58, 78), aspect="equal", title=for_plot(title))
+        axes.set(xlim=(-182, 182), ylim=(-58, 81), aspect="equal", title=for_plot(title))
         axes.set_axis_off()
         axes.text(0, 0, for_plot(credit), transform=axes.transAxes, color="0.4", fontsize=7, va="top")
         axes.figure.colorbar(dots, label="step", shrink=0.6, pad=0.01, aspect=30)
