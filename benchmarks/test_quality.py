@@ -99,3 +99,24 @@ def test_diagnosis(benchmark, tasks, name):
     )
     assert real.helps
     assert refused >= 18
+
+
+@pytest.mark.parametrize("kind", [sb.SpectralTS, sb.SpectralUCB])
+def test_regret_with_repeats(benchmark, kind):
+    """Regret per step on a reward with a smooth part of deviation 1 and an independent one of 0.7."""
+    basis = sb.embed(sb.nearest_graph(np.random.default_rng(0).random((5000, 2)), neighbours=6))
+
+    def regret(**options):
+        curves = []
+        for seed in range(SEEDS):
+            smooth = sb.smooth_rewards(basis, seed=seed)
+            truth = smooth / smooth.std() + np.random.default_rng(seed).normal(0, 0.7, basis.n_nodes)
+            world = sb.Environment(basis, truth, noise=0.5)
+            run = sb.simulate(kind(basis, seed=seed, **options), world, 16_000, seed=seed)
+            curves.append(truth.max() - run.means)
+        return [round(float(part.mean()), 2) for part in np.split(np.mean(curves, axis=0), [250, 1000, 4000])]
+
+    default, paper = benchmark.pedantic(regret, rounds=1), regret(model=sb.PaperModel())
+    benchmark.extra_info.update(default=default, paper=paper)
+    assert default == sorted(default, reverse=True)
+    assert default[-1] < paper[-1]

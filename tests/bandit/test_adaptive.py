@@ -140,9 +140,9 @@ def test_regret_keeps_falling_and_ends_below_the_published_models(plane, hills, 
         for seed in range(3):
             truth = hills + 0.7 * np.random.default_rng(seed).normal(size=2000)
             environment = sb.Environment(plane, truth, noise=0.5)
-            run = sb.simulate(kind(plane, seed=seed, **options), environment, 2000, seed=seed)
+            run = sb.simulate(kind(plane, seed=seed, **options), environment, 8000, seed=seed)
             curves.append(truth.max() - run.means)
-        return [part.mean() for part in np.split(np.mean(curves, axis=0), [100, 500])]
+        return [part.mean() for part in np.split(np.mean(curves, axis=0), [100, 2000])]
 
     early, middle, late = regret()
     assert early > middle > late

@@ -4,6 +4,7 @@ The state is a function of the ordered rewards alone, however they were split in
 afresh from all of them, so a replay can skip every refit but the last.
 """
 
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import astuple
@@ -54,9 +55,10 @@ class AdaptiveBelief(StoredBelief):
 
     def daring(self, pick: int) -> float:
         """Survey boldly at first, since a few rewards from one place hide how good others may be. That is
-        needless for hits and misses, where no place beats a hit. A long run can afford more again."""
+        needless for hits and misses, where no place beats a hit. A long run can afford more again, but
+        growth faster than a logarithm's would go on to try every node, and regret per step would rise."""
         history = self._history
-        steady = min(5.0, (1.0 + history.count / 1000) ** 0.5)
+        steady = math.sqrt(1.0 + math.log1p(history.count / 1000))
         progress = max(pick, history.count) / min(_SURVEY_PICKS, len(self.features.matrix) / 2)
         return steady if progress > 5 or history.two_valued else steady + _SURVEY_BOOST / (1.0 + progress**6)
 
