@@ -1,6 +1,7 @@
 """Output files that appear whole or not at all."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +10,20 @@ from pathlib import Path
 from sparsebandit.errors import InputError
 
 PathLike = str | os.PathLike[str]
+# These resolve to the file that a stream was redirected to, which would then be replaced.
+_STREAM = re.compile(r"-|/dev/std(in|out|err)|/(dev|proc/\w+)/fd/\d+")
 
 
 def check_writable(path: PathLike) -> None:
     """Refuse a destination that cannot work, before long work is spent on it."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
+    if _STREAM.fullmatch(os.path.normpath(path)):
+        raise InputError(f"cannot write {path}: it is a standard stream. Give a file name.")
+    try:
+        target = Path(path).resolve()
+        taken = target.exists() and not target.is_file()
+    except (OSError, RuntimeError) as error:  # too long a name, or a loop of links
+        raise InputError(f"cannot write {path}: {getattr(error, 'strerror', error)}.") from error
+    if taken or os.fspath(path).endswith(os.sep):
         raise InputError(f"cannot write {path}: it is a folder or a device. Give a file name.")
     if not target.parent.is_dir():
         raise InputError(f"cannot write {path}: its folder does not exist. Create it first.")

@@ -7,7 +7,7 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit import escaping
-from sparsebandit.output import whole_file
+from sparsebandit.output import check_writable, whole_file
 
 
 def test_imports_run_one_way():
@@ -40,6 +40,13 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         scratch.write_text("half")
         raise OSError(28, "No space left on device")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", "old")]
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/fd/1", "new/", "x" * 300])
+def test_what_cannot_be_a_file_is_refused(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(sb.InputError, match="cannot write"):
+        check_writable(name)
 
 
 @pytest.mark.parametrize("text", ["=1+1", "'=1", "''@x", " -a", "-5", "'-5", "\tx", "'plain", "+1", ""])

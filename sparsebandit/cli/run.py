@@ -12,7 +12,6 @@ from sparsebandit.errors import InputError
 from sparsebandit.output import check_writable, whole_file
 from sparsebandit.plots.figure import check_figure_path
 
-_STANDARD_STREAMS = ("-", "/dev/stdout", "/dev/stderr")
 _NOT_CSV = (".json", ".jsonl", ".parquet", ".tsv", ".xls", ".xlsx")
 
 
@@ -21,10 +20,6 @@ def _check_outputs(trace: str | None, plot: str | None, inputs: list[str | None]
         raise InputError(f"cannot write a trace to {trace}: a trace is CSV. End its name in .csv or .csv.gz.")
     taken = [Path(path).resolve() for path in inputs if path is not None]
     for path, check in ((trace, check_writable), (plot, check_figure_path)):
-        if path in _STANDARD_STREAMS:
-            raise InputError(
-                f"cannot write to {path}, where the run reports. Give --trace and --plot a file name."
-            )
         if path is not None:
             check(path)
             if Path(path).resolve() in taken:
