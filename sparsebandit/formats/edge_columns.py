@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
-from sparsebandit.formats.header import Row, key
+from sparsebandit.formats.header import SAMPLE_ROWS, Row, key
 from sparsebandit.formats.listing import Request
 from sparsebandit.formats.source import shown
 from sparsebandit.formats.table import Table
@@ -20,6 +20,14 @@ _TARGET = re.compile(
 )
 _PAIRS = [("u", "v"), ("i", "j"), ("row", "col"), ("row", "column"), ("user", "item"), ("node", "neighbor")]
 _PAIRS += [("node", "neighbour"), ("user", "friend"), ("userid", "itemid"), ("userid", "movieid")]
+_PAIRS += [("nname", "mname"), ("nid", "mid")]
+# Twins that name columns, as RELA and RELB or CDK1 and CDK2 do not.
+_USUAL_TWIN = re.compile(
+    ".*(?:id|name|label|node|vertex|user|item|page|gene|protein|person|author|word|product|city|var|col|"
+    "interactor|source|from|src).*"
+)
+_TWO_KINDS = re.compile("(?:user|customer)(?:id)?,(?:item|movie|product)(?:id)?")
+_ID_SPACE = re.compile(r"(?<=_ID)\((.*)\)")  # Neo4j's :START_ID(Person)
 _WEIGHTS = (
     "weight",
     "weights",
@@ -33,11 +41,13 @@ _WEIGHTS = (
     "value",
     "score",
 )
+_ZEROS = ("0", "0.0")
+_DAY = 86_400
 _SECONDS = (1e8, 5e9)  # from 1973 to 2128
 
 
-def _named_ends(names: Row) -> tuple[int, int] | None:
-    keys = [key(name) for name in names[:100]]
+def _named_ends(names: Row, any_twins: bool = True) -> tuple[int, int] | None:
+    keys = [key(_ID_SPACE.sub("", name)) for name in names[:100]]
     sources = [i for i, name in enumerate(keys) if _SOURCE.fullmatch(name)]
     targets = [i for i, name in enumerate(keys) if _TARGET.fullmatch(name)]
     if sources and targets and keys[sources[0]] not in ("start", "head"):
@@ -48,6 +58,7 @@ def _named_ends(names: Row) -> tuple[int, int] | None:
         for one, two in (("1", "2"), ("a", "b"), ("source", "target"), ("from", "to"), ("src", "dst"))
         for twin in (name.removesuffix(one) + two, two + name.removeprefix(one))
         if len(twin) - len(two) == len(name) - len(one) > 1 and not re.search(r"\d", name.removesuffix(one))
+        if any_twins or _USUAL_TWIN.fullmatch(name)
     ]
     for first, second in (*twins, *_PAIRS):
         if first in keys and second in keys:
@@ -55,22 +66,23 @@ def _named_ends(names: Row) -> tuple[int, int] | None:
     return (sources[0], targets[0]) if sources and targets else None
 
 
-def is_usual(row: Row) -> bool:
-    return _named_ends(row) is not None or any(key(cell) in _WEIGHTS for cell in row[2:100])
+def is_usual(row: Row, any_twins: bool = True) -> bool:
+    return _named_ends(row, any_twins) is not None or any(key(cell) in _WEIGHTS for cell in row[2:100])
 
 
 def header_test(request: Request) -> Callable[[Row], bool]:
     """A row is a header if it has usual names, or one that the user asked for."""
     choices = (request.source, request.target, request.weight)
     asked = {key(choice) for choice in choices if isinstance(choice, str) and not choice.isdigit()}
-    return lambda row: is_usual(row) or any(key(cell) in asked for cell in row)
+    return lambda row: is_usual(row, any_twins=False) or any(key(cell) in asked for cell in row)
 
 
 def _check_not_a_matrix(table: Table) -> None:
     width = len(table.columns)
     labelled = table.has_header and len(table) == width - 1 > 2 and table.text(0) == table.columns[1:]
-    square = (
-        len(table) == width > 3 and not table.has_header and set(table.text(0)) <= {"0", "1", "0.0", "1.0"}
+    square = len(table) == width > 3 and (
+        all(table.cell(i, i) in _ZEROS for i in range(width))
+        or (not table.has_header and set(table.text(0)) <= {*_ZEROS, "1", "1.0"})
     )
     if labelled or square or (len(table) == width > 8):
         raise InputError(
@@ -107,11 +119,28 @@ def find_ends(table: Table, request: Request, notes: list[str]) -> tuple[int, in
         raise InputError(f"{table.name}: choose two columns with --source and --target. {table.listing()}")
     guessed = not named and source is None and target is None
     ends = (free.pop(0) if source is None else source, free.pop(0) if target is None else target)
-    if guessed and table.has_header and len(free) > 0:
+    if guessed and free and (table.has_header or _has_other_layout(table.head())):
         notes.append(
             f"Edges join {table.label(ends[0])} to {table.label(ends[1])}; --source and --target change that."
         )
     return ends
+
+
+def _has_other_layout(table: Table) -> bool:
+    """Whether a table without a header is unlike two ids, a weight and perhaps a time."""
+    width = len(table.columns)
+    if width > 4 or not all(table.is_numeric(column) for column in range(2, width)):
+        return True
+    first, second, third = map(table.text, range(3))
+    counted = any(first == [str(row + start) for row in range(len(table))] for start in (0, 1))
+    return len(table) > 3 and counted and not set(second).isdisjoint(third) and first[1:] != second[:-1]
+
+
+def are_two_kinds(table: Table, ends: tuple[int, int]) -> bool:
+    """Whether the ends are named as different things, such as users and items."""
+    names = [table.columns[end] for end in ends]
+    spaces = {space for name in names for space in _ID_SPACE.findall(name)}
+    return len(spaces) > 1 or _TWO_KINDS.fullmatch(",".join(map(key, names))) is not None
 
 
 def find_weight(table: Table, request: Request, ends: tuple[int, int], notes: list[str]) -> int | None:
@@ -144,11 +173,13 @@ def find_weight(table: Table, request: Request, ends: tuple[int, int], notes: li
 def doubt(table: Table, column: int | None, weights: NDArray[np.float64]) -> str | None:
     """Why a column that has no name should not be taken for weights after all."""
     low, high = weights.min(), weights.max()
-    if column is None or (table.has_header and len(table.columns[column]) > 2) or low < 1900:
+    if column is None or (table.has_header and len(table.columns[column]) > 2) or high < 1900:
         return None
     seconds = any(_SECONDS[0] * scale <= low and high <= _SECONDS[1] * scale for scale in (1, 1e3, 1e6, 1e9))
-    dates = high <= 2100 or 19000101 <= low <= high <= 21001231
-    if low < high and (seconds or (dates and (weights == np.floor(weights)).all())):
+    dates = 1900 <= low <= high <= 2100 or 19000101 <= low <= high <= 21001231
+    steps = np.diff(weights[:SAMPLE_ROWS])
+    elapsed = high > _DAY and len(steps) > 5 and steps.min() >= 0 and np.median(steps) > 0
+    if low < high and (seconds or ((dates or elapsed) and (weights == np.floor(weights)).all())):
         return (
             f"The graph is unweighted: {table.label(column)} looks like a time. "
             f"If it is a similarity, pass --weight {column + 1}."

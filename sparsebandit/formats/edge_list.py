@@ -8,25 +8,22 @@ import numpy as np
 import pyarrow.compute as pc
 
 from sparsebandit.errors import InputError
-from sparsebandit.formats import edge_columns, id_doubts
-from sparsebandit.formats.cells import BLANKS, Syntax, split
-from sparsebandit.formats.listing import CUT_SHORT, Listing, Request, column_weights, two_sided
+from sparsebandit.formats import edge_columns, id_doubts, networkx_lists
+from sparsebandit.formats.cells import Syntax, split
+from sparsebandit.formats.listing import CUT_SHORT, Listing, Request, column_weights, two_sided, unended_note
 from sparsebandit.formats.source import PARQUET, ZIP, Source
 from sparsebandit.formats.table import Table, tabulate
 from sparsebandit.formats.table_reader import parse_table
 from sparsebandit.graph.numbering import number_by_hashing, number_integers
 
 KONECT_BANNER = re.compile(rb"%[ \t]*(sym|asym|bip)[ \t]+([\w-]+)")
-_KONECT_SIZES = re.compile(rb"[^\r\n]*[\r\n]+%[ \t]*(\d{1,18})[ \t]+\d+[ \t]+\d+[ \t]*[\r\n]")
-_SNAP_SIZES = re.compile(rb"(?<![^\r\n])#[ \t]*Nodes:[ \t]*\d+[ \t]+Edges:[ \t]*(\d{1,18})\b")
+_KONECT_SIZES = re.compile(
+    rb"[^\r\n]*[\r\n]+%[ \t]*(?P<edges>\d{1,18})[ \t]+(?P<nodes>\d{1,18})[ \t]+\d+[ \t]*[\r\n]"
+)
+_SNAP_SIZES = re.compile(
+    rb"(?<![^\r\n])#[ \t]*Nodes:[ \t]*(?P<nodes>\d{1,18})[ \t]+Edges:[ \t]*(?P<edges>\d{1,18})\b"
+)
 _LEADING_COMMENTS = re.compile(rb"(?:[#%][^\r\n]*+\s*+)*+")
-_NETWORKX_LINE = re.compile(rb"[^\r\n]* \{('[^\r\n]*)?\}[ \t]*(?:[\r\n]|\Z)")
-
-
-def _unwrap_networkx(text: bytes, attribute: str) -> bytes:
-    """NetworkX ends each line with a dictionary, such as `{'weight': 2}`. Keep only that number, or 1."""
-    number = re.compile(rf"'{re.escape(attribute)}': (?:np\.\w+\()?([^,)}}]*)".encode())
-    return re.sub(rb"(?<= )\{[^\r\n]*", lambda m: found[1] if (found := number.search(m[0])) else b"1", text)
 
 
 def _ncol_table(source: Source) -> Table:
@@ -47,16 +44,19 @@ def _name_from_comment(table: Table, comments: bytes) -> None:
         table.columns, table.has_header = names, True
 
 
-def _stated_count(source: Source, comments: bytes, listed: int) -> list[str]:
-    """Check the number of edges that a SNAP or KONECT file states. SNAP may list each both ways."""
+def _stated_counts(source: Source, comments: bytes, listed: int, notes: list[str]) -> int:
+    """Check the edges that a SNAP or KONECT file states, perhaps each both ways. Gives its nodes, or 0."""
     konect = KONECT_BANNER.match(comments) and _KONECT_SIZES.match(comments)
     stated = konect or _SNAP_SIZES.search(comments)
-    if not stated or listed in (count := int(stated[1]), 2 * count):
-        return []
-    problem = f"states {count:,} edges, but {listed:,} are listed."
-    if listed < count or konect or listed < 2 * count:
-        raise source.error_at(stated.start(1), f"this comment {problem} {CUT_SHORT}")
-    return [f"A comment {problem}"]
+    if not stated:
+        return 0
+    if listed not in (count := int(stated["edges"]), 2 * count):
+        problem = f"states {count:,} edges, but {listed:,} are listed."
+        if konect or listed < 2 * count:
+            raise source.error_at(stated.start("edges"), f"this comment {problem} {CUT_SHORT}")
+        notes.append(f"A comment {problem}")
+    notes += unended_note(source)
+    return int(stated["nodes"])
 
 
 def _check_one_header(table: Table, ends: tuple[int, int]) -> None:
@@ -84,16 +84,19 @@ def _number(table: Table, ends: tuple[int, int], bipartite: bool) -> Listing:
     _check_one_header(table, ends)
     listing = Listing(*number_by_hashing(*(table.strings(end) for end in ends)))
     listing.notes = [*id_doubts.stray_text(table, ends, listing), *id_doubts.twins(listing)]
+    listing.notes += [*id_doubts.missing_values(listing), *id_doubts.split_tuples(listing)]
     return listing
 
 
 def read(source: Source, request: Request) -> Listing:
-    dialect, comments = request.dialect, b""
+    dialect, comments, networkx = request.dialect, b"", b""
+    notes: list[str] = []
     if not source.data.startswith((ZIP, PARQUET)):
         comments = _LEADING_COMMENTS.match(source.data)[0]  # type: ignore[index]
-        if _NETWORKX_LINE.match(source.data, len(comments)):
-            source.data = _unwrap_networkx(source.data, str(request.weight or "weight"))
-            request, dialect = replace(request, weight=None), replace(dialect, delimiter=BLANKS)
+        if networkx := networkx_lists.find_delimiter(source, len(comments)):
+            notes += networkx_lists.unwrap(source, networkx, request)
+            request = replace(request, weight=None if request.weight is None else 3)
+            dialect = replace(dialect, delimiter=networkx.decode())
     banner = KONECT_BANNER.match(comments)
     if request.format == "tsv":
         dialect = replace(dialect, delimiter=dialect.delimiter or "\t")
@@ -107,7 +110,11 @@ def read(source: Source, request: Request) -> Listing:
             _name_from_comment(table, comments)
     if not len(table):
         raise InputError(f"{source.name} has a header but no edges. Check the export that made it.")
-    notes = _stated_count(source, comments, len(table))
+    if networkx and len(table.columns) > 3:
+        raise table.error(
+            0, "an id holds the separator. Write the file with another delimiter, or as GraphML."
+        )
+    stated_nodes = _stated_counts(source, comments, len(table), notes)
     source.data = b""  # the table holds all that is needed, and the text is as large again
 
     ends = edge_columns.find_ends(table, request, notes)
@@ -120,10 +127,21 @@ def read(source: Source, request: Request) -> Listing:
     ):
         notes.append(doubt)
         weight = weights = None
-    listing = _number(table, ends, request.bipartite or bool(banner and banner[1] == b"bip"))
+    bipartite = request.bipartite or bool(banner and banner[1] == b"bip")
+    listing = _number(table, ends, bipartite)
     listing.weights = None if weights is None or np.all(weights == 1) else weights
     if not table.has_header and dialect.header is None and not comments and request.format != "ncol":
         notes += id_doubts.unseen_header(listing)
+    if table.has_header and not bipartite:
+        if dialect.header is None and listing.ids.dtype == object and table.facts["format"] != "parquet":
+            notes += id_doubts.edge_as_header(table, ends, listing)
+        if edge_columns.are_two_kinds(table, ends):
+            notes += id_doubts.shared_by_sides(listing)
+    if len(listing.ids) < stated_nodes:
+        notes.append(
+            f"A comment states {stated_nodes:,} nodes, but the edges name {len(listing.ids):,}. "
+            "The others are not in the graph."
+        )
     listing.notes[:0] = notes
     names = [None if column is None else table.columns[column] for column in (*ends, weight)]
     listing.facts |= table.facts | {"columns": dict(zip(("source", "target", "weight"), names, strict=True))}

@@ -8,6 +8,7 @@ import pyarrow as pa
 from sparsebandit.errors import InputError
 from sparsebandit.formats import FORMATS, dimacs, edge_list, matrix_market
 from sparsebandit.formats.archives import open_source
+from sparsebandit.formats.foreign import refuse_foreign
 from sparsebandit.formats.listing import Request
 from sparsebandit.formats.source import PARQUET, ZIP, Source, shown
 from sparsebandit.formats.table_reader import Dialect
@@ -112,6 +113,8 @@ def read_graph(
         if format not in FORMATS:
             raise InputError(f"the format {shown(format)} is unknown. Choose one of {', '.join(FORMATS)}.")
     file = open_source(path)
+    if format is None:
+        refuse_foreign(file)
     binary = _binary_format(file)
     if format in ("npz", "xlsx", "parquet") and format != binary:
         raise InputError(f"{file.name} is not in the {format} format. Leave --format out, or give another.")

@@ -28,6 +28,10 @@ def _filled(row: Row) -> int:
     return len(row) - row.count("")
 
 
+def _count_from_zero(cells: Row) -> bool:
+    return cells == [str(number) for number in range(len(cells))]
+
+
 def _shape(cell: str) -> str:
     return re.sub(r"\d+", "0", cell)
 
@@ -90,16 +94,24 @@ class _Sample:
         below = {_shape(cell) for other in self.rows[index + 1 :] if other != row for cell in other[:50]}
         return any(_shape(cell) in below for cell in row[:50] if cell and not is_number(cell))
 
+    def leaves_index_unnamed(self, index: int, is_usual: Callable[[Row], bool]) -> bool:
+        """pandas and R name every column but the first. pandas's own names are 0, 1, ..."""
+        (corner, *names), below = self.rows[index], self.rows[index + 1 :]
+        if corner or not below or not all(names) or not all(row[0] for row in below):
+            return False
+        numbers = [name for name in names if is_number(name)]
+        if numbers and _count_from_zero(numbers) and (len(numbers) > 1 or names[-1] == "0"):
+            return len(names) == len(below[0]) - 1 or len(numbers) > 1
+        if len(names) != len(below[0]) - 1 or self.is_unlike(index + 1) or is_usual(below[0]):
+            return False
+        labels_a_matrix = len(names) > 2 and names[: len(below)] == [row[0] for row in below]
+        return labels_a_matrix or (not numbers and (len(names) > 1 or self.is_unlike(index)))
+
     def has_names(self, index: int, is_usual: Callable[[Row], bool]) -> bool:
         row = self.rows[index]
         numbers = [cell for cell in row if is_number(cell)]
-        # pandas names columns 0, 1, ... and leaves the name of its index blank.
-        counted = len(numbers) > 1 and numbers == [str(number) for number in range(len(numbers))]
-        if (
-            counted
-            and row[: len(numbers) + 1] == ["", *numbers]
-            and all(r[0] for r in self.rows[index + 1 :])
-        ):
+        counted = len(numbers) > 1 and _count_from_zero(numbers)
+        if self.leaves_index_unnamed(index, is_usual):
             return True
         if _filled(row) < min(2, self.width) or not is_usual(row):
             return False

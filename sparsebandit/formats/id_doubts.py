@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow.compute as pc
 
+from sparsebandit.formats.edge_columns import is_usual
 from sparsebandit.formats.listing import Listing
 from sparsebandit.formats.numbers import is_number
 from sparsebandit.formats.source import shown
-from sparsebandit.formats.table import Table
+from sparsebandit.formats.table import MISSING, Table
 
 _COMPARED_IDS = 100_000
 _WHOLE_FLOAT = re.compile(r"-?\d{1,15}\.0+|-?\d(\.\d+)?e\+\d\d")
@@ -39,6 +40,44 @@ def twins(listing: Listing) -> Iterator[str]:
             return
 
 
+def _has_id(listing: Listing, node: str) -> bool:
+    place = int(listing.ids.searchsorted(node))
+    return place < len(listing.ids) and listing.ids[place] == node
+
+
+def missing_values(listing: Listing) -> Iterator[str]:
+    """All edges whose end is missing would meet in one node."""
+    for node in sorted(MISSING):
+        if _has_id(listing, node):
+            yield f"{shown(node)} is kept as a node. If it stands for a missing value, remove its rows."
+            return
+
+
+def edge_as_header(table: Table, ends: tuple[int, int], listing: Listing) -> Iterator[str]:
+    """Usual column names, such as `u v`, may be ids."""
+    for name in (table.columns[end] for end in ends):
+        if _has_id(listing, name):
+            advice = "If it is an edge, pass --no-header."
+            yield f"The first row was read as a header, though {shown(name)} is a node. {advice}"
+            return
+
+
+def shared_by_sides(listing: Listing) -> Iterator[str]:
+    """For two columns that hold different kinds of thing."""
+    is_source = np.zeros(len(listing.ids), dtype=bool)
+    is_source[listing.sources] = True
+    if (shared := is_source[listing.targets]).any():
+        node = shown(listing.ids[listing.targets[shared.argmax()]])
+        yield f"{node} is in both columns, and is one node. If they have separate ids, pass --bipartite."
+
+
+def split_tuples(listing: Listing) -> Iterator[str]:
+    """NetworkX and Python write `(0, 1)` without quotes."""
+    first = listing.ids[listing.sources[0]]
+    if first[0] in "([" and not any(bracket in first for bracket in ")]"):
+        yield f"The id {shown(first)} looks like part of a tuple. Remove the brackets, or quote each id."
+
+
 def unseen_header(listing: Listing) -> Iterator[str]:
     """A first row that could be the graph's size, or unusual column names above text ids."""
     first = [listing.sources[0], listing.targets[0]]
@@ -49,5 +88,5 @@ def unseen_header(listing: Listing) -> Iterator[str]:
             yield f"The first row, which could be the counts of nodes and edges, {advice}"
         return
     uses = sum(np.count_nonzero(rows == row) for rows in (listing.sources, listing.targets) for row in first)
-    if uses == 2 and edges >= nodes - 2 > 2:
+    if uses == 2 and (edges >= nodes - 2 > 2 or is_usual(ends)):
         yield f"The first row, {', '.join(map(shown, ends))}, {advice}"

@@ -14,8 +14,12 @@ from sparsebandit.formats.source import shown
 from sparsebandit.formats.table import Table
 from sparsebandit.graph import Graph
 
-# Other spellings of one id: 12.0 as pandas may write 12, and accents as one character or as two.
-_SAME_NUMBER = [partial(re.compile(r"^(-?[0-9]+)(?:\.0|,0|\.00)$").sub, r"\1")]
+# Other spellings of one id: pandas's 12.0, R's 1e+05, NumPy's 19 digits, and accents as one character or two.
+_EXACT_EXPONENT = re.compile(r"^-?[0-9](?:\.[0-9]{1,3}|\.[0-9]{18})?e\+(?:0[0-9]|1[0-4])$")
+_SAME_NUMBER = [
+    partial(re.compile(r"^(-?[0-9]+)(?:\.0|,0|\.00)$").sub, r"\1"),
+    partial(_EXACT_EXPONENT.sub, lambda number: f"{float(number[0]):.17g}"),
+]
 _SAME_TEXT = [partial(unicodedata.normalize, form) for form in ("NFC", "NFD")]
 _DIFFERENCES: list[tuple[str, Callable[[str], str]]] = [
     ("blanks around them", str.strip),
@@ -71,6 +75,8 @@ def unknown_ids(table: Table, column: int, graph: Graph, rows: NDArray[np.int64]
     verb = "is" if len(unknown) == 1 else "are"
     count = f"{len(unknown):,} of {len(ids):,} ids in {table.label(column)} {verb}"
     cause = _likely_cause(ids, unknown, graph)
+    if not table.has_header and len(unknown) == 1 < len(ids) and rows[0] < 0:
+        cause += " If this row is a header, name its column of ids `node`."
     return table.error(int(rows.argmin()), f"{count} not in the graph: {examples(unknown)}. {cause} {remedy}")
 
 

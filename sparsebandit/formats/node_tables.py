@@ -12,17 +12,16 @@ from numpy.typing import NDArray
 from sparsebandit import progress
 from sparsebandit.errors import InputError
 from sparsebandit.formats.header import key
+from sparsebandit.formats.id_column import ID_NAMES, USER_NAMES, find_id_column
 from sparsebandit.formats.matching import examples, find_rows, unknown_ids
 from sparsebandit.formats.source import shown
-from sparsebandit.formats.table import Table
+from sparsebandit.formats.table import MISSING, Table
 from sparsebandit.formats.table_reader import read_table
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
 from sparsebandit.progress import caution
 
 Column = str | int | None
-_ID_NAMES = ("node", "node id", "id", "vertex", "vertex id", "nodes", "ids", "item", "item id")
-_USER_NAMES = ("user", "user id", "users", "customer", "customer id")
 _REWARD_NAMES = ("reward", "rewards", "value", "score", "outcome", "y")
 
 
@@ -34,33 +33,12 @@ def _read(
     text_ids = graph.ids.tolist() if graph is not None and graph.ids.dtype == object else []
     if dialect.get("comments") is None and any(node.startswith(("#", "%")) for node in text_ids):
         dialect["comments"] = False
-    expect = [*_ID_NAMES, "name", *(name for name in names if isinstance(name, str) and not name.isdigit())]
+    expect = [*ID_NAMES, "name", *(name for name in names if isinstance(name, str) and not name.isdigit())]
     blanks = not is_list or (graph is not None and not any(" " in node for node in text_ids))
     table = read_table(path, expect=expect, blanks=blanks, **dialect)
     if not len(table):
         raise InputError(f"{table.name} has a header but no rows. Check the export that made it.")
     return table
-
-
-def _lists_nodes(table: Table, column: int, graph: Graph | None) -> bool:
-    if graph is None:
-        return True
-    rows = graph._index.find(table.text(column))
-    return bool(rows.min() >= 0) and len(np.unique(rows)) == len(rows)
-
-
-def _id_column(table: Table, graph: Graph | None, choice: Column, besides: int | None = None) -> int:
-    """A column with a usual name, or else the first."""
-    if choice is not None:
-        return table.column(choice, "--id-column")
-    if (named := table.find(*(_USER_NAMES if graph is None else ()), *_ID_NAMES)) is not None:
-        return named
-    others = [column for column in range(len(table.columns)) if column != besides] or [0]
-    ending_in_id = [column for column in others if key(table.columns[column]).endswith("id")]
-    # A first column without a name is the index of pandas or R: either the ids, or mere row numbers.
-    if len(others) > 1 and table.columns[others[0]] == "" and _lists_nodes(table, others[1], graph):
-        others = others[1:]
-    return (ending_in_id or others)[0]
 
 
 def _join(table: Table, column: int, graph: Graph, ignore_unknown: bool) -> tuple[Table, NDArray[np.int64]]:
@@ -101,8 +79,14 @@ def _check_complete(table: Table, graph: Graph, absent: NDArray[np.bool_], what:
         )
 
 
+def _named_reward(table: Table) -> int | None:
+    named = table.find(*_REWARD_NAMES)
+    coordinate = named == table.find("y") and table.find("x") is not None and len(table.columns) > 2
+    return None if coordinate else named
+
+
 def _reward_column(table: Table, ids: int) -> int:
-    if (named := table.find(*_REWARD_NAMES)) is not None and named != ids:
+    if (named := _named_reward(table)) is not None and named != ids:
         return named
     others = [column for column, name in enumerate(table.columns) if column != ids and name]
     numeric = others if len(others) == 1 else [column for column in others if table.is_numeric(column)]
@@ -116,10 +100,11 @@ def _reward_column(table: Table, ids: int) -> int:
 
 
 def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
-    """1 where the label is the wanted one, whatever its case, and 0 elsewhere. 5 and 5.0 are one label."""
+    """1 where the label is the wanted one, whatever its case, and 0 elsewhere. 1, 1.0 and true are alike."""
 
     def plain(label: str) -> str:
-        whole, point, zeros = unicodedata.normalize("NFKC", label).strip().casefold().rpartition(".")
+        label = unicodedata.normalize("NFKC", label).strip().casefold()
+        whole, point, zeros = {"true": "1", "false": "0"}.get(label, label).rpartition(".")
         return whole if whole.lstrip("-").isdigit() and not zeros.strip("0") else whole + point + zeros
 
     labels = table.text(column)
@@ -133,6 +118,10 @@ def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
         )
     if near := [shown(label) for label in counts if label not in matching and key(label) == key(wanted)]:
         caution(f"{table.name}: {', '.join(near[:5])} is not counted as {shown(wanted)}.")
+    for label in sorted(MISSING.intersection(counts) - matching):
+        caution(
+            f"{table.name}: {shown(label)} counts as a label, with reward 0. If it means missing, blank it."
+        )
     return np.where(table.blank(column), np.nan, [label in matching for label in labels])
 
 
@@ -155,14 +144,16 @@ def _observations(
     table = _read(path, graph, [*_REWARD_NAMES, id_column, reward_column, label or None], **dialect)
     chosen = label or reward_column
     column = None if chosen is None else table.column(chosen, "--hit" if hit else "--reward-column")
-    ids = _id_column(
-        table, graph, id_column, besides=table.find(*_REWARD_NAMES) if column is None else column
-    )
+    ids = find_id_column(table, graph, id_column, besides=_named_reward(table) if column is None else column)
     column = _reward_column(table, ids) if column is None else column
     table, rows = _join(table, ids, graph, ignore_unknown)
     if not skip_blanks:
         table.require(column, "A blank is not zero: fill it in, or say what it means with --missing-reward.")
-    remedy = "Correct it." if table.is_numeric(column) else "For labels, pass --hit COLUMN=VALUE."
+    remedy = (
+        "Correct it."
+        if table.is_numeric(column)
+        else "Remove any units, or pass --hit COLUMN=VALUE for labels."
+    )
     rewards = _hits(table, column, wanted) if hit else table.numbers(column, blank=True, remedy=remedy)
     given = ~np.isnan(rewards)
     return table.select(given), rows[given], rewards[given]
@@ -228,7 +219,7 @@ def read_node_values(
 ) -> tuple[list[str], NDArray[np.float64]]:
     """The names of the chosen columns, or of all numeric ones, and their values, shape (n, f)."""
     table = _read(path, graph, [id_column, *(columns or ())], **dialect)
-    ids = _id_column(table, graph, id_column)
+    ids = find_id_column(table, graph, id_column)
     if columns is None:
         others = [column for column, name in enumerate(table.columns) if column != ids and name]
         chosen = [column for column in others if table.is_numeric(column)]
@@ -253,8 +244,8 @@ def read_nodes(
     **dialect: Any,
 ) -> NDArray[Any]:
     """Distinct ids in the file's order: nodes of the graph or, without one, any ids, such as users'."""
-    names = _USER_NAMES if graph is None else ()
+    names = USER_NAMES if graph is None else ()
     table = _read(path, graph, [*names, id_column], is_list=True, **dialect)
-    column = _id_column(table, graph, id_column)
+    column = find_id_column(table, graph, id_column)
     ids = table.ids(column) if graph is None else graph.ids[_join(table, column, graph, ignore_unknown)[1]]
     return np.array(list(dict.fromkeys(ids.tolist())), dtype=ids.dtype)

@@ -105,8 +105,30 @@ def _spelled(strings: Any, decimal: str | None, likely: str | None) -> NDArray[n
             values[code] = float(text.replace(",", "."))
         elif text:
             beside = f" with a decimal {'comma' if point == ',' else 'point'}" if is_number(text) else ""
-            raise NotANumber(int(np.argmax(codes == code)), f"is not a number{beside}.")
+            advice = " If its points mark thousands, pass --decimal comma." * bool(
+                _GROUPED[","].fullmatch(text)
+            )
+            raise NotANumber(int(np.argmax(codes == code)), f"is not a number{beside}.{advice}")
     return values[codes]
+
+
+def grouping_point(strings: Any) -> int | None:
+    """The first row with a point, if every point could as well mark thousands, as in `1.200`.
+
+    Beside numbers such as `950` that is likely enough to be an error.
+    """
+    for chunk in strings.chunks:
+        dotted = chunk.filter(pc.match_substring(chunk, "."))
+        if not pc.all(pc.match_substring_regex(dotted, r"^[-+]?[1-9]\d{0,2}\.\d{3}$"), min_count=0).as_py():
+            return None
+    row: int = pc.index(pc.match_substring(strings, "."), True).as_py()
+    if row < 0 or pc.any(pc.match_substring_regex(strings, r"^[-+]?\d{4}")).as_py():
+        return None
+    if pc.any(pc.match_substring_regex(strings, r"^[-+]?\d+$")).as_py():
+        raise NotANumber(
+            row, "could have a decimal or a thousands point. Pass --decimal point or --decimal comma."
+        )
+    return row
 
 
 def _float_part(chunk: Any) -> Any:

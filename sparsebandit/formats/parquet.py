@@ -34,7 +34,8 @@ def _text_size(chunk: Any) -> int:
 
 def read_parquet(source: Source) -> Table:
     """A column of equally long lists, such as embeddings, becomes one column for each position."""
-    names, cells = [], []
+    names: list[str] = []
+    cells: list[Any] = []
     try:
         file = pq.ParquetFile(pa.BufferReader(source.data))
         groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
@@ -48,7 +49,10 @@ def read_parquet(source: Source) -> Table:
         chunks = (chunk for column in content.columns for chunk in column.chunks)
         limits.check_size(source.name, sum(map(_text_size, chunks)), len(source.data))
         for name, column in zip(content.column_names, content.columns, strict=True):
-            if not pa.types.is_nested(column.type):
+            if name == "__index_level_0__" and "__index_level_1__" not in content.column_names:
+                names.insert(0, "")  # where pandas puts its index in a CSV
+                cells.insert(0, _simplified(column))
+            elif not pa.types.is_nested(column.type):
                 names.append(name)
                 cells.append(_simplified(column))
             elif hasattr(column.type, "value_type") and not pa.types.is_nested(column.type.value_type):

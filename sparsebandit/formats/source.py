@@ -114,6 +114,9 @@ def _expand(stream: IO[bytes], name: str, size: int | None) -> bytes:
                         f"{name} has a line longer than {limits.LINE_BYTES // 10**6} MB, which is the limit. "
                         "Check that it is the right file."
                     )
+    # The bzip2 and xz modules take a damaged later stream for trailing junk, and stop without a word.
+    if size is not None and packed.count < size:
+        raise ValueError("its compressed data ends before the file does")
     return content.getvalue()
 
 

@@ -13,9 +13,13 @@ from sparsebandit.errors import InputError
 from sparsebandit.escaping import from_cell
 from sparsebandit.formats import limits
 from sparsebandit.formats.cells import Block, in_threads, raw, starts_with
-from sparsebandit.formats.header import key
-from sparsebandit.formats.numbers import NotANumber, is_number, plain_integers, to_floats
+from sparsebandit.formats.header import SAMPLE_ROWS, key
+from sparsebandit.formats.numbers import NotANumber, grouping_point, is_number, plain_integers, to_floats
 from sparsebandit.formats.source import line_error, shown
+from sparsebandit.progress import caution
+
+# How R, pandas, databases and spreadsheets write a missing value.
+MISSING = frozenset({"NA", "NaN", "nan", "NULL", "null", "\\N", "#N/A", "#REF!", "#VALUE!", "#NAME?"})
 
 
 @dataclass
@@ -63,7 +67,8 @@ class Table:
         return f"Its columns are {', '.join(map(shown, self.columns[:12]))}{more}."
 
     def label(self, column: int) -> str:
-        return f"column {shown(self.columns[column]) if self.has_header else column + 1}"
+        named = self.has_header and self.columns[column]
+        return f"column {shown(self.columns[column]) if named else column + 1}"
 
     def line(self, row: int) -> int:
         return int(self.lines[row])
@@ -78,6 +83,10 @@ class Table:
         if keep.all():
             return self
         return replace(self, cells=[cells.filter(keep) for cells in self.cells], lines=self.lines[keep])
+
+    def head(self) -> Self:
+        """The rows from which a table's layout is judged."""
+        return replace(self, cells=[c[:SAMPLE_ROWS] for c in self.cells], lines=self.lines[:SAMPLE_ROWS])
 
     def after_first(self) -> Self:
         return replace(self, cells=[cells[1:] for cells in self.cells], lines=self.lines[1:])
@@ -144,6 +153,11 @@ class Table:
             if cells.type == pa.string():
                 likely = "," if self.facts.get("delimiter") == "semicolon" else None
                 values = to_floats(cells, self.decimal, likely)
+                if likely and not self.decimal and (row := grouping_point(cells)) is not None:
+                    caution(
+                        f"{self.name}: {shown(self.cell(row, column))} in {self.label(column)} is read with "
+                        "a decimal point. If the point marks thousands, pass --decimal comma."
+                    )
             else:
                 values = np.array(cells, dtype=np.float64)
             if (bad := ~np.isfinite(values) & ~self.blank(column)).any():

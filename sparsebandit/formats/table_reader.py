@@ -63,6 +63,16 @@ def _width(rows: list[Row], heading: Heading) -> int:
     return min(longest, max(lengths, key=lambda length: (lengths[length], length == len(body[0]))))
 
 
+def _advice_on_long_rows(rows: list[Row], heading: Heading) -> str:
+    quote = "Put quotes around a cell that holds the separator, such as a decimal comma"
+    lengths = {len(row) for row in rows[heading.first_row :]}
+    if heading.header is not None and lengths == {len(rows[heading.header]) + 1}:
+        return f"{quote}. If the first cells are row names, as R's write.table adds, give that column a name."
+    if heading.header is None and len(lengths) > 2:
+        return f"{quote}. If each line lists a node's neighbours, save a pair a line, or pass --format metis."
+    return f"{quote}, or pass --delimiter or --format if the file was misjudged."
+
+
 def _from_blocks(
     name: str, blocks: Iterator[Block], is_usual: Callable[[Row], bool], dialect: Dialect
 ) -> Table:
@@ -72,10 +82,7 @@ def _from_blocks(
     heading = find_heading(rows, lines, is_usual, dialect.header)
     width = _width(rows, heading)
     first_line = lines[heading.first_row] if heading.first_row < len(rows) else lines[-1] + 1
-    advice = (
-        "Put quotes around a cell that holds the separator, such as a decimal comma, "
-        "or pass --delimiter or --format if the file was misjudged."
-    )
+    advice = _advice_on_long_rows(rows, heading)
     table = tabulate(name, chain(used, blocks), width, first_line, advice)
     if heading.header is not None:
         table.columns, table.has_header = [from_cell(cell) for cell in rows[heading.header][:width]], True
@@ -90,7 +97,7 @@ def _from_workbook(source: Source, is_usual: Callable[[Row], bool], dialect: Dia
     """Without `--sheet`, the one sheet with usual column names, or else the only one that holds a table."""
     from sparsebandit.formats.workbook import read_sheets
 
-    sheets = read_sheets(source, dialect.sheet)
+    sheets = read_sheets(source, dialect.sheet, _DECIMALS[dialect.decimal] or ".")
     heads = {title: _head(iter([block]))[:2] for title, block in sheets.items()}
     tables = [title for title, (rows, _) in heads.items() if sum(extent(row) > 1 for row in rows) > 1]
     named = [title for title in tables or heads if find_heading(*heads[title], is_usual, None).named]

@@ -16,13 +16,15 @@ from sparsebandit.formats.source import Source, damaged, shown
 _EXCEL_ROWS = 1_048_576
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return str(int(value))
+def _text(value: Any, decimal: str) -> str:
+    if isinstance(value, float):
+        return (
+            str(int(value)) if value.is_integer() and abs(value) < 2**53 else str(value).replace(".", decimal)
+        )
     return "" if value is None else str(value).strip()
 
 
-def _read_sheet(source: Source, sheet: Any) -> Block:
+def _read_sheet(source: Source, sheet: Any, decimal: str) -> Block:
     name = source.name
     sheet.reset_dimensions()  # the size that a sheet states is often wrong
     rows: list[list[str]] = []
@@ -32,7 +34,7 @@ def _read_sheet(source: Source, sheet: Any) -> Block:
             raise ValueError("a sheet has more rows than Excel allows")
         filled, widest = filled + len(values) - values.count(None), max(widest, len(values))
         limits.check_shape(name, len(rows), widest, filled)
-        row = [_text(value) for value in values]
+        row = [_text(value, decimal) for value in values]
         size += sum(map(len, row))  # many cells can share one long text
         limits.check_size(name, size, len(source.data))
         if any(row) and not row[0].startswith(("# ", "% ")):
@@ -43,8 +45,11 @@ def _read_sheet(source: Source, sheet: Any) -> Block:
     return Block.of([row[:width] + [""] * (width - len(row)) for row in rows], lines)
 
 
-def read_sheets(source: Source, wanted: str | None) -> dict[str, Block]:
-    """The wanted sheet, or else each visible one that is not empty. A formula gives its stored value."""
+def read_sheets(source: Source, wanted: str | None, decimal: str) -> dict[str, Block]:
+    """The wanted sheet, or else each visible one that is not empty. A formula gives its stored value.
+
+    Numbers are spelled with the mark `decimal`, with which they will be read again.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             book = openpyxl.load_workbook(io.BytesIO(source.data), read_only=True, data_only=True)
@@ -53,7 +58,7 @@ def read_sheets(source: Source, wanted: str | None) -> dict[str, Block]:
                 for sheet in book.worksheets
                 if (sheet.sheet_state == "visible" if wanted is None else key(sheet.title) == key(wanted))
             ]
-            sheets = {sheet.title: _read_sheet(source, sheet) for sheet in chosen}
+            sheets = {sheet.title: _read_sheet(source, sheet, decimal) for sheet in chosen}
     except (InputError, MemoryError):
         raise
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise

@@ -1,5 +1,6 @@
 """How particular files are understood, and what is said about bad ones."""
 
+import bz2
 import gzip
 import io
 import re
@@ -28,7 +29,15 @@ MTX = "%%MatrixMarket matrix coordinate real general\n"
     [
         ("C# F#\na b\n", {}, [("C#", "F#", 1), ("a", "b", 1)]),
         ("9007199254740992 9007199254740993", {}, [(2**53, 2**53 + 1, 1)]),
-        ("NA,null\nnull,nan\n", {}, [("NA", "null", 1), ("null", "nan", 1)]),
+        ("RELA,RELB\nRELB,MYC\n", {}, [("RELA", "RELB", 1), ("RELB", "MYC", 1)]),
+        ("n.name,type(r),m.name\nx,KNOWS,y\n", {}, [("x", "y", 1)]),
+        (":START_ID(P),weight:float,:END_ID(P)\n1,0.5,2\n2,4,3\n", {}, WEIGHTED),
+        (",who,whom\n0,x,y\n1,y,z\n", {}, [("x", "y", 1), ("y", "z", 1)]),
+        ("1,2,{'weight': 0.5}\n2,3,{'a': 1, 'weight': 4}\n", {}, WEIGHTED),
+        ("1\t2\t{'sim': 0.5}\n2\t3\t{'sim': '4'}\n", {"weight": "sim"}, WEIGHTED),
+        ("graph theory {}\n", {}, [("graph", "theory", 1)]),
+        ("1;2;1.200\n2;3;950\n", {"decimal": "comma"}, [(1, 2, 1200), (2, 3, 950)]),
+        ("1;2;0.500\n2;3;4\n", {}, WEIGHTED),
         ("node1,node2\nnode2,node3\n", {}, [("node1", "node2", 1), ("node2", "node3", 1)]),
         ("node1,node2\n1,2\n2,3\n", {}, PATH),
         ("geneA\tgeneB\nx\ty\n", {}, [("x", "y", 1)]),
@@ -89,6 +98,18 @@ def test_the_summary_says_what_was_merged_and_dropped(read):
         ("p sp 3 2\na 1 2 0.5\na 2 3 4\n", "lengths", WEIGHTED),
         ("4 6\n1 2\n1 3\n1 4\n2 3\n2 4\n3 4", "counts of nodes", [(4, 6, 1), *CLIQUE]),
         ("p tw 3 2\n1 2\n2 3", "no line end", PATH),
+        ("# Nodes: 3 Edges: 2\n1 2\n2 3", "no line end", PATH),
+        ("# Nodes: 9 Edges: 2\n1 2\n2 3\n", "states 9 nodes, but the edges name 3", PATH),
+        ("NA,null\nnull,nan\n", "'NA' is kept as a node", [("NA", "null", 1), ("null", "nan", 1)]),
+        ("u v\nv w\n", "--no-header", [("v", "w", 1)]),
+        ("stop1,stop2\nx,y\n", "--header", [("stop1", "stop2", 1), ("x", "y", 1)]),
+        ("a likes b\n", "join column 1 to column 2", [("a", "likes", 1)]),
+        ("0,5,6\n1,6,7\n2,7,8\n3,8,5\n", "--source", [(0, 5, 6), (1, 6, 7), (2, 7, 8), (3, 8, 5)]),
+        ("(1, 2)\n", "tuple", [("(1", "2)", 1)]),
+        ("user_id,item_id\n1,2\n2,3\n", "'2' is in both columns.*--bipartite", PATH),
+        ("1 2 {'sim': 5}\n2 3 {}\n", "--weight 'sim'", PATH),
+        ("1;2;1.200\n2;3;2.500\n", "--decimal comma", [(1, 2, 1.2), (2, 3, 2.5)]),
+        ("".join(f"{1 + i % 2} {2 + i % 2} {i * 10**5}\n" for i in range(8)), "looks like a time", PATH),
     ],
 )
 def test_a_doubt_is_voiced(read, text, doubt, edges):
@@ -123,6 +144,16 @@ def test_a_doubt_is_voiced(read, text, doubt, edges):
         (b"\xe9,b", {"encoding": "nonsense"}, "unknown"),
         ("1,2", {"format": "nonsense"}, "Choose one of"),
         ("<!DOCTYPE html><html>", {}, "web page"),
+        ("nodedef>name,label\na,b\n", {}, "GDF, which is not read"),
+        ("digraph {\na -> b\n}\n", {}, "Graphviz"),
+        ("#x.py\n# GMT Mon Jan  5 10:00:00 2026\n# \n1 2\n", {}, "list of neighbours"),
+        (b"MATLAB 5.0 MAT-file\0\xff", {}, "MATLAB.*Matrix Market"),
+        ("(0, 0) (0, 1) {}\n", {}, "line 1.*holds the separator"),
+        ("1 2 {'sim': 5}\n", {"weight": "x"}, "no edge has the attribute 'x'"),
+        ('"from" "to"\n"1" 5 6\n"2" 6 7\n', {}, "line 2.*row names"),
+        (";a;b;c\na;0;1;0\nb;1;0;1\nc;0;1;0\n", {}, "adjacency matrix"),
+        ("0 2 0 3\n2 0 4 0\n0 4 0 5\n3 0 5 0\n", {}, "adjacency matrix"),
+        ("1;2;950\n2;3;1.200\n", {}, "line 2.*thousands point"),
         ('{"nodes": [], "links": []}', {}, "JSON"),
         (MTX + "2 2 1\n1 2 -1\n", {}, "line 3.*--unweighted"),
         (MTX + "2 2 1\n0 1 1\n", {}, "line 3.*from 1 to 2"),
@@ -145,6 +176,12 @@ def test_missing_files_and_folders(tmp_path):
     for path, message in [(tmp_path / "no", "does not exist"), (tmp_path, "folder"), ("road-nyc", "road-ny")]:
         with pytest.raises(sb.InputError, match=message):
             sb.read_graph(path)
+
+
+def test_a_damaged_later_stream_is_not_dropped(read):
+    later = bz2.compress(np.random.default_rng(0).bytes(10**5))
+    with pytest.raises(sb.InputError, match="damaged"):
+        read(bz2.compress(b"1 2\n") + b"XX" + later[2:])
 
 
 def test_the_sheet_is_found_or_asked_for(tmp_path):

@@ -9,6 +9,7 @@ from itertools import pairwise
 from random import Random
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -18,6 +19,7 @@ from sparsebandit import formats
 from tests.formats.reference import edges_of, merged
 
 NUMBERED = sb.Graph.from_edges([(1, 2), (2, 30)])
+FROM_ZERO = sb.Graph.from_edges([(0, 1), (1, 2)])
 NAMED = sb.Graph.from_edges([("007", "Zoë"), ("Zoë", "#tag")])
 AWKWARD = [
     *("=1+1", "+x", "-x", "-5", "@SUM(A1)", "'=x", "'", " =x", "\t=x", "<b>&amp;</b>", "$x$", "\x1b[31mred"),
@@ -40,11 +42,14 @@ AWKWARD = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:.*skipped titles")
+@pytest.mark.filterwarnings("ignore:.*(skipped titles|--id-column settles)")
 @pytest.mark.parametrize(
     ("text", "options"),
     [
         ("node,reward\n30,1250\n1,-0.5\n2,0\n", {}),
+        (",0\n30,1250\n1,-0.5\n2,0\n", {}),
+        ("page,paid\n30,1250\n1,-0.5\n2,0\n", {}),
+        ("node,reward\n3e+01,1250\n1.000000000000000000e+00,-0.5\n2,0\n", {}),
         ("30 1250\n1 -0.5\n2 0\n", {}),
         ("Reward;Node ID\r\n1250;30\r\n-0,5;1\r\n0;2\r\n;\r\n", {}),
         ("page;clicks\n1;−0,5\n2;0\n30;1.250,0\n", {}),
@@ -63,6 +68,43 @@ AWKWARD = [
 )
 def test_rewards_as_really_saved(save, text, options):
     assert formats.read_rewards(save(text), NUMBERED, **options).tolist() == [-0.5, 0, 1250]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Unnamed: 0,page,reward\n0,2,7\n1,0,5\n2,1,6\n",
+        "index,page,reward\n0,2.0,7\n1,0.0,5\n2,1.0,6\n",
+        "page,valid,reward\n2,1,7\n0,1,5\n1,1,6\n",
+        ",clicks\n2,7\n0,5\n1,6\n",
+    ],
+)
+def test_row_numbers_and_flags_are_not_taken_for_ids(save, text):
+    assert formats.read_rewards(save(text), FROM_ZERO).tolist() == [5, 6, 7]
+
+
+def test_a_doubtful_column_of_ids_is_named(save):
+    with pytest.warns(UserWarning, match="taken from column 1, not from column 'page'"):
+        formats.read_rewards(save(",page,reward\n0,70,1\n1,80,1\n2,90,1\n"), FROM_ZERO)
+    with pytest.warns(UserWarning, match="--id-column"), pytest.raises(sb.InputError, match=": 9"):
+        formats.read_rewards(save(",page,reward\n0,2,1\n1,1,1\n2,9,1\n"), FROM_ZERO)
+
+
+def test_typed_files_keep_their_values(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("node", "reward"), (0, 1.125), (1, "2,5"), (2, 3)]:
+        book.active.append(row)
+    book.save(tmp_path / "r.xlsx")
+    assert formats.read_rewards(tmp_path / "r.xlsx", FROM_ZERO, decimal="comma").tolist() == [1.125, 2.5, 3]
+    pq.write_table(pa.table({"won": [True, False, False], "__index_level_0__": [2, 0, 1]}), tmp_path / "r")
+    assert formats.read_rewards(tmp_path / "r", FROM_ZERO).tolist() == [0, 0, 1]
+    assert formats.read_rewards(tmp_path / "r", FROM_ZERO, hit="won=False").tolist() == [1, 1, 0]
+
+
+def test_a_label_that_may_mean_missing(save):
+    with pytest.warns(UserWarning, match="'NA' counts as a label"):
+        formats.read_rewards(save("id,kind\n0,a\n1,NA\n2,b\n"), FROM_ZERO, hit="kind=a")
 
 
 def test_ids_are_read_as_the_graphs_kind(save):
@@ -84,6 +126,8 @@ def test_ids_are_read_as_the_graphs_kind(save):
         ("node,reward\n", {}, "no rows"),
         ("node\n1\n2\n30\n", {}, "--reward-column"),
         ("id,a,b\n1,1,1\n", {}, "'id', 'a', 'b'.*--reward-column"),
+        ("id,x,y,sales\n1,1,1,1\n", {}, "--reward-column"),
+        ("node,reward\n1.00001e+01,1\n", {}, "rounded"),
         ("id,kind\n1,tv\n", {}, "--hit"),
         ("id,kind\n1,tv\n", {"hit": "kind=film"}, "such as 'tv'"),
         ("id,kind\n1,tv\n", {"hit": "kind"}, "COLUMN=VALUE"),
