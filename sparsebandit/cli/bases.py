@@ -58,7 +58,7 @@ def is_basis(source: str) -> bool:
     return source.endswith(".basis") or storage.is_basis(source)
 
 
-def open_source(source: str, **reading: Any) -> Graph | Basis:
+def open_source(source: str, /, **reading: Any) -> Graph | Basis:
     """The basis or graph that `source` names. Nothing is computed yet."""
     from sparsebandit.cli.options import open_graph
     from sparsebandit.spectrum import Basis
@@ -79,10 +79,6 @@ def basis_for(opened: Graph | Basis, *, no_cache: bool = False, **flags: Any) ->
             f"Reusing a cached basis from {for_terminal(cache.folder())} (--no-cache to recompute)."
         )
     return basis
-
-
-def open_basis(source: str, reading: dict[str, Any] | None = None, **embedding: Any) -> Basis:
-    return basis_for(open_source(source, **(reading or {})), **embedding)
 
 
 def _as_asked(basis: Basis, flags: dict[str, Any]) -> Basis:

@@ -89,3 +89,22 @@ def test_the_catalogue_matches_the_originals(cli, data):
         content = (data / entry.name.removesuffix("-target") / entry.path.name).read_bytes()
         assert (len(content), hashlib.sha256(content).hexdigest()) == (entry.bytes, entry.sha256)
         assert entry.credit in listed and entry.terms in listed
+
+
+@pytest.mark.parametrize("command", ["info", "embed", "run", "compare", "diagnose"])
+def test_every_command_takes_the_reading_flags(cli, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"x,{i},{i + 1},{1 + i % 2}\n" for i in range(29))
+    (tmp_path / "g.dat").write_text(f"kind,b,c,d\n{rows}")
+    (tmp_path / "r.csv").write_text("a,b,c\n" + "".join(f"0,{i},{i * i}\n" for i in range(30)))
+    rewards = ["--rewards", "r.csv", "--id-column", "b", "--reward-column", "c"]
+    more = {
+        "info": [],
+        "embed": ["-o", "g.basis"],
+        "run": [*rewards, "--steps", 5],
+        "compare": [*rewards, "--steps", 5, "--seeds", 2, "--workers", 1],
+        "diagnose": rewards,
+    }[command]
+    flags = ["--source", "b", "--target", "c", "--weight", "d", "--header", "--encoding", "cp1252"]
+    facts = json.loads(cli(command, "g.dat", *flags, *more, "--json").stdout)
+    assert facts["rewards" if command == "diagnose" else "nodes"] == 30
