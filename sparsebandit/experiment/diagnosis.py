@@ -23,9 +23,15 @@ Rows = NDArray[np.int64]
 _SIZES = (2, 5, 10, 20, 50, 100, 200, 500, 1000)
 _FEWEST, _ENOUGH = 20, 200  # rewards: to try at all, and to trust a "no"
 _ENOUGH_HITS = 20  # rewards other than the commonest, to trust a "no"
+_ENOUGH_ADJACENT = 100  # nodes with a known neighbour, to trust a "no" at short range
+_CLEAR_GAIN = 3.0  # standard errors; the best of many fits often leads by two through chance
 _MOST_TAUGHT, _MOST_HELD_OUT = 2_000, 20_000
 _SHUFFLES, _CHANCE = 199, 0.01
 _LEAST_FIT, _LEAST_AGREEMENT = 0.005, 0.07  # weaker than these is real, perhaps, but of no use to a bandit
+_SHORT_RANGE = (
+    "This graph helps, at short range: neighbours agree, but these eigenvectors predict little. "
+    "The default model learns that and follows neighbours. A larger -k may add to it."
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,7 @@ class Diagnosis:
     recommendation: str
     rewards: int
     mean_reward: float
+    """With outliers pulled in, as in `fits`."""
     default_laplacian: str
     fits: list[Fit]
     fit_p_value: float
@@ -102,16 +109,26 @@ def diagnose_with(
                 bar.update()
 
     fit_chance = _fit_chance(predictions, [values[block] for block in blocks[1:]], random)
-    agreement, agreement_chance = _agreement(graph, known, values[known], random)
+    agreement, agreement_chance, adjacent = _agreement(graph, known, values[known], random)
     predicts = fit_chance <= _CHANCE and max(fit.r_squared for fit in fits) >= _LEAST_FIT
     agrees = agreement_chance <= _CHANCE and agreement >= _LEAST_AGREEMENT
-    advice = _advice(fits, default, predicts) if predicts or agrees else _refusal(given[known])
-    mean = float(given[known].mean())
+    if predicts:
+        actual = values[np.concatenate(blocks[1:])]
+        errors = {
+            fit: np.square((np.concatenate(parts) - actual) / np.ptp(values[known]))
+            for fit, parts in zip(fits, predictions, strict=True)
+        }
+        advice = _advice(errors, default, graph.n_nodes)
+    elif agrees:
+        advice = _SHORT_RANGE
+    else:
+        connected = np.count_nonzero(np.diff(graph.adjacency.indptr)[known])
+        advice = _refusal(given[known], scattered=adjacent < min(_ENOUGH_ADJACENT, connected))
     return Diagnosis(
         predicts or agrees,
         advice,
         len(known),
-        mean,
+        float(values[known].mean()),
         default,
         fits,
         fit_chance,
@@ -142,7 +159,10 @@ def _known(graph: Graph, rewards: Any) -> tuple[Floats, Rows]:
 def _without_outliers(values: Floats, known: Rows) -> Floats:
     """Pull far rewards in, since one of them would settle every sum of squares."""
     few = max(2, len(known) // 100)
-    low, high = np.sort(values[known])[[few, -1 - few]]
+    ordered = np.sort(values[known])
+    low, high = ordered[[few, -1 - few]]
+    if low == high and len(hits := ordered[ordered != low]) > 4:  # rare hits are judged against each other
+        low, high = min(low, hits[2]), max(high, hits[-3])
     floor, ceiling = low - 3 * (high - low), high + 3 * (high - low)
     if low == high or not (far := int(((values < floor) | (values > ceiling)).sum())):
         return values
@@ -165,16 +185,16 @@ def _quality(predictions: list[Floats], blocks: Sequence[Rows], values: Floats) 
     predicted, actual = np.concatenate(predictions), values[np.concatenate(blocks[1:])]
     averages = [values[np.concatenate(blocks[:end])].mean() for end in range(1, len(blocks))]
     baseline = np.repeat(averages, [len(block) for block in blocks[1:]])
-    spread = np.square(actual - baseline).sum()
+    unit = np.abs(actual - baseline).max() or 1.0  # the squares of tiny rewards would underflow
+    spread, missed = (np.square((actual - guess) / unit).sum() for guess in (baseline, predicted))
     best = np.argsort(baseline - predicted, kind="stable")[: max(3, len(actual) // 20)]
-    return float(1 - np.square(actual - predicted).sum() / spread) if spread else 0.0, float(
-        actual[best].mean()
-    )
+    return float(1 - missed / spread) if spread else 0.0, float(actual[best].mean())
 
 
 def _unit(parts: Sequence[Floats]) -> Floats:
     """The parts, each centred, joined into a vector of length 1 (or 0)."""
     joined = np.concatenate([part - part.mean() for part in parts])
+    joined /= np.abs(joined).max() or 1.0
     return joined / (np.linalg.norm(joined) or 1.0)
 
 
@@ -189,12 +209,17 @@ def _fit_chance(predictions: list[list[Floats]], actual: list[Floats], random: n
     return float(_chance((directions @ _unit(actual)).max(), shuffled))
 
 
-def _agreement(graph: Graph, known: Rows, values: Floats, random: np.random.Generator) -> tuple[float, float]:
-    """A random sample holds few neighbours, so the held-out fit misses structure finer than the basis."""
+def _agreement(
+    graph: Graph, known: Rows, values: Floats, random: np.random.Generator
+) -> tuple[float, float, int]:
+    """The correlation, its p-value and the nodes behind it.
+
+    A random sample holds few neighbours, so the held-out fit misses structure finer than the basis.
+    """
     links = graph.adjacency[known][:, known]
     linked = random.permutation(np.flatnonzero(np.diff(links.indptr)))[:_MOST_HELD_OUT]
     if len(linked) < _FEWEST:
-        return float("nan"), 1.0
+        return float("nan"), 1.0, len(linked)
     links = links[linked]
     totals = links.sum(axis=1)
 
@@ -202,10 +227,11 @@ def _agreement(graph: Graph, known: Rows, values: Floats, random: np.random.Gene
         return float(_unit([rewards[linked]]) @ _unit([links @ rewards / totals]))
 
     observed = correlation(values)
-    return observed, _chance(observed, [correlation(random.permutation(values)) for _ in range(_SHUFFLES)])
+    shuffled = [correlation(random.permutation(values)) for _ in range(_SHUFFLES)]
+    return observed, _chance(observed, shuffled), len(linked)
 
 
-def _refusal(rewards: Floats) -> str:
+def _refusal(rewards: Floats, scattered: bool) -> str:
     unusual = len(rewards) - int(np.unique(rewards, return_counts=True)[1].max())
     if len(rewards) < _ENOUGH:
         return (
@@ -217,28 +243,43 @@ def _refusal(rewards: Floats) -> str:
             f"No sign yet that this graph helps, but all rewards but {unusual} are equal, and that is few. "
             f"Try again with {_ENOUGH_HITS} or more hits."
         )
+    if scattered:
+        return (
+            "This graph does not help at long range, and too few of these nodes are adjacent to tell whether "
+            f"it does at short range. Add the rewards of {_ENOUGH_ADJACENT} of their neighbours."
+        )
     return (
         "This graph does not help: it predicts these rewards too little to be of use. "
         "Expect no more than random play finds. Try another graph, or node attributes (--features)."
     )
 
 
-def _advice(fits: list[Fit], default: str, predicts: bool) -> str:
-    if not predicts:
-        return (
-            "This graph helps, at short range: neighbours agree, but these eigenvectors predict little. "
-            "The default model learns that and follows neighbours. A larger -k may add to it."
-        )
-    best = max(fits, key=lambda fit: fit.r_squared)
-    usual = next((fit for fit in fits if (fit.laplacian, fit.k) == (default, min(100, fits[-1].k))), None)
-    if usual is not None and best.r_squared < usual.r_squared + max(0.02, 0.1 * usual.r_squared):
-        best, choice = (
-            usual,
-            "Keep the defaults." if usual.k == 100 else f"Keep the default Laplacian, with -k {usual.k}.",
-        )
-    else:
+def _beats(fit: Fit, usual: Fit, errors: dict[Fit, Floats]) -> bool:
+    """By enough to matter, and by more than chance."""
+    gains = errors[usual] - errors[fit]
+    large = fit.r_squared >= usual.r_squared + max(0.02, 0.1 * usual.r_squared)
+    return large and bool(gains.mean() > _CLEAR_GAIN * gains.std() / np.sqrt(len(gains)))
+
+
+def _advice(errors: dict[Fit, Floats], default: str, n_nodes: int) -> str:
+    """`errors` holds each fit's squared errors on the held-out nodes."""
+    fits, default_k = list(errors), min(100, n_nodes)
+    tried = {fit.laplacian for fit in fits}
+    # The nearest to the defaults that was tried.
+    usual = max(fits, key=lambda fit: (fit.laplacian == default, -abs(fit.k - default_k)))
+    better = [fit for fit in fits if _beats(fit, usual, errors)]
+    best = max(better, key=lambda fit: fit.r_squared, default=usual)
+    if best is not usual:
         choice = f"Use {'' if best.laplacian == default else f'--laplacian {best.laplacian} '}-k {best.k}."
+    elif default not in tried:
+        choice = f"It does so with --laplacian {usual.laplacian} -k {usual.k}."
+    elif usual.k < default_k:
+        choice = f"Keep the default Laplacian. No k above {usual.k} was tried."
+    else:
+        choice = "Keep the defaults."
+    if default not in tried:
+        choice += f" The default Laplacian, {default}, was not compared."
     curve = [fit for fit in fits if fit.laplacian == best.laplacian]
     rising = len(curve) > 1 and best is curve[-1] and best.r_squared > 1.1 * curve[-2].r_squared + 0.01
-    more = " The fit still rises with k, so a larger -k may do better." if rising else ""
+    more = " The fit still rises with k, so a larger -k may do better." if rising and best.k < n_nodes else ""
     return f"This graph helps. {choice}{more}"

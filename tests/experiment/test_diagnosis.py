@@ -70,3 +70,47 @@ def test_an_outlier_does_not_hide_the_fit(grid):
     rewards[300] = 1e9
     with pytest.warns(UserWarning, match="far beyond the rest"):
         assert sb.diagnose(grid, rewards, k=20, laplacian="auto").fits[-1].r_squared > 0.4
+
+
+def test_an_outlier_does_not_hide_rare_hits():
+    graph, rewards = sb.generators.lattice((50, 50)), np.zeros((50, 50))
+    rewards[10:14, 10:15] = np.arange(40, 60).reshape(4, 5)
+    rewards[40, 40] = 1e7
+    with pytest.warns(UserWarning, match=r"far beyond the rest \(1 of"):
+        result = sb.diagnose(graph, rewards.ravel(), k=2, laplacian="auto")
+    assert result.helps
+    assert result.mean_reward < 1  # the plot sets it beside the fits
+
+
+def test_scattered_rewards_leave_short_range_open():
+    graph, rewards = sb.generators.lattice((50, 50)), np.full((50, 50), np.nan)
+    rewards[::3, ::3] = np.random.default_rng(0).normal(size=(17, 17))
+    result = sb.diagnose(graph, rewards.ravel(), k=2, laplacian="auto")
+    assert not result.helps
+    assert "too few of these nodes are adjacent" in result.recommendation
+
+
+def test_a_chance_lead_does_not_unseat_the_defaults(grid):
+    random = np.random.default_rng(3)
+    for _ in range(5):
+        rewards = np.where(random.random(625) < 0.15, waves(5) + random.normal(size=625), np.nan)
+        assert "Use" not in sb.diagnose(grid, rewards, k=50).recommendation
+
+
+def test_a_clear_lead_is_recommended(grid):
+    ripple = np.cos(9 * np.pi * (np.arange(25) + 0.5) / 25)
+    rewards = np.outer(ripple, ripple).ravel()  # an eigenvector past the 100th
+    assert "Use -k 200." in sb.diagnose(grid, rewards, k=200, laplacian="auto").recommendation
+
+
+def test_advice_says_what_was_not_tried(grid):
+    assert "No k above 5 was tried" in sb.diagnose(grid, waves(5), k=5, laplacian="auto").recommendation
+    advice = sb.diagnose(grid, waves(5), k=20, laplacian="normalized").recommendation
+    assert "combinatorial, was not compared" in advice
+    assert "Use" not in advice
+
+
+def test_units_do_not_matter(grid):
+    usual, tiny = (sb.diagnose(grid, waves(5) * unit, k=5, laplacian="auto") for unit in (1, 1e-200))
+    assert tiny.recommendation == usual.recommendation
+    assert tiny.fits[-1].r_squared == pytest.approx(usual.fits[-1].r_squared)
