@@ -13,6 +13,7 @@ from sparsebandit.output import PathLike
 
 Blame = Callable[[int, str], InputError]
 """From a row's place and what is wrong with it, to the error that names its line."""
+_LIKE_USER = ("users", "user id", "user name", "username", "uid", "customer", "customer id")
 
 
 class Entry(NamedTuple):
@@ -47,10 +48,10 @@ def read_entries(path: PathLike, reading: Mapping[str, Any]) -> tuple[list[Entry
     table = read_table(path, expect=("trial", "node", "reward"), **reading)
     trial, user, node, reward = (table.find(name) for name in ("trial", "user", "node", "reward"))
     if reward is None or (trial is None and node is None):
-        found = f"its columns are {', '.join(table.columns)}" if table.has_header else "it has no header"
+        found = table.listing() if table.has_header else "It has no header."
         raise InputError(
-            f"{table.name} needs the columns trial and reward, or node and reward, but {found}. "
-            "Name them so in its first line."
+            f"{table.name} needs the columns trial and reward, or node and reward. {found} Name them so in "
+            "its first line. If a spreadsheet put each row in one cell, split the cells at their commas."
         )
     columns = (
         [math.nan] * len(table) if trial is None else table.numbers(trial, blank=True).tolist(),
@@ -59,7 +60,14 @@ def read_entries(path: PathLike, reading: Mapping[str, Any]) -> tuple[list[Entry
         table.numbers(reward, blank=True).tolist(),
     )
     rows = enumerate(zip(*columns, strict=True))
-    return [_entry(place, *cells, table.error) for place, cells in rows], table.error
+    entries = [_entry(place, *cells, table.error) for place, cells in rows]
+    by_node = any(entry.trial is None and entry.node for entry in entries)
+    if by_node and user is None and (like := table.find(*_LIKE_USER)) is not None:
+        raise InputError(
+            f"{table.name} has no column named user, but {table.label(like)} looks like one. Rename it to "
+            "user if each has their own rewards, or remove it if all the rewards are to count as one user's."
+        )
+    return entries, table.error
 
 
 def _blame_row(place: int, problem: str) -> InputError:
@@ -79,7 +87,8 @@ def _number(place: int, name: str, value: Any) -> float:
 def _text(value: Any) -> str:
     if isinstance(value, float | np.floating) and abs(float(value)) < 2**53 and value == int(value):
         return str(int(value))
-    return "" if value is None else str(value)
+    missing = value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+    return "" if missing else str(value)
 
 
 def given_entries(rows: Iterable[Mapping[str, Any]]) -> tuple[list[Entry], Blame]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsebandit import progress
 from sparsebandit.campaign.policies import Policies
 from sparsebandit.campaign.users import User, known_user
 from sparsebandit.errors import InputError
@@ -15,6 +16,8 @@ _DEVIATIONS_95 = 1.959964
 def top(policies: Policies, user: User, count: int, tried: bool | None) -> list[dict[str, Any]]:
     policy, size = policies.taught(user), policies.basis.n_nodes
     _, played, rewards = policies.history(user, 0, user.rewards)
+    if not len(rewards) or rewards.min() == rewards.max():
+        progress.remark("Warning: until two rewards differ, the order and the intervals say little.")
     pulls, totals = np.bincount(played, minlength=size), np.bincount(played, rewards, size)
     rows = np.arange(size) if tried is None else np.flatnonzero((pulls > 0) == tried)
     rows = rows[np.argsort(-policy._means(rows), kind="stable")[:count]]
@@ -36,7 +39,7 @@ def top(policies: Policies, user: User, count: int, tried: bool | None) -> list[
 def explain_trial(policies: Policies, trial: int, count: int) -> dict[str, Any]:
     """From the rewards that were known when it was picked."""
     found = policies.db.execute(
-        "SELECT name, node, source, known, basis FROM trials JOIN users ON trials.user = users.id "
+        "SELECT name, node, source, mean, known, basis FROM trials JOIN users ON trials.user = users.id "
         "LEFT JOIN asks ON ask = asks.id WHERE trials.id = ?",
         (trial,),
     ).fetchone()
@@ -44,13 +47,14 @@ def explain_trial(policies: Policies, trial: int, count: int) -> dict[str, Any]:
         raise InputError(
             f"there is no trial {trial}. Give a number from the trial column, or --node for a node."
         )
-    name, node, source, known, basis = found
+    name, node, source, mean, known, basis = found
     if source == "elsewhere":
         raise InputError(
             f"trial {trial} was observed elsewhere, not picked. Give --node to explain its node."
         )
     explained = explain_node(policies, known_user(policies.db, name), node, count, known)
-    return explained | {"trial": trial, "source": source, "rebased": basis != policies.settings.basis_number}
+    rebased = basis != policies.settings.basis_number
+    return explained | {"trial": trial, "source": source, "rebased": rebased, "mean_when_picked": mean}
 
 
 def explain_node(
@@ -84,6 +88,7 @@ def explain_node(
         "node": graph.ids.item(row),
         "source": None,
         "rebased": False,
+        "mean_when_picked": None,
         "mean": mean,
         "sd": sd,
         "rewards_known": len(rows),

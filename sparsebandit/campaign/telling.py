@@ -58,7 +58,8 @@ class Telling:
     def apply(self, entries: list[Entry]) -> Told:
         numbered = self._numbered([entry for entry in entries if entry.trial is not None])
         groups = self._grouped([entry for entry in entries if entry.trial is None and entry.node])
-        self._digest = hashlib.sha256(repr(sorted(self._content)).encode()).hexdigest()
+        # Stored, so not `repr`, whose escapes follow each Python's version of Unicode.
+        self._digest = hashlib.sha256(ascii(sorted(self._content)).encode()).hexdigest()
         told_before = self._db.execute(
             "SELECT 1 FROM tells WHERE digest = ?1 AND (?2 IS NULL OR key = ?2)", (self._digest, self._key)
         ).fetchone()

@@ -3,6 +3,7 @@
 import unicodedata
 from typing import NamedTuple
 
+from sparsebandit import progress
 from sparsebandit.campaign.ledger import Database
 from sparsebandit.errors import InputError
 
@@ -38,9 +39,15 @@ def find_user(db: Database, name: str) -> User | None:
 
 def enrol(db: Database, name: str) -> User:
     """The user of that name, added if new."""
-    return find_user(db, name) or User(
-        db.execute("INSERT INTO users (name) VALUES (?)", (name,)).lastrowid or 0, name
-    )
+    if user := find_user(db, name):
+        return user
+    number = db.execute("INSERT INTO users (name) VALUES (?)", (name,)).lastrowid or 0
+    if number > 1 and (not name or (number == 2 and find_user(db, ""))):
+        progress.remark(
+            "Warning: this campaign now has trials both with and without a user's name. Those without "
+            "count as one more user, and no user learns from another's rewards."
+        )
+    return User(number, name)
 
 
 def known_user(db: Database, name: str) -> User:

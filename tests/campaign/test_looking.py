@@ -97,3 +97,39 @@ def test_a_pick_is_explained_by_what_was_known_when_it_was_made(start, cli, path
         (["--node", 5], "not in"),
     ]:
         assert words in cli("campaign", "explain", path, *arguments, status=2).stderr
+
+
+def test_start_is_the_mean_with_no_reward_above_or_below_the_level(start):
+    campaign, nodes = start(repeat=False), range(1000, 1081, 3)  # all 27 have been fitted to
+    campaign.tell(observed(nodes))
+    found = campaign.explain(node=1084, count=3)
+    assert found["start"] == pytest.approx(np.mean([hill(node) for node in nodes]), abs=1e-6)
+    effects = column(found["influences"], "effect")
+    assert found["start"] + sum(effects) + found["others"] == pytest.approx(found["mean"])
+
+
+def test_a_corrected_history_is_not_passed_off_as_what_was_known(start, cli, path):
+    campaign = start()
+    campaign.tell(observed([1000, 1090, 1201]))
+    (pick,) = campaign.ask(only=[1093])
+    assert "When it was picked" not in cli("campaign", "explain", path, 4).stdout
+    campaign.tell([{"trial": 2, "reward": -5}], correct=True)
+    assert campaign.explain(4)["mean_when_picked"] == pick["mean"]
+    said = cli("campaign", "explain", path, 4).stdout
+    assert "would have been" in said
+    assert f"its mean was {pick['mean']:.4g}." in said
+
+
+def test_equal_rewards_are_not_taken_for_knowledge(start, cli, path):
+    campaign = start()
+    campaign.tell(observed([1000, 1090], lambda _: 1))
+    assert "until two rewards differ" in cli("campaign", "top", path).stderr
+    assert "general level" in cli("campaign", "explain", path, "--node", 1093).stdout
+    campaign.tell(observed([1201]))
+    assert not cli("campaign", "top", path).stderr
+
+
+def test_csv_is_not_written_under_a_workbooks_name(start, cli, path, tmp_path):
+    campaign = start()
+    assert ".csv" in cli("campaign", "ask", path, "-o", tmp_path / "picks.XLSX", status=2).stderr
+    assert campaign.status()["asked"] == 0

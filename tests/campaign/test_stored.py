@@ -1,12 +1,13 @@
 """A ledger of each schema version, as its release wrote it. These files are never made again."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
 import pytest
 
 import sparsebandit as sb
-from tests.campaign.worlds import column
+from tests.campaign.worlds import column, save_ring, sql
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -29,3 +30,20 @@ def test_version_1_opens_and_goes_on(tmp_path):
     assert tried.isdisjoint(column(campaign.ask(16, user="ann"), "node"))
     with pytest.raises(sb.ExhaustedError):
         campaign.ask(user="ann")
+    # The prior mean and the features are read in their other form only by a rebase.
+    assert campaign.rebase(save_ring(tmp_path / "new.basis", [f"n{i}" for i in range(30)]))["gone_nodes"] == 0
+    assert len(campaign.ask(6, user="ann")) == 6
+
+
+def test_new_ledgers_have_the_schema_of_their_version(start, path, tmp_path):
+    start()
+    ((version,),) = sql(path, "PRAGMA user_version")
+    released = shutil.copy(STORED / f"campaign-{version}.db", tmp_path)
+    query = "SELECT name, sql FROM sqlite_master ORDER BY name"
+    assert sql(path, query) == sql(released, query)
+
+
+def test_the_digest_of_a_file_does_not_depend_on_pythons_unicode(start, path):
+    start().tell([{"user": "Zoë", "node": 1000, "reward": 0.5}])
+    digest = hashlib.sha256(rb"[('Zo\xeb', '1000', 0.5)]").hexdigest()
+    assert sql(path, "SELECT digest FROM tells") == [(digest,)]

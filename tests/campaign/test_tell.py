@@ -250,3 +250,30 @@ def test_a_bad_row_in_python_refuses_them_all(start, row):
     with pytest.raises(sb.InputError, match=r"rows\[1\]"):
         campaign.tell([{"trial": 1, "reward": 1}, row])
     assert rewards(campaign) == [None, None]
+
+
+@pytest.mark.parametrize("name", ["user_id", "UserID", "Customer"])
+def test_a_user_column_under_another_name_is_not_passed_over(start, tell, name):
+    campaign = start()
+    assert "Rename it to user" in tell(f"{name},node,reward\nann,1000,1\nbo,1003,0\n", status=2).stderr
+    campaign.ask()
+    tell(f"trial,{name},reward\n1,ann,1\n")
+
+
+def test_mixing_named_and_unnamed_users_is_remarked_on(start, tell, cli, path, ring, tmp_path):
+    start().ask()
+    assert "with and without" in tell("user,node,reward\nann,1000,1\n").stderr
+    assert not tell("user,node,reward\nbo,1000,1\n").stderr
+    sb.Campaign.create(tmp_path / "named.db", ring).ask(users=["ann", "bo"])
+    assert "with and without" in cli("campaign", "ask", tmp_path / "named.db").stderr
+
+
+def test_a_data_frames_missing_name_is_no_name(start):
+    campaign = start()
+    campaign.tell([{"user": float("nan"), "node": 1000, "reward": 1}])
+    assert column(campaign.export(), "user") == [""]
+
+
+def test_rows_that_a_spreadsheet_left_in_one_cell_get_advice(start, tell):
+    start().ask()
+    assert "split the cells" in tell("trial,user,node,reward;\n1,,1000,1;\n", status=2).stderr

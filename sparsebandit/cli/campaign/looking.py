@@ -103,9 +103,10 @@ def explain(
     if as_json:
         print_json(found)
         return
-    subject, verb = (
-        (f"Node {found['node']}", "is") if trial is None else (f"Trial {trial}, node {found['node']}", "was")
-    )
+    then = found["mean_when_picked"]
+    revised = then is not None and abs(found["mean"] - then) > 1e-4 * found["sd"]
+    subject = f"Node {found['node']}" if trial is None else f"Trial {trial}, node {found['node']}"
+    verb = "is" if trial is None else "would have been" if revised else "was"
     _say(
         f"{subject}{_aside(' for {}', found['user'])}: its mean {verb} {number(found['mean'])} "
         f"(sd {number(found['sd'])}) after {counted(found['rewards_known'], 'reward')}."
@@ -114,8 +115,11 @@ def explain(
         _say("It was picked at random, for the holdout, so none of this led to it.")
     if found["rebased"]:
         _say("The campaign has been rebased since, and these figures are for today's graph.")
+    if revised:
+        _say(f"When it was picked, before later corrections or a rebase, its mean was {number(then)}.")
     if not found["influences"]:
-        _say("No past trial has moved it.")
+        level = _aside(", beyond setting the general level", found["rewards_known"])
+        _say(f"No past trial has moved it{level}.")
         return
     _say(f"From {number(found['start'])} (the general level, and any prior), these moved it most:")
     rows = [

@@ -127,10 +127,13 @@ def rebase(path: str, basis_argument: str | None, basis: str | None, as_json: bo
     if (basis is None) == (basis_argument is None):
         raise click.UsageError("Give one new basis.")
     basis = basis or basis_argument or ""
-    result = open_campaign(path).rebase(basis, **_node_values(basis, **reading))
+    campaign, values = open_campaign(path), _node_values(basis, **reading)
+    result = campaign.rebase(basis, **values)
     if as_json:
         print_json(result)
         return
+    for name in values:
+        click.echo(f"Every user now has the new {name.replace('_', ' ')}.")
     if not result["changed"]:
         click.echo(f"{for_terminal(basis)} is the basis in use. Its place is recorded.")
         return

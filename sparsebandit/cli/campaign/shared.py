@@ -13,6 +13,8 @@ from sparsebandit.errors import InputError
 if TYPE_CHECKING:
     from sparsebandit.campaign import Campaign
 
+_NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".tsv")
+
 ledger_argument = click.argument("path", metavar="C.db")
 user_option = click.option("--user", metavar="NAME", help="The user, in a campaign that has several.")
 output_option = click.option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
@@ -30,6 +32,8 @@ def open_campaign(path: str, output: str | None = None) -> "Campaign":
     campaign = Campaign(path)
     if output not in (None, "-"):
         campaign._check_output(str(output))
+        if str(output).lower().endswith(_NOT_CSV):
+            raise InputError(f"the output is CSV, which would not open as {output}. End its name in .csv.")
     return campaign
 
 
