@@ -1,6 +1,7 @@
 import csv
 import os
 import re
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -12,7 +13,9 @@ PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
 
 
 def test_25_days_in_new_processes_find_what_the_simulator_finds(data, tmp_path, monkeypatch):
-    monkeypatch.setenv("SPARSEBANDIT_DATA", str(data))
+    monkeypatch.setenv("SPARSEBANDIT_CACHE", str(tmp_path))
+    for name in ("facebook-pages", "facebook-pages-target"):  # so that nothing is downloaded
+        shutil.copytree(data / "facebook-pages", tmp_path / "datasets" / name)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     script = "".join(re.findall(r"^```sh\n(.*?)^```", PAGE.read_text("utf-8"), re.DOTALL | re.MULTILINE))
     result = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
