@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from sparsebandit.cli.options import table_options
 from sparsebandit.cli.printing import json_option, peak_memory, print_json, print_rows
@@ -12,6 +13,7 @@ from sparsebandit.errors import InputError
 from sparsebandit.output import check_writable, whole_file
 
 _COUNT = click.IntRange(min=1)
+_NOT_CSV = {".tsv", ".parquet", ".xlsx", ".npy", ".npz", ".mtx", ".graph", ".graphml", ".gml", ".gexf"}
 
 
 def _shared_options(function: Any) -> Any:
@@ -31,6 +33,8 @@ def _check_outputs(source: str, *outputs: str | None) -> None:
     taken = {Path(source).resolve()}
     for output in filter(None, outputs):
         check_writable(output)
+        if Path(output).suffix.lower() in _NOT_CSV:
+            raise InputError(f"{output} would hold CSV, whatever its name says. End the name in .csv.")
         if Path(output).resolve() in taken:
             raise InputError(
                 f"writing {output} would overwrite another file of this command. Choose a new name."
@@ -169,6 +173,11 @@ def ratings(
 
     started = time.perf_counter()
     _check_outputs(source, output, rewards)
+    if (
+        rewards is None
+        and click.get_current_context().get_parameter_source("users") != ParameterSource.DEFAULT
+    ):
+        raise InputError("--users counts the users to simulate. Give --rewards R.csv too, or leave it out.")
     columns = {name: options.pop(name) for name in ("user_column", "item_column", "rating_column")}
     read = read_ratings(source, **columns, **table)
     if rewards is None:

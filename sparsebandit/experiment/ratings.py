@@ -17,6 +17,11 @@ _USUAL = {
     "item": ("item", "itemId", "item_id", "movie", "movieId", "movie_id", "product", "product_id", "book_id"),
     "rating": ("rating", "score", "stars", "reward"),
 }
+_HINTS = {
+    "rating": ("rating", "score", "star", "overall"),
+    "user": ("user", "customer", "reviewer", "reader", "member", "listener"),
+    "item": ("item", "movie", "film", "product", "book", "title", "song", "track", "asin", "isbn"),
+}
 _TIMES = ("timestamp", "time", "date")
 _FIRST_TIME = 1e8  # 1973, in seconds
 
@@ -67,13 +72,16 @@ def read_ratings(
         for role, choice in given.items()
     ]
     spare = [c for c in range(len(table.columns)) if c not in named and c != table.find(*_TIMES)]
-    advice = "Name them with --user-column, --item-column and --rating-column."
+    advice = (
+        "Call them user, item and rating in the header, or give `build ratings` --user-column, "
+        "--item-column and --rating-column."
+    )
     if named.count(None) > len(spare) or (table.has_header and 0 < named.count(None) < len(spare)):
         raise InputError(
             f"{table.name}: cannot find the user, item and rating among the columns "
             f"{', '.join(table.columns[:12])}. {advice}"
         )
-    user, item, rating = (spare.pop(0) if column is None else column for column in named)
+    user, item, rating = _cast(dict(zip(_USUAL, named, strict=True)), spare, table.columns)
     if len({user, item, rating}) < 3:
         raise InputError(f"{table.name}: the user, item and rating must be three different columns. {advice}")
     if len(table) == 0:
@@ -93,6 +101,22 @@ def read_ratings(
     )
     names = tuple(table.columns[column] for column in (user, item, rating))
     return Ratings(users, items, matrix, names, len(values) - len(pairs))
+
+
+def _cast(named: dict[str, int | None], spare: list[int], titles: list[str]) -> list[int]:
+    """Each role's column. The `spare` ones fill the gaps: by a hint in their titles, and else in order."""
+    found, spare = {role: column for role, column in named.items() if column is not None}, list(spare)
+    for role, hints in _HINTS.items():
+        likely = [column for column in spare if any(hint in titles[column].lower() for hint in hints)]
+        if role not in found and len(likely) == 1:
+            found[role] = likely[0]
+            spare.remove(likely[0])
+    return [found[role] if role in found else spare.pop(0) for role in named]
+
+
+def check_ratings(ratings: object) -> None:
+    if not isinstance(ratings, Ratings):
+        raise InputError(f"expected Ratings, not a {type(ratings).__name__}. Call read_ratings(path) first.")
 
 
 def _numbered(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:

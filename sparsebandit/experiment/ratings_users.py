@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.bandit import checks
 from sparsebandit.errors import InputError
-from sparsebandit.experiment.ratings import Ratings
+from sparsebandit.experiment.ratings import Ratings, check_ratings
 from sparsebandit.experiment.ratings_completion import complete
 from sparsebandit.experiment.ratings_graph import item_graph
 from sparsebandit.graph import Graph
@@ -38,6 +38,7 @@ def simulate_users(
 
     Items need `min_ratings` in all, and a rating from each half.
     """
+    check_ratings(ratings)
     kept = ratings._of_items_with(min_ratings)
     half = len(kept.users) // 2
     if checks.whole_number("users", users, 1) > half:

@@ -44,6 +44,9 @@ def two_genres(separator=",", header=""):
         lambda frame: frame.to_csv("p.csv"),
         lambda frame: frame.to_csv("p.csv", index=False),
         lambda frame: frame.to_csv("p.csv", header=False),
+        lambda frame: frame.to_csv("p.csv", index_label="movieId"),
+        lambda frame: frame.assign(wineId=range(40), shop_id=[0, 900] * 20).to_csv("p.csv"),
+        lambda frame: frame.add_prefix("f").assign(id=range(40), label=[0, 9] * 20).to_csv("p.csv"),
         lambda frame: frame.to_csv("p.csv", header=False, index=False, sep=" "),
         lambda frame: frame.set_axis(list("xyz"), axis=1).to_csv("p.csv", index=False, sep=";", decimal=","),
         lambda frame: frame.add_prefix("f").assign(kind="a").to_csv("p.csv", index_label="productId"),
@@ -64,13 +67,28 @@ def test_points_from_an_array(cli):
     assert pairs() == reference.nearest_edges(cdist(POINTS, POINTS, "cosine"), 10)
 
 
-def test_latitude_and_longitude_are_found_by_name(cli):
+@pytest.mark.parametrize("first", ["40 3", "word 0 1 2"])
+def test_a_numeric_first_line_is_no_point(cli, tmp_path, first):
+    lines = [" ".join(map(str, [f"w{row}", *point])) for row, point in enumerate(POINTS)]
+    (tmp_path / "p.txt").write_text("\n".join([first, *lines]))
+    cli("build", "points", "p.txt", "-o", "edges.csv")
+    assert set(sb.read_graph("edges.csv").ids) == {f"w{row}" for row in range(40)}
+
+
+@pytest.mark.parametrize(
+    ("lat", "lon", "options"),
+    [
+        ("Lat", "Lon", []),
+        ("stop_lat", "stop_lon", []),
+        ("latitude_deg", "longitude_deg", []),
+        ("decimalLatitude", "decimalLongitude", ["--columns", "2,4", "--metric", "sphere"]),
+    ],
+)
+def test_latitude_and_longitude_are_found_by_name(cli, lat, lon, options):
     place = np.random.default_rng(2).uniform([-90, -180], [90, 180], (40, 2))
-    frame = pd.DataFrame(
-        {"id": range(40), "Lon": place[:, 1], "size": 1e6 * POINTS[:, 0], "Lat": place[:, 0]}
-    )
+    frame = pd.DataFrame({"id": range(40), lon: place[:, 1], "size": 1e6 * POINTS[:, 0], lat: place[:, 0]})
     frame.to_csv("p.csv", index=False)
-    report = json.loads(cli("build", "points", "p.csv", "-o", "edges.csv", "--json").stdout)
+    report = json.loads(cli("build", "points", "p.csv", "-o", "edges.csv", "--json", *options).stdout)
     assert (report["metric"], report["unused"]) == ("sphere", ["size"])
     assert pairs() == reference.nearest_edges(reference.haversine(place), 10)
 
@@ -90,6 +108,9 @@ def test_text_ids_read_back(cli, tmp_path):
         ("points", "7,3\n2,9\n40,1\n", "--row-ids"),
         ("points", "id,lat,lon\na,120,3\nb,1,2\n", "latitude beyond 90"),
         ("points", "id,x\na,1\n", "fewer than two"),
+        ("points", "0,1\n0.5,0.25\n1.5,2.5\n", "--no-header"),
+        ("points", "id,from_lat,from_lon,to_lat,to_lon\na,1,2,3,4\nb,5,6,7,8\n", "or to_lat,to_lon"),
+        ("points", 'id,size,vector\na,3,"[0.1, 0.2]"\nb,4,"[0.3, 0.1]"\n', "whole vector"),
         ("ratings", "user,item,timestamp\n1,2,978300760\n", "--rating-column"),
         ("ratings", "1,2,978300760\n1,3,978300761\n", "looks like a time"),
         ("ratings", "user,item,rating\n1,2,4\n1,3,good\n", "line 3"),
@@ -106,6 +127,21 @@ def test_bad_files_leave_no_output(cli, tmp_path, kind, text, message):
 def test_the_input_is_never_overwritten(cli, tmp_path):
     (tmp_path / "r.csv").write_text(two_genres())
     assert "overwrite" in cli("build", "ratings", "r.csv", "-o", "./r.csv", status=2).stderr
+
+
+def test_options_that_would_mislead_are_refused(cli):
+    assert "end the name in .csv" in cli("build", "points", "p.csv", "-o", "e.mtx", status=2).stderr.lower()
+    assert "--rewards" in cli("build", "ratings", "r.csv", "-o", "e.csv", "--users", 5, status=2).stderr
+    assert "numpy.save" in cli("build", "points", "p.npz", "-o", "e.csv", status=2).stderr
+    for make in (sb.item_graph, sb.simulate_users):
+        with pytest.raises(sb.InputError, match="read_ratings"):
+            make("ratings.csv")
+
+
+@pytest.mark.parametrize("header", ["movie_title,user_name,rating", "asin,reviewerID,overall"])
+def test_an_item_column_that_comes_first_is_not_taken_for_the_users(tmp_path, header):
+    (tmp_path / "r.csv").write_text(f"{header}\nup,ann,4\nheat,ann,2\n")
+    assert list(read_ratings("r.csv").users) == ["ann"]
 
 
 def test_every_movielens_form_gives_the_graph_of_genres(cli, tmp_path):
