@@ -8,17 +8,16 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from math import ceil, e, inf, isfinite, log, log1p, log2, pi, sqrt
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse.csgraph import connected_components
 
+from sparsebandit.bandit import checks
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
-
-if TYPE_CHECKING:
-    from sparsebandit.spectrum import Basis
+from sparsebandit.spectrum import Basis
 
 __all__ = [
     "Bound",
@@ -57,7 +56,8 @@ class Bound:
         return self.value >= self.worst
 
     def __str__(self) -> str:
-        notes = [f"vacuous: no policy can lose more than {self.worst:,.0f}"] if self.vacuous else []
+        worst = f"{self.worst:,.0f}" if self.worst >= 100 else f"{self.worst:.3g}"
+        notes = [f"vacuous: no policy can lose more than {worst}"] if self.vacuous else []
         notes += [f"does not apply: {caveat}" for caveat in self.caveats]
         return f"{self.value:,.2f}" + (f" ({'; '.join(notes)})" if notes else "")
 
@@ -72,8 +72,8 @@ def _check(low: float, high: float = inf, closed: bool = False, **values: Any) -
 
 
 def _node_values(graph: Graph, rewards: ArrayLike) -> NDArray[np.float64]:
-    values = np.asarray(rewards, dtype=np.float64)
-    if values.shape != (graph.n_nodes,) or not np.isfinite(values).all():
+    values = checks.node_array("rewards", rewards, graph.ids)
+    if values.shape != (graph.n_nodes,):
         raise InputError(
             f"rewards must be {graph.n_nodes:,} finite numbers, in the order of the graph's ids."
         )
@@ -82,6 +82,8 @@ def _node_values(graph: Graph, rewards: ArrayLike) -> NDArray[np.float64]:
 
 def smoothness(graph: Graph, rewards: ArrayLike) -> float:
     """f'Lf under the combinatorial Laplacian: the sum over edges of weight x (difference in reward)²."""
+    if not isinstance(graph, Graph):
+        raise InputError(f"smoothness needs a Graph, such as basis.graph, not a {type(graph).__name__}.")
     values = _node_values(graph, rewards)
     edges = graph.adjacency.tocoo()
     return float(edges.data @ np.square(values[edges.row] - values[edges.col])) / 2
@@ -95,7 +97,7 @@ class SpectralTheory:
     Where a method takes `paper`, 2014 or 2020 chooses between the two published forms.
     """
 
-    basis: "Basis"
+    basis: Basis
     horizon: int
     _: KW_ONLY
     regularization: float = 0.01
@@ -104,6 +106,10 @@ class SpectralTheory:
     norm: float = 1.0
 
     def __post_init__(self) -> None:
+        if not isinstance(self.basis, Basis):
+            raise InputError(
+                f"the theory needs a Basis, not a {type(self.basis).__name__}. Call embed first."
+            )
         _check(1, closed=True, horizon=self.horizon)
         _check(0, regularization=self.regularization)
         _check(0, 1, delta=self.delta)

@@ -2,6 +2,7 @@ from math import log, sqrt
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
 import sparsebandit as sb
@@ -133,3 +134,21 @@ def test_classical_bounds():
 def test_bad_settings_are_named(bad):
     with pytest.raises(sb.InputError, match=next(iter(bad))):
         SpectralTheory(small_basis(), **{"horizon": 10, **bad})
+
+
+def test_rewards_in_another_order_and_the_wrong_subject_are_refused():
+    graph = sb.generators.lattice([5])
+    basis = sb.embed(graph, k=5, laplacian="combinatorial")
+    shuffled = pd.Series(np.arange(5.0)).iloc[[3, 0, 4, 1, 2]]
+    for call, advice in [
+        (lambda: sb.theory.smoothness(graph, shuffled), "reindex"),
+        (lambda: sb.theory.SpectralTheory(basis, 10).ucb_bound(shuffled), "reindex"),
+        (lambda: sb.theory.smoothness(basis, np.arange(5)), "basis.graph"),
+        (lambda: sb.theory.SpectralTheory(graph, 10), "embed"),
+    ]:
+        with pytest.raises(sb.InputError, match=advice):
+            call()
+
+
+def test_a_small_worst_case_is_not_printed_as_zero():
+    assert str(sb.theory.Bound(5.0, 0.1)).endswith("more than 0.1)")
