@@ -46,9 +46,12 @@ def _run_delivered(name: str, task: Task) -> tuple[Task, Result]:
 
 class _Client(Client):
     def start(self, **options: Any) -> None:
-        """A client left half started would stall the interpreter's exit."""
+        """A client left half started would stall the interpreter's exit.
+
+        Dask's own timeout ends once a port accepts the connection, whether or not it ever answers.
+        """
         try:
-            super().start(**options)
+            super().start(callback_timeout=_SECONDS_TO_CONNECT, **options)
         except BaseException:
             self.close()
             raise
@@ -58,8 +61,10 @@ def _connect(address: str) -> Client:
     try:
         return _Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError, TypeError, OverflowError) as error:
+        silent = isinstance(error, TimeoutError)
+        reason = f"no answer in {_SECONDS_TO_CONNECT} seconds" if silent else str(error).rstrip(".")
         raise InputError(
-            f"cannot reach a Dask scheduler at {address}: {str(error).rstrip('.')}. Check the address "
+            f"cannot reach a Dask scheduler at {address}: {reason}. Check the address "
             "(tcp://HOST:PORT) and that `dask scheduler` runs there, or leave out --scheduler."
         ) from error
 

@@ -63,7 +63,9 @@ class _Contest:
 
 
 def _entries(policies: Any) -> dict[str, str | Maker]:
-    if isinstance(policies, str) or not isinstance(policies, Iterable) or not policies:
+    if isinstance(policies, Iterable) and not isinstance(policies, str | Mapping):
+        policies = list(policies)
+    if not isinstance(policies, list | Mapping) or not policies:
         raise InputError(
             "policies must be a list of names, or a dict from labels to names or policy classes."
         )

@@ -1,11 +1,13 @@
 """Runs tasks on this machine's cores, each on one thread."""
 
+import os
 import signal
 import threading
 import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import numba
 import psutil
@@ -39,6 +41,17 @@ def run_alone(work: Work, task: Task) -> tuple[Task, Result]:
         numba.set_num_threads(threads)
 
 
+def _end_with(parent: int) -> None:
+    """A worker whose parent was killed would otherwise wait on the pool's queue, and keep its memory."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def _run_in_worker(token: str, work: Work, task: Task) -> tuple[Task, Result]:
     """The first copy of the work is kept, with the features and the index that its runs have built."""
     if token not in _held:
@@ -68,7 +81,12 @@ def _in_pool(work: Work, tasks: Sequence[Task], workers: int) -> Results:
     from joblib import Parallel, delayed, parallel_config
 
     token = uuid.uuid4().hex
-    with parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=10), _deaf_children():
+    lifetime: dict[str, Any] = {
+        "idle_worker_timeout": 10,
+        "initializer": _end_with,
+        "initargs": (os.getpid(),),
+    }
+    with parallel_config("loky", inner_max_num_threads=1, **lifetime), _deaf_children():
         pool = Parallel(workers, return_as="generator_unordered", mmap_mode="c", batch_size=1)
         results = pool(delayed(_run_in_worker)(token, work, task) for task in tasks)
     try:

@@ -11,6 +11,8 @@ from sparsebandit.escaping import for_plot
 Band = tuple[Any, Any]
 """Means, and the half-widths of their intervals (NaN where there is none)."""
 
+_MOST_NAMES_INSIDE = 7
+
 
 def _colour(place: int) -> str:
     return f"C{place % 10}"
@@ -23,8 +25,9 @@ def draw_curves(axes: Any, x: ArrayLike, curves: Mapping[str, Band], **style: An
         dashes = ["-", "--", ":"][place // 10 % 3]
         lines += axes.plot(x, mean, color=_colour(place), linestyle=dashes, **style)
         axes.fill_between(x, mean - margin, mean + margin, color=_colour(place), alpha=0.18, linewidth=0)
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(curves) > _MOST_NAMES_INSIDE else {}
     # Given explicitly, since Matplotlib would skip a label that starts with an underscore.
-    axes.legend(lines, [for_plot(name) for name in curves])
+    axes.legend(lines, [for_plot(name) for name in curves], **beside)
 
 
 def draw_bars(axes: Any, bars: Mapping[str, tuple[float, float]]) -> None:

@@ -117,6 +117,13 @@ def test_an_unreachable_scheduler_is_named_before_the_graph_is_read(cli, tmp_pat
     assert not (tmp_path / "out").exists()
 
 
+def test_a_port_that_accepts_but_never_answers_is_given_up_on(cli, monkeypatch):
+    monkeypatch.setattr("sparsebandit.experiment.cluster._SECONDS_TO_CONNECT", 1)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        address = f"tcp://127.0.0.1:{mute.getsockname()[1]}"
+        assert "no answer" in cli("reproduce", "lattice", "--scheduler", address, status=2).stderr
+
+
 def test_a_basis_too_large_to_send_is_refused_at_once():
     with pytest.raises(sb.LimitError, match="smaller -k"):
         Venue(scheduler=f"tcp://127.0.0.1:{free_port()}").run(dict, [(0,)], "", size=3 * 10**9)

@@ -1,11 +1,15 @@
 import csv
 import json
 import os
+import subprocess
+import sys
+import time
 from functools import partial
 from pathlib import Path
 
 import numba
 import numpy as np
+import psutil
 import pytest
 from scipy import stats
 from threadpoolctl import threadpool_info
@@ -116,6 +120,22 @@ def test_finished_runs_of_other_settings_are_not_reused(tmp_path, change):
     assert compare(seeds=1, folder=tmp_path, **change).resumed == 0
 
 
+def test_workers_end_when_their_parent_is_killed(tmp_path):
+    script = (
+        "import os, pathlib, time\n"
+        "from sparsebandit.experiment.venue import Venue\n"
+        "def work(task): pathlib.Path(str(os.getpid())).touch(); time.sleep(90)\n"
+        "Venue(2).run(work, [(0,), (1,)], '')"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stderr=subprocess.DEVNULL) as parent:
+        while len(list(tmp_path.iterdir())) < 2 and parent.poll() is None:
+            time.sleep(0.05)
+        first, second = (psutil.Process(int(path.name)) for path in tmp_path.iterdir())
+        parent.kill()
+    _, left = psutil.wait_procs([first, second], timeout=10)
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in left)
+
+
 def test_a_damaged_finished_run_is_made_again(tmp_path):
     first = compare(folder=tmp_path)
     cut, newer, *_ = (tmp_path / "finished").iterdir()
@@ -146,6 +166,7 @@ def test_saved_tables_agree_with_the_result(tmp_path):
     ("options", "message"),
     [
         ({"policies": ["spectral-st"]}, "Did you mean spectral-ts"),
+        ({"policies": iter([])}, "a list of names"),
         ({"policies": "random"}, "a list of names"),
         ({"policies": {"made": Scripted([])}}, "makes a new policy"),
         ({"policies": ["logistic-ts"]}, "--clicks"),

@@ -83,6 +83,18 @@ def test_too_many_movies_are_refused_with_a_filter_that_works(reproduce, monkeyp
     assert int(reproduce(*arguments, least).stdout.split()[1]) <= 20
 
 
+def test_too_few_users_are_put_in_the_studys_terms(reproduce, tmp_path):
+    arguments = ["movies", "--ratings", ratings_file(tmp_path), "--seeds", 1000]
+    assert "Lower --seeds" in reproduce(*arguments, status=2).stderr
+
+
+def test_a_rival_without_regret_gives_no_ratio():
+    problems = OneGraph(grid_basis(), hill()[None], prior_mean=hill())
+    arena = Arena(problems, {"random": Entrant("random"), "best": Entrant(BEST_MEAN)}, 5)
+    standings = arena.hold(range(1), range(1), Venue(1))
+    assert "best has no regret" in standings.regret_finding("random", "best", {})
+
+
 def test_reduced_basis_without_ratings(reproduce, monkeypatch):
     monkeypatch.setattr(reduced_basis, "_SIZES", (10, 100))
     regret = as_json(reproduce("reduced-basis", "--seeds", 3, "--json"))["regret"]

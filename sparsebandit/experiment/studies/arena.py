@@ -113,6 +113,8 @@ class Standings:
 
     def regret_finding(self, first: str, second: str, published: Mapping[str, float]) -> str:
         theirs = f" (published: {published[first] / published[second]:.2f})" if first in published else ""
+        if not self.comparison.mean()[second]:
+            return f"{second} has no regret, so there is no ratio to give for {first}{theirs}."
         return f"The regret of {first} is {self.ratio(first, second):.2f} of {second}'s{theirs}."
 
     def report(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsebandit.errors import LimitError
+from sparsebandit.errors import InputError, LimitError
 from sparsebandit.experiment.ratings import Ratings, read_ratings
 from sparsebandit.experiment.ratings_users import simulate_users
 from sparsebandit.experiment.studies import tuning
@@ -36,6 +36,11 @@ def movie_problems(plan: Plan, users: int, k: int | None = None) -> tuple[OneGra
         raise LimitError(
             f"this study takes at most {_MOST_MOVIES:,} movies, since it uses every eigenvector. "
             f"Raise --min-ratings to {within_limit:,} or more."
+        )
+    if users > (half := len(ratings._of_items_with(least).users) // 2):
+        raise InputError(
+            f"the study needs {users:,} users, those for tuning included, and {plan.ratings} can give "
+            f"{half:,}: half of its own. Lower --seeds, or use a larger file."
         )
     made = simulate_users(ratings, users=users, min_ratings=least)
     lines = [
