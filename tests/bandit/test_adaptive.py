@@ -209,3 +209,10 @@ def test_an_influence_is_proportional_to_what_a_change_of_that_reward_does(plane
         for row in (25, rows[80], plane.graph.adjacency[[1001]].indices[0]):
             moved = policy.predict([row])[0] - other.predict([row])[0]
             assert policy._belief.influences(row, rows, rewards)[trial] == pytest.approx(moved[0], abs=1e-8)
+
+
+def test_a_prior_mean_does_not_hide_that_rewards_are_hits(plane, hills, play):
+    hits = (hills > 1) * 1.0
+    guess = 0.05 + 0.1 * hits + 0.05 * np.random.default_rng(0).normal(size=2000)
+    runs = [play(sb.SpectralTS(plane, seed=s, repeat=False, prior_mean=guess), hits, 30) for s in range(5)]
+    assert hits[runs].mean() > 0.8

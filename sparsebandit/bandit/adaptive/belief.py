@@ -60,7 +60,9 @@ class AdaptiveBelief(StoredBelief):
         history = self._history
         steady = math.sqrt(1.0 + math.log1p(history.count / 1000))
         progress = max(pick, history.count) / min(_SURVEY_PICKS, len(self.features.matrix) / 2)
-        return steady if progress > 5 or history.two_valued else steady + _SURVEY_BOOST / (1.0 + progress**6)
+        if progress > 5 or history.two_valued(self._prior_mean):
+            return steady
+        return steady + _SURVEY_BOOST / (1.0 + progress**6)
 
     def learn(self, rows: Rows, rewards: Floats) -> None:
         history = self._history

@@ -81,10 +81,14 @@ class History:
     def rewards(self) -> Floats:
         return self._rewards[: self.count]
 
-    @property
-    def two_valued(self) -> bool:
-        """Whether the first rewards look like hits and misses."""
-        return self.count > 2 and len(set(self.rewards[:_OPENING].tolist())) <= 2
+    def two_valued(self, prior_mean: Floats | None) -> bool:
+        """Whether the first rewards, as they were told, look like hits and misses."""
+        told = self.rewards[:_OPENING]
+        if self.count <= 2 or prior_mean is None:
+            return self.count > 2 and len(set(told.tolist())) <= 2
+        prior = prior_mean[self.rows[:_OPENING]]
+        rounding, told = 1e-15 * float(np.abs(told).max() + np.abs(prior).max()), told + prior
+        return bool((np.minimum(told - told.min(), told.max() - told) <= rounding).all())
 
     def extend(self, rows: Rows, rewards: Floats) -> None:
         """Moves `fitted` on when the count has grown enough, or new rewards do not suit the units."""
