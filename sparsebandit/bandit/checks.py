@@ -12,6 +12,7 @@ from sparsebandit.errors import InputError
 
 # Squares of rewards, summed, must stay far from overflow.
 LARGEST_REWARD = 1e100
+_LARGEST_SCALE = 1e20  # searches bound their scores in float32
 
 
 def whole_number(name: str, value: Any, least: int = 0) -> int:
@@ -27,6 +28,8 @@ def scale(name: str, value: Any, *, zero: bool = False) -> float:
         raise InputError(
             f"{name} must be a finite number {'from 0 up' if zero else 'above 0'}, not {value!r}."
         )
+    if number > _LARGEST_SCALE:
+        raise InputError(f"{name} must be at most {_LARGEST_SCALE:g}, not {value!r}.")
     return number
 
 

@@ -58,7 +58,8 @@ def barabasi_albert(n_nodes: int, edges_per_node: int = 3, *, weighted: bool = F
 def erdos_renyi(n_nodes: int, probability: float, *, weighted: bool = False, seed: int = 0) -> Graph:
     """Each pair of nodes is joined with `probability`."""
     _require(_is_count(n_nodes), f"n_nodes must be a whole number from 1, not {n_nodes!r}.")
-    _require(0 <= probability <= 1, f"the probability must lie between 0 and 1, not {probability!r}.")
+    usable = isinstance(probability, int | float | np.floating) and 0 <= probability <= 1
+    _require(usable, f"the probability must lie between 0 and 1, not {probability!r}.")
     size = max(n_nodes, probability * n_nodes * n_nodes / 2)
     return _generate("Erdos_Renyi", size, seed, weighted, n=n_nodes, p=probability)
 

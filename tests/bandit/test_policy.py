@@ -126,3 +126,9 @@ def test_masks_and_mappings_are_not_taken_for_values(cycle):
         policy.update_many(["a"], {0: 1.0})
     with pytest.raises(sb.InputError, match=r"ids\[mask\]"):
         policy.select(among=np.ones(12, dtype=bool))
+
+
+def test_exploration_that_would_overflow_is_refused(cycle, kind):
+    with pytest.raises(sb.InputError, match="at most"):
+        kind(cycle, exploration=1e308)
+    assert sorted(kind(cycle, exploration=1e20, repeat=False).select_many(12)) == sorted(cycle.ids)
