@@ -222,7 +222,7 @@ def read_node_values(
     ids = find_id_column(table, graph, id_column)
     if columns is None:
         others = [column for column, name in enumerate(table.columns) if column != ids and name]
-        chosen = [column for column in others if table.is_numeric(column)]
+        chosen = [column for column in others if table.is_numeric(column, or_truth=True)]
         if chosen and (left_out := [table.label(column) for column in others if column not in chosen]):
             caution(f"{table.name}: left out as not numeric: {', '.join(left_out[:12])}.")
     else:
@@ -248,4 +248,11 @@ def read_nodes(
     table = _read(path, graph, [*names, id_column], is_list=True, **dialect)
     column = find_id_column(table, graph, id_column)
     ids = table.ids(column) if graph is None else graph.ids[_join(table, column, graph, ignore_unknown)[1]]
+    first, usual = table.columns[column], {key(name) for name in (*ID_NAMES, *names, "name")}
+    if table.has_header and dialect.get("header") is None and id_column is None and key(first) not in usual:
+        # A word above numbers passes for a header, but among text ids it may as well be one of them.
+        if graph is None:
+            caution(f"{table.name}: took {shown(first)} for a header. If it is an id, add a header above it.")
+        elif ids.dtype == object and graph._index.find([first])[0] >= 0:
+            ids = np.concatenate([np.array([first], dtype=object), ids])
     return np.array(list(dict.fromkeys(ids.tolist())), dtype=ids.dtype)

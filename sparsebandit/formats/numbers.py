@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sparsebandit.formats.cells import in_threads, raw
 
 _NUMBER = re.compile(r"[-+−]?(?:(?:\d[\d.,\xa0\u202f']*|[.,]\d+)(?:[eE][-+]?\d+)?|nan|inf|infinity)", re.I)
-_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d*)?"),
@@ -98,7 +98,7 @@ def _spelled(strings: Any, decimal: str | None, likely: str | None) -> NDArray[n
             problem = "could have a decimal or a thousands comma. Pass --decimal comma or --decimal point."
             raise NotANumber(int(np.argmax(codes == code)), problem)
         point = mark or "."
-        text = _WORDS.get(text, text)
+        text = TRUTHS.get(text, text)
         if _GROUPED[point].fullmatch(text) and (grouping or "." not in text):
             text = re.sub(rf"[^-+\d{point}]", "", text)
         if _PLAIN[point].fullmatch(text):

@@ -14,7 +14,14 @@ from sparsebandit.escaping import from_cell
 from sparsebandit.formats import limits
 from sparsebandit.formats.cells import Block, in_threads, raw, starts_with
 from sparsebandit.formats.header import SAMPLE_ROWS, key
-from sparsebandit.formats.numbers import NotANumber, grouping_point, is_number, plain_integers, to_floats
+from sparsebandit.formats.numbers import (
+    TRUTHS,
+    NotANumber,
+    grouping_point,
+    is_number,
+    plain_integers,
+    to_floats,
+)
 from sparsebandit.formats.source import line_error, shown
 from sparsebandit.progress import caution
 
@@ -139,10 +146,12 @@ class Table:
         integers = self.integers(column)
         return np.array(self.text(column), dtype=object) if integers is None else integers
 
-    def is_numeric(self, column: int) -> bool:
-        """Whether most of the first filled cells look like numbers."""
-        rows = np.flatnonzero(~self.blank(column))[:100]
-        return 2 * sum(is_number(self.cell(row, column).replace(" ", "")) for row in rows) > len(rows)
+    def is_numeric(self, column: int, or_truth: bool = False) -> bool:
+        """Whether most of the first filled cells look like numbers, or else are all `true` and the like."""
+        cells = [self.cell(row, column).replace(" ", "") for row in np.flatnonzero(~self.blank(column))[:100]]
+        if or_truth and cells and all(cell.lower() in TRUTHS for cell in cells):
+            return True
+        return 2 * sum(map(is_number, cells)) > len(cells)
 
     def numbers(self, column: int, blank: bool = False, remedy: str = "Correct it.") -> NDArray[np.float64]:
         """Finite numbers. A blank cell is an error, or NaN with `blank=True`."""

@@ -220,3 +220,18 @@ def test_writing_loads_no_heavy_library():
     code = "import sys; from sparsebandit.formats import write_csv; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"numpy", "pyarrow", "numba", "scipy"} & set(loaded.split())
+
+
+def test_a_list_keeps_a_first_node_that_looks_like_a_header(save):
+    graph = sb.Graph.from_edges([("new", "007"), ("007", "8")])
+    assert formats.read_nodes(save("new\n007\n8\n"), graph).tolist() == ["new", "007", "8"]
+    assert formats.read_nodes(save("stock\n007\n8\n"), graph).tolist() == ["007", "8"]
+    with pytest.warns(UserWarning, match="took 'ann' for a header"):
+        formats.read_nodes(save("ann\n1\n2\n"))
+
+
+def test_true_and_false_are_features(save):
+    names, values = formats.read_node_values(
+        save("node,new,size\n1,True,5\n2,False,6\n30,True,7\n"), NUMBERED
+    )
+    assert (names, values[:, 0].tolist()) == (["new", "size"], [1, 0, 1])
