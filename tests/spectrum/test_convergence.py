@@ -93,6 +93,24 @@ def test_a_missed_eigenvector_is_found_though_every_residual_is_zero():
     np.testing.assert_allclose(found.values[:15], values[1:16], atol=1e-3 * values[15])
 
 
+@pytest.mark.parametrize(("place", "root"), [(12, 1), (12, 3), (19, 1), (19, 3), (19, 5)])
+def test_an_eigenvalue_on_a_root_of_the_first_filter_is_found(monkeypatch, place, root):
+    graph, survey = ref.uniform(700, 10, 0), chebyshev._survey
+    matrix = ref.laplacian(graph, "regularized")
+    spectrum = np.linalg.eigvalsh(matrix.toarray())
+
+    def unlucky(problem, count, rng):
+        lowest, cut, ceiling = survey(problem, count, rng)
+        for _ in range(20):  # the degree depends on the cut
+            degree = int(chebyshev._FIRST_RANGE / chebyshev._Filter(cut, ceiling).rate(lowest))
+            share = np.sin(root * np.pi / 4 / degree) ** 2
+            cut = (spectrum[place] - problem.floor - share * ceiling) / (1 - share)
+        return lowest, cut, ceiling
+
+    monkeypatch.setattr(chebyshev, "_survey", unlucky)
+    ref.assert_right(sb.embed(sb.Graph(graph), 20, "regularized", "chebyshev"), matrix, 20, spectrum)
+
+
 @pytest.mark.parametrize("solver", ["shift-invert", "lobpcg", "chebyshev", "lanczos"])
 def test_a_seed_fixes_the_result_and_global_randomness_is_untouched(solver):
     graph, state = sb.Graph(ref.neighbours(2000, 2, 8, 0)), np.random.get_state()[1].copy()  # noqa: NPY002

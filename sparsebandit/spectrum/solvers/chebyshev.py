@@ -1,6 +1,6 @@
 """Chebyshev-filtered subspace iteration: for graphs with hubs, and any whose low eigenvalues are not tiny."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,14 @@ _FIRST_RANGE, _LATER_RANGE, _DEFLATED_RANGE = 13.0, 20.0, 9.0
 
 @dataclass(frozen=True)
 class _Filter:
-    """The Chebyshev polynomials that stay within ±1 on [cut, ceiling], and grow fastest below it."""
+    """The Chebyshev polynomials that stay within ±1 on [cut, ceiling], and grow fastest below it.
+
+    The 16 columns of a panel spread their cuts evenly over a range of `scatter` about `cut`.
+    """
 
     cut: float
     ceiling: float
+    scatter: float = 0.0
 
     def rate(self, values: Any) -> Any:
         return np.arccosh(1 + 2 * np.maximum(self.cut - values, 0) / (self.ceiling - self.cut))
@@ -43,6 +47,9 @@ def solve(problem: Problem, goal: Goal, rng: np.random.Generator) -> Solution:
     problem.deflate(block)
     sieve, locked = _Filter(cut, ceiling), 0
     degrees = np.full(len(block), int(np.clip(_FIRST_RANGE / max(sieve.rate(lowest), 1e-9), 2, 40)))
+    # This cut is a guess, and may lie below a wanted eigenvalue. A root there would erase its vector, so
+    # each column gets its own roots. Later cuts are Ritz values, which lie above.
+    sieve = replace(sieve, scatter=(ceiling - cut) * (np.pi / 2 / degrees[0]) ** 2)
     values, lengths, errors = np.full((3, width), np.inf)
     applied: list[tuple[_Filter, int]] = []
     while (total := sum(degree for _, degree in applied) + degrees[-1]) <= MAX_DEGREE:
@@ -60,6 +67,9 @@ def solve(problem: Problem, goal: Goal, rng: np.random.Generator) -> Solution:
         left = _CAUTION * np.divide(fall, shrink, where=shrink > 0, out=fall + np.inf)
         errors = np.minimum(left, np.where(lengths <= 1.5 * earlier, errors, np.inf))
         errors = np.minimum(errors, lengths**2 / np.maximum((last - values) / _CAUTION, lengths + 1e-300))
+        # A vector that emerges late falls past others, so no one value shows its fall. Its residual does:
+        # that cannot be long unless the error is, even if all of the error lies at the ceiling.
+        errors = np.maximum(errors, lengths**2 / np.maximum((ceiling - values) / _CAUTION, lengths + 1e-300))
         errors[goal.wanted :] = 0  # `unproven` speaks for these
         # An eigenvector starts with a share of about width / n of the block. If every one below the
         # threshold has since gained far more than that on the last Ritz vector, none can be missing.
@@ -114,7 +124,8 @@ def _apply(
     problem: Problem, goal: Goal, block: Block, sieve: _Filter, degrees: Any, locked: int, lowest: float
 ) -> None:
     """Filter one panel at a time, through all its degrees, so that it stays in the cache."""
-    centre, scale = (sieve.ceiling + sieve.cut) / 2, 2 / (sieve.ceiling - sieve.cut)
+    cuts = sieve.cut + sieve.scatter * np.linspace(-0.5, 0.5, LANES)
+    centre, scale = (sieve.ceiling + cuts) / 2, 2 / (sieve.ceiling - cuts)
     stride = max(int(_DEFLATED_RANGE / max(sieve.rate(lowest), 1e-9)), 1)
     whole, extra = divmod(locked, LANES)
     pair, partial = problem.scratch, blocks.new_block(1, problem.n)
