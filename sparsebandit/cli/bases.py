@@ -63,7 +63,15 @@ def open_source(source: str, /, **reading: Any) -> Graph | Basis:
     from sparsebandit.cli.options import open_graph
     from sparsebandit.spectrum import Basis
 
-    return Basis.load(source) if is_basis(source) else open_graph(source, **reading)
+    if not is_basis(source):
+        return open_graph(source, **reading)
+    basis = Basis.load(source)
+    if reading.get("unweighted") and (basis.graph.adjacency.data != 1).any():
+        raise InputError("the basis is of a weighted graph. Drop --unweighted, or give the graph's own file.")
+    # These three reach tables of nodes too.
+    if unused := [name for name in reading if name not in ("unweighted", "encoding", "decimal", "comments")]:
+        progress.remark(f"Ignoring --{', --'.join(unused)}: the basis holds its graph as it was first read.")
+    return basis
 
 
 def basis_for(opened: Graph | Basis, *, no_cache: bool = False, **flags: Any) -> Basis:

@@ -32,6 +32,15 @@ def test_embed(cli):
     assert sb.Basis.load("g.basis").k == 20
 
 
+def test_reading_options_cannot_change_a_basis(cli, folder):
+    (folder / "w.csv").write_text("source,target,weight\n1,2,5\n2,3,1\n")
+    cli("embed", "w.csv", "-o", "w.basis")
+    assert "weighted graph" in cli("embed", "w.basis", "-o", "u.basis", "--unweighted", status=2).stderr
+    assert "Ignoring --weight" in cli("embed", "w.basis", "-o", "u.basis", "--weight", "other").stderr
+    cli("embed", "w.csv", "-o", "u.basis", "--unweighted")
+    assert not cli("embed", "u.basis", "-o", "u.basis", "--unweighted", "--encoding", "cp1252").stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
