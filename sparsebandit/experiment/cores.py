@@ -13,7 +13,6 @@ import numba
 import psutil
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, which can be limited only once it is loaded)
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from sparsebandit import progress
 from sparsebandit.errors import LimitError
@@ -55,7 +54,6 @@ def _end_with(parent: int) -> None:
 def _run_in_worker(token: str, work: Work, task: Task) -> tuple[Task, Result]:
     """The first copy of the work is kept, with the features and the index that its runs have built."""
     if token not in _held:
-        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
         _held.clear()
         _held[token] = work
     return run_alone(_held[token], task)

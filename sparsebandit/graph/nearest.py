@@ -53,6 +53,8 @@ def join_nearest(
         raise InputError(f"ids must be {n:,} distinct values, one for each point.")
     if not isinstance(neighbours, int | np.integer) or neighbours < 1:
         raise InputError(f"neighbours must be a whole number from 1, not {neighbours!r}.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"the seed must be a whole number from 0, not {seed!r}.")
     wanted = min(int(neighbours), n - 1)
     if n * wanted > _MOST_LINKS:
         raise LimitError(
