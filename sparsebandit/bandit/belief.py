@@ -94,8 +94,8 @@ class Belief(ABC):
     def deviations(self, rows: Rows) -> Floats:
         """Of the expected rewards, in the reward's units."""
 
-    def daring(self, pick: int) -> float:
-        """Multiplies the rule's exploration at this pick."""
+    def daring(self, pick: int, random: bool) -> float:
+        """Multiplies the exploration at this pick, for a rule that is `random` or not."""
         return 1.0
 
     def pending_row(self, row: int) -> Floats | None:

@@ -57,7 +57,8 @@ class ComposedPolicy(Policy):
         self._planned: dict[int, Query] = {}  # draws made ahead, by the number of their pick
 
     def _query(self, pick: int) -> Query:
-        return self._rule.query(self._belief, step_key(self._seed, pick), self._belief.daring(pick))
+        daring = self._belief.daring(pick, self._rule.random)
+        return self._rule.query(self._belief, step_key(self._seed, pick), daring)
 
     def _plan(self, count: int, among: Rows | None) -> None:
         if self._rule.random and among is None:

@@ -4,7 +4,6 @@ The state is a function of the ordered rewards alone, however they were split in
 afresh from all of them, so a replay can skip every refit but the last.
 """
 
-import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import astuple
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from sparsebandit.bandit.adaptive.fit import UNLEARNED, Sample, Settings
 from sparsebandit.bandit.adaptive.history import History, by_node, lopsided
 from sparsebandit.bandit.adaptive.layout import layout_of
+from sparsebandit.bandit.adaptive.survey import boldness
 from sparsebandit.bandit.adjustments import Adjustments
 from sparsebandit.bandit.belief import Floats, Knowledge, Rows, StoredBelief
 from sparsebandit.bandit.posterior import GaussianPosterior
@@ -24,7 +24,6 @@ from sparsebandit.kernels import _local
 _ONE = np.ones(1)
 _FEWEST_TO_FIT = 16  # fewer rewards would hardly move the settings from their priors
 _OWN_EXPLORATION = 5.0  # the exploration of a played node's own part, against that of the coefficients
-_SURVEY_PICKS, _SURVEY_BOOST = 60, 10.0
 _LOPSIDED = (
     "A few rewards lie far beyond all the others. The model discounts one such reward, and several drown "
     "out the rest. Check them; if they are real, use log(1 + reward)."
@@ -53,16 +52,8 @@ class AdaptiveBelief(StoredBelief):
         self.posterior.real.array[:, -1] = np.sqrt(precision) * self._anchor
         self._tally = np.zeros((0, _local.COLUMNS))
 
-    def daring(self, pick: int) -> float:
-        """Survey boldly at first, since a few rewards from one place hide how good others may be. That is
-        needless for hits and misses, where no place beats a hit. A long run can afford more again, but
-        growth faster than a logarithm's would go on to try every node, and regret per step would rise."""
-        history = self._history
-        steady = math.sqrt(1.0 + math.log1p(history.count / 1000))
-        progress = max(pick, history.count) / min(_SURVEY_PICKS, len(self.features.matrix) / 2)
-        if progress > 5 or history.two_valued(self._prior_mean):
-            return steady
-        return steady + _SURVEY_BOOST / (1.0 + progress**6)
+    def daring(self, pick: int, random: bool) -> float:
+        return boldness(pick, self._history, len(self.features.matrix), random, self._prior_mean)
 
     def learn(self, rows: Rows, rewards: Floats) -> None:
         history = self._history

@@ -14,7 +14,8 @@ from sparsebandit.kernels._threads import split
 Floats = NDArray[np.float64]
 
 _GAP_AT = 5  # the eigenvalue whose height above the first sets the scale of roughness
-_DAMPING = 0.75  # a column is divided by its roughness to this power
+# A column is divided by its roughness to this power. Without hubs, the rougher columns are worth more.
+_DAMPING, _DAMPING_WITH_HUBS = 0.5, 0.75
 _DEGREE_SCALE = 0.3
 _GRAPH_VARIANCES = (0.3, 1.0, 0.5)  # of the coefficients of the three columns after the eigenvectors
 
@@ -86,7 +87,8 @@ def _build(knowledge: Knowledge) -> Layout:
         columns.append(_standardised(knowledge.attributes))
     extra = np.column_stack(columns).astype(np.float32, order="C")
     roughness = _roughness(basis.eigenvalues)
-    scales = (roughness**-_DAMPING).astype(np.float32)
+    damping = _DAMPING_WITH_HUBS if basis.laplacian == "regularized" else _DAMPING
+    scales = (roughness**-damping).astype(np.float32)
     matrix = np.empty((n, k + extra.shape[1]), dtype=np.float32)
     split(_unit_rows.unit_rows, n, _read_only(basis.vectors), scales, extra, matrix, grain=20_000)
     energy = np.square(matrix[:: 1 + n // 4096, :k], dtype=np.float64).mean(axis=0)
