@@ -122,7 +122,7 @@ def diagnose_with(
     elif agrees:
         advice = _SHORT_RANGE
     else:
-        connected = np.count_nonzero(np.diff(graph.adjacency.indptr)[known])
+        connected = int(np.count_nonzero(np.diff(graph.adjacency.indptr)[known]))
         advice = _refusal(given[known], scattered=adjacent < min(_ENOUGH_ADJACENT, connected))
     return Diagnosis(
         predicts or agrees,
