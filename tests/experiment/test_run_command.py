@@ -192,7 +192,7 @@ EDGES, REWARDS = "a,b\nb,c\nc,a\n", "node,reward\na,1\nb,2\nc,3\n"
         (EDGES, REWARDS, ["--trace", "r.csv"], "would replace"),
         (EDGES, REWARDS, ["--trace", "absent/t.csv"], "folder does not exist"),
         (EDGES, REWARDS, ["--trace", "t.xlsx"], "a trace is CSV"),
-        (EDGES, REWARDS, ["--trace", "-"], "where the run reports"),
+        (EDGES, REWARDS, ["--trace", "-"], "standard stream"),
         (EDGES, REWARDS, ["--plot", "p.doc"], ".png"),
         (EDGES, REWARDS, ["--exploration", "paper-2014", "--model", "adaptive"], "for the paper model"),
         (EDGES, REWARDS, ["--exploration", "paper-2014", "--policy", "ucb"], "is for spectral-ts"),
