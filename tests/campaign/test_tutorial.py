@@ -27,5 +27,5 @@ def test_25_days_in_new_processes_find_what_the_simulator_finds(data, tmp_path, 
     assert [(t["node"], t["reward"]) for t in trials] == [
         (int(s["node"]), float(s["reward"])) for s in simulated
     ]
-    assert sum(column(trials, "reward")) > 350  # random play finds 74
+    assert sum(column(trials, "reward")) > 300  # random play finds 74; seeds range from about 350 to 460
     assert "It is working" in result.stdout
