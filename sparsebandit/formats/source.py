@@ -82,17 +82,23 @@ def _is_utf8(data: bytes) -> bool:
 class _Counted(io.RawIOBase):
     """Counts the bytes that the decompressor takes. It has no name, so content decides the compression."""
 
-    def __init__(self, stream: IO[bytes], bar: Any) -> None:
-        self._stream, self._bar, self.count = stream, bar, 0
+    def __init__(self, stream: IO[bytes], size: int | None, bar: Any) -> None:
+        self._stream, self._size, self._bar, self.count = stream, size or 0, bar, 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        if self.count < self._size - 1:  # the last byte goes alone, to a reader that still wants more
+            buffer = memoryview(buffer)[: self._size - 1 - self.count]
         size = self._stream.readinto(buffer)  # type: ignore[attr-defined]
         self.count += size
         self._bar.update(size)
         return int(size)
+
+
+class _WithoutReadAhead(io.BufferedReader):
+    read = io.BufferedReader.read1  # type: ignore[assignment]
 
 
 def _expand(stream: IO[bytes], name: str, size: int | None) -> bytes:
@@ -100,8 +106,8 @@ def _expand(stream: IO[bytes], name: str, size: int | None) -> bytes:
 
     content, unended, has_lines = io.BytesIO(), 0, None
     with progress.bar("reading", size, "B", unit_scale=True) as bar:
-        packed = _Counted(stream, bar)
-        with xopen(io.BufferedReader(packed), "rb", threads=0) as unpacked:
+        packed = _Counted(stream, size, bar)
+        with xopen(_WithoutReadAhead(packed), "rb", threads=0) as unpacked:
             while piece := unpacked.read(1 << 20):
                 content.write(piece)
                 limits.check_size(name, content.tell(), packed.count)

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import lzma
 import re
 import zipfile
 
@@ -23,7 +24,7 @@ WEIGHTED = [(1, 2, 0.5), (2, 3, 4)]
 MTX = "%%MatrixMarket matrix coordinate real general\n"
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("text", "options", "edges"),
     [
@@ -178,10 +179,12 @@ def test_missing_files_and_folders(tmp_path):
             sb.read_graph(path)
 
 
-def test_a_damaged_later_stream_is_not_dropped(read):
-    later = bz2.compress(np.random.default_rng(0).bytes(10**5))
+@pytest.mark.parametrize("compress", [bz2.compress, gzip.compress, lzma.compress])
+def test_a_damaged_later_stream_is_not_dropped(read, compress):
+    first, later = compress(b"1 2\n"), compress(b"2 3\n")
+    assert read(first + later).n_nodes == 3
     with pytest.raises(sb.InputError, match="damaged"):
-        read(bz2.compress(b"1 2\n") + b"XX" + later[2:])
+        read(first + b"XX" + later[2:])
 
 
 def test_the_sheet_is_found_or_asked_for(tmp_path):

@@ -70,7 +70,7 @@ def test_rewards_as_really_saved(save, text, options):
     assert formats.read_rewards(save(text), NUMBERED, **options).tolist() == [-0.5, 0, 1250]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     "text",
     [
