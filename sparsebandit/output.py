@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +21,9 @@ def check_writable(path: PathLike) -> None:
         raise InputError(f"cannot write {path}: it is a standard stream. Give a file name.")
     try:
         target = Path(path).resolve()
-        taken = target.exists() and not target.is_file()
+        taken = not stat.S_ISREG(target.stat().st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        taken = False
     except (OSError, RuntimeError) as error:  # too long a name, or a loop of links
         raise InputError(f"cannot write {path}: {getattr(error, 'strerror', error)}.") from error
     if taken or os.fspath(path).endswith(os.sep):
