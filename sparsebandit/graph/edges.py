@@ -4,6 +4,7 @@ Each edge becomes one int64 key with its row in the high half. NumPy sorts such 
 instructions, several times faster than `argsort`.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,17 @@ def first_bad_weight(weights: NDArray[np.float64]) -> int | None:
     return int(bad.argmax()) if bad.any() else None
 
 
+def _sort(keys: NDArray[np.int64]) -> None:
+    """In place, and on two threads where there are many keys."""
+    if len(keys) < 8 * _CACHED:
+        keys.sort()
+        return
+    middle = len(keys) // 2
+    keys.partition(middle)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(np.ndarray.sort, (keys[:middle], keys[middle:])))
+
+
 def _row_starts(keys: NDArray[np.int64], n_nodes: int, index_type: type) -> Rows:
     return keys.searchsorted(np.arange(n_nodes + 1, dtype=np.int64) << 32).astype(index_type)
 
@@ -34,7 +46,7 @@ def _unweighted(n_nodes: int, sources: Rows, targets: Rows, index_type: type) ->
         both[0, span], both[1, span] = one << 32 | other, other << 32 | one
         both[:, span][:, one == other] = n_nodes << 32  # a row beyond the last, which is cut off
     keys = both.ravel()
-    keys.sort()
+    _sort(keys)
     size, listed = 0, int(keys.searchsorted(n_nodes << 32))
     for start in range(0, listed, _CACHED):
         part = keys[start : min(start + _CACHED, listed)]
@@ -55,7 +67,7 @@ def _weighted(
     keys = np.minimum(sources, targets).astype(np.int64)
     keys <<= 32
     keys |= np.arange(len(keys), dtype=index_type)
-    keys.sort()
+    _sort(keys)
     starts = _row_starts(keys, n_nodes, index_type)
     keys &= 0xFFFFFFFF
     columns: Rows = np.maximum(sources, targets).take(keys).astype(index_type, copy=False)
