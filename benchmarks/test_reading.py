@@ -21,6 +21,13 @@ import re, sys, sparsebandit
 sparsebandit.read_graph(sys.argv[1])
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
+FIRST_READ = """
+import sys, time, sparsebandit
+sparsebandit.read_graph(sys.argv[1])  # loads the libraries
+start = time.perf_counter()
+sparsebandit.read_graph(sys.argv[2])
+print(time.perf_counter() - start)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +103,13 @@ def test_text_ids(benchmark, edge_file):
 
 
 def test_ten_times_the_edges(benchmark, edge_file):
-    seconds, _ = measure(benchmark, edge_file("integers"))
-    baseline, _ = best_time(sb.read_graph, edge_file("integers", EDGES // 10), rounds=3)
-    benchmark.extra_info["times_a_tenth"] = round(seconds / baseline, 2)
-    assert seconds / baseline <= 13
+    """Judged on first reads: read again, the small file alone fits in memory that the allocator has kept."""
+    tiny, small, large = (edge_file("integers", edges) for edges in (1000, EDGES // 10, EDGES))
+
+    def first_read(path):
+        return float(subprocess.check_output([sys.executable, "-c", FIRST_READ, tiny, path]))
+
+    tenth, whole = np.min([(first_read(small), first_read(large)) for _ in range(5)], axis=0)
+    again = measure(benchmark, large)[0] / best_time(sb.read_graph, small, rounds=3)[0]
+    benchmark.extra_info.update(times_a_tenth=round(whole / tenth, 2), when_read_again=round(again, 2))
+    assert whole / tenth <= 13
