@@ -7,7 +7,7 @@ from sparsebandit.kernels._compile import kernel
 from sparsebandit.kernels._exact import Terms
 from sparsebandit.kernels._inner import inner
 from sparsebandit.kernels._shortlist import Bounds, Marks, holds, peak
-from sparsebandit.kernels._simd import LANES
+from sparsebandit.kernels._simd import LANES, PANEL, panel_products
 from sparsebandit.kernels._widths import narrow
 
 Singles = NDArray[np.float32]
@@ -111,9 +111,11 @@ def open_tiles(
 
 
 @kernel
-def reduce_tiles(
-    products: Singles,
-    first: int,
+def sweep_draws(
+    start: int,
+    stop: int,
+    matrix: Singles,
+    panels: Singles,
     marks: Marks,
     lengths: NDArray[np.float64],
     weights: NDArray[np.float64],
@@ -121,29 +123,37 @@ def reduce_tiles(
     tops: NDArray[np.float64],
     reaches: NDArray[np.float64],
 ) -> None:
-    """From the products (rows, draws) of the rows from `first` on, their tiles' bounds for each draw.
+    """The bounds of tiles `start` to `stop - 1` for many draws, whose directions are the panels' columns.
 
     `tops` and `reaches` are (draws, tiles), as `_shortlist.screen` takes them; without a prior, one array.
     """
-    draws = len(lengths)
+    draws, rows = len(lengths), np.empty(4, dtype=np.int64)
+    by_panel = np.empty((LANES, len(panels), PANEL), dtype=np.float32)
+    products = by_panel.reshape(LANES, -1)
     top, reach = np.empty(draws, dtype=np.float32), np.empty(draws)
-    for start in range(0, len(products), LANES):
+    for tile in range(start, stop):
+        first = tile * LANES
+        count = min(LANES, len(matrix) - first)
+        for panel in range(len(panels)):
+            for group in range(0, count, 4):
+                for i in range(4):
+                    rows[i] = first + min(group + i, count - 1)
+                panel_products(matrix, rows, panels, panel, by_panel, group)
         for draw in range(draws):
             top[draw], reach[draw] = -np.inf, -np.inf
-        for i in range(start, min(start + LANES, len(products))):
+        for i in range(count):
             if len(marks.allowed) and not holds(marks.allowed, first + i):
                 continue
-            line = products[i]
             for draw in range(draws):
-                top[draw] = line[draw] if line[draw] > top[draw] else top[draw]
+                top[draw] = products[i, draw] if products[i, draw] > top[draw] else top[draw]
             if len(marks.prior):
                 prior = marks.prior[first + i]
                 for draw in range(draws):
-                    upper = lengths[draw] * (line[draw] + slack) + weights[draw] * prior
+                    upper = lengths[draw] * (products[i, draw] + slack) + weights[draw] * prior
                     reach[draw] = upper if upper > reach[draw] else reach[draw]
         for draw in range(draws):
-            reaches[draw, (first + start) // LANES] = reach[draw]
-            tops[draw, (first + start) // LANES] = lengths[draw] * (top[draw] + slack)
+            reaches[draw, tile] = reach[draw]
+            tops[draw, tile] = lengths[draw] * (top[draw] + slack)
 
 
 @kernel

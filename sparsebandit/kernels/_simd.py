@@ -91,22 +91,40 @@ def tile_product(typing: Any, codes: Any, tile: Any, ahead: Any, weights: Any, o
     return types.void(codes, tile, ahead, weights, out, first), generate
 
 
+def _four_rows(
+    context: Any, builder: Any, matrix: _Array, rows: _Array, panels: _Array, panel: Any, depth: Any
+) -> list[tuple[Any, Any]]:
+    """Each place from 0 to 3, with the vector matrix[rows[place], :depth] @ panels[panel, :depth]."""
+    places = [context.get_constant(types.intp, place) for place in range(4)]
+    starts = [matrix.at(builder.load(rows.at(place))) for place in places]
+    totals = [_zeros(builder, PANEL) for _ in places]
+    with cgutils.for_range(builder, depth) as loop:
+        line = builder.load(panels.vector(ir.VectorType(_FLOAT, PANEL), panel, loop.index), align=4)
+        for start, total in zip(starts, totals, strict=True):
+            _accumulate(builder, total, builder.load(builder.gep(start, [loop.index])), line)
+    return [(place, builder.load(total)) for place, total in zip(places, totals, strict=True)]
+
+
+@_intrinsic
+def panel_products(typing: Any, matrix: Any, rows: Any, panels: Any, panel: Any, out: Any, first: Any) -> Any:
+    """out[first : first + 4, panel] = matrix[rows] @ panels[panel]; out is (rows, panels, PANEL)."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        matrix, rows, panels, panel, out, first = _unpack(context, builder, signature, values)
+        for place, value in _four_rows(context, builder, matrix, rows, panels, panel, matrix.shape[1]):
+            builder.store(value, out.vector(value.type, builder.add(first, place), panel), align=4)
+
+    return types.void(matrix, rows, panels, panel, out, first), generate
+
+
 @_intrinsic
 def panel_squares(typing: Any, matrix: Any, rows: Any, panels: Any, panel: Any, depth: Any, out: Any) -> Any:
     """out += (matrix[rows, :depth] @ panels[panel, :depth]) ** 2, for four rows; out is (4, PANEL)."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         matrix, rows, panels, panel, depth, out = _unpack(context, builder, signature, values)
-        floats = ir.VectorType(_FLOAT, PANEL)
-        places = [context.get_constant(types.intp, place) for place in range(4)]
-        starts = [matrix.at(builder.load(rows.at(place))) for place in places]
-        totals = [_zeros(builder, PANEL) for _ in places]
-        with cgutils.for_range(builder, depth) as loop:
-            line = builder.load(panels.vector(floats, panel, loop.index), align=4)
-            for start, total in zip(starts, totals, strict=True):
-                _accumulate(builder, total, builder.load(builder.gep(start, [loop.index])), line)
-        for place, total in zip(places, totals, strict=True):
-            target, value = out.vector(floats, place), builder.load(total)
+        for place, value in _four_rows(context, builder, matrix, rows, panels, panel, depth):
+            target = out.vector(value.type, place)
             builder.store(
                 builder.fadd(builder.load(target, align=4), builder.fmul(value, value)), target, align=4
             )

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from sparsebandit.bandit.search.query import Query
 from sparsebandit.kernels import _scan, _widths
 from sparsebandit.kernels._shortlist import Marks
-from sparsebandit.kernels._simd import LANES
+from sparsebandit.kernels._simd import LANES, PANEL
+from sparsebandit.kernels._threads import split
 
 Floats = NDArray[np.float64]
 
-# Draws and rows in one matrix product, which is reduced to each tile's best while it is in the cache.
-_DRAWS, _ROWS = 128, 64 * LANES
-# Measured in scans: a product's cost for each draw, and its cost however few they are.
+# Draws in one pass. A tile's products with them are reduced to their best while they are in the cache.
+_DRAWS = 128
+# Measured in scans: a pass's cost for each draw, and its cost however few they are.
 _PER_DRAW, _PER_PASS = 0.1, 2.0
 
 
@@ -66,14 +67,12 @@ class SharedPasses(threading.local):
 
     def _multiply(self, queries: list[Query], marks: Marks, slack: float) -> list[tuple[Floats, Floats]]:
         count, dimension = self._matrix.shape
-        units = np.empty((len(queries), dimension), dtype=np.float32)
-        lengths = np.array([_widths.normalise(q.theta, unit) for q, unit in zip(queries, units, strict=True)])
+        units = np.zeros((-(-len(queries) // PANEL) * PANEL, dimension), dtype=np.float32)
+        lengths = np.array([_widths.normalise(query.theta, units[i]) for i, query in enumerate(queries)])
+        panels = units.reshape(-1, PANEL, dimension).transpose(0, 2, 1).copy()
         weights = np.array([query.prior_weight for query in queries], dtype=np.float64)
         tops = np.empty((len(queries), -(-count // LANES)))
         reaches = np.empty_like(tops) if len(marks.prior) else tops
-        block = np.empty((_ROWS, len(queries)), dtype=np.float32)
-        for first in range(0, count, _ROWS):
-            rows = self._matrix[first : first + _ROWS]
-            products = np.matmul(rows, units.T, out=block[: len(rows)])
-            _scan.reduce_tiles(products, first, marks, lengths, weights, slack, tops, reaches)
+        arguments = self._matrix, panels, marks, lengths, weights, slack, tops, reaches
+        split(_scan.sweep_draws, tops.shape[1], *arguments, grain=32)
         return list(zip(tops, reaches, strict=True))
