@@ -28,9 +28,13 @@ class Adjustments:
         if self.size + more <= len(self.rows):
             return
         capacity = 1 << max(6, (self.size + more - 1).bit_length())
-        for name, fill in (("rows", 0), ("gain", 1), ("offset", 0), ("spread", 0), ("closed", 0)):
+        length = len(self.rows)
+        for name in ("rows", "gain", "offset", "spread", "closed"):
             old = getattr(self, name)
-            setattr(self, name, np.concatenate([old, np.full(capacity - len(old), fill, dtype=old.dtype)]))
+            new = np.zeros(capacity, dtype=old.dtype)
+            new[:length] = old
+            setattr(self, name, new)
+        self.gain[length:] = 1.0
         self.table = _slots.build_table(self.rows, self.size, 2 * capacity)
 
     def claim(self, row: int) -> int:

@@ -1,5 +1,6 @@
 """The rewards seen so far, their standard units, and when those are due to be learned again."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -58,7 +59,11 @@ def measure(rewards: Floats, fallback_scale: float) -> Units:
     widest = float(np.abs(shifted).max())
     if widest == 0:
         return Units(float(rewards[0]), 0.0, fallback_scale)
-    return Units(float(rewards[0]), float(shifted.mean()), widest * float((shifted / widest).std()), True)
+    # Sums, since `mean` and `std` take several times as long on the few rewards that most users have.
+    count, spread = len(rewards), shifted / widest
+    spread -= spread.sum() / count
+    deviation = math.sqrt((spread * spread).sum() / count)
+    return Units(float(rewards[0]), float(shifted.sum() / count), widest * deviation, True)
 
 
 class History:
@@ -124,6 +129,8 @@ class History:
 
 def by_node(rows: Rows, values: Floats) -> tuple[tuple[Rows, Floats, Floats], float]:
     """(rows, pulls, totals) in the order of first play, and the sum of squares within nodes."""
+    if len(rows) <= _OPENING and len(set(rows.tolist())) == len(rows):
+        return (rows.copy(), np.ones(len(rows)), values.copy()), 0.0
     distinct, first, which = np.unique(rows, return_index=True, return_inverse=True)
     pulls = np.bincount(which).astype(np.float64)
     totals = np.asarray(np.bincount(which, values), dtype=np.float64)
