@@ -16,6 +16,7 @@ _WILD = 20.0
 _FEWEST_TO_JUDGE = 10
 _EARLY = 200  # below this count, fits are cheap and settings move fast
 _OPENING = 64
+_SHORT = 64  # on up to this many rows, a set finds that none repeats far sooner than `np.unique`
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class History:
 
 def by_node(rows: Rows, values: Floats) -> tuple[tuple[Rows, Floats, Floats], float]:
     """(rows, pulls, totals) in the order of first play, and the sum of squares within nodes."""
-    if len(rows) <= _OPENING and len(set(rows.tolist())) == len(rows):
+    if len(rows) <= _SHORT and len(set(rows.tolist())) == len(rows):
         return (rows.copy(), np.ones(len(rows)), values.copy()), 0.0
     distinct, first, which = np.unique(rows, return_index=True, return_inverse=True)
     pulls = np.bincount(which).astype(np.float64)
