@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from sparsebandit.spectrum import embed as embed
     from sparsebandit.suggestion import suggest as suggest
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `sparsebandit --help` imports neither numba nor SciPy.
 _HOMES = {
