@@ -17,7 +17,8 @@ from sparsebandit import progress
 FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
 
 _ROOT = Path(__file__).parents[3]
-_IMPORT = re.compile(r"^from (sparsebandit\.kernels[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"^from (sparsebandit[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_COMPILES = re.compile(r"^(from|import) (numba|sparsebandit\.kernels\.runtime)", re.MULTILINE)
 
 
 @cache
@@ -30,17 +31,23 @@ def _source(module: str) -> str:
 
 @cache
 def _imports(module: str) -> list[str]:
-    """The modules of `kernels` that this one takes names from, and those names, which may be modules too."""
+    """The modules of the package that may give this one compiled code or a CONSTANT, which numba inlines."""
     found = []
     for parent, names in _IMPORT.findall(_source(module)):
-        children = [f"{parent}.{name}" for name in re.findall(r"\w+", re.sub(r" as \w+|#.*", "", names))]
-        found += [child if _source(child) else parent for child in children]
+        for name in re.findall(r"\w+", re.sub(r" as \w+|#.*", "", names)):
+            origin = f"{parent}.{name}" if _source(f"{parent}.{name}") else parent
+            if (
+                name.isupper()
+                or origin.startswith("sparsebandit.kernels")
+                or _COMPILES.search(_source(origin))
+            ):
+                found.append(origin)
     return found
 
 
 @cache
 def source_digest(module: str) -> str:
-    """A hash of a module's source and of every module of `kernels` that it reaches through imports."""
+    """A hash of a module's source and of every module that its kernels may reach through imports."""
     reached, unread = set(), [module]
     while unread:
         if (name := unread.pop()) not in reached:
