@@ -22,7 +22,7 @@ class Graph:
     """An undirected graph whose nodes have ids. A larger weight means more alike.
 
     - `adjacency`: a square SciPy or NumPy matrix of any real type, or a pandas frame, whose labels are then
-      the ids.
+      the ids. A Laplacian D − W is understood as W.
     - `ids`: an integer or a text for each row. By default the rows are numbered from 0.
 
     Direction is ignored, a pair given twice keeps its larger weight, and self-loops are dropped. Raises

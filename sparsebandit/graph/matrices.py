@@ -70,6 +70,26 @@ def _by_labels(frame: Any, ids: NDArray[Any] | None) -> tuple[Any, NDArray[Any] 
     return frame.iloc[orders[0], orders[1]], nodes if ids is None else ids
 
 
+def _adjacency_of(matrix: sparse.coo_array) -> sparse.coo_array:
+    """The matrix itself, or W if it is the Laplacian D - W or its negative. Other Laplacians are refused."""
+    if matrix.dtype.kind != "f" or not np.isfinite(matrix.data).all() or not (matrix.data < 0).any():
+        return matrix
+    off, diagonal = matrix.row != matrix.col, matrix.diagonal()
+    sign = -1.0 if (diagonal < 0).any() else 1.0
+    weights = -sign * matrix.data[off]
+    if (weights < 0).any() or (sign * diagonal < 0).any() or not diagonal.any():
+        return matrix
+    for ends in (matrix.row[off], matrix.col[off]):  # a directed graph's has one kind of degree or the other
+        if np.allclose(np.bincount(ends, weights, len(diagonal)), sign * diagonal, rtol=1e-4, atol=0):
+            return sparse.coo_array((weights, (matrix.row[off], matrix.col[off])), matrix.shape)
+    if sign < 0:  # only self-loops are negative
+        return matrix
+    raise InputError(
+        "this looks like a normalized or shifted Laplacian, from which the weights cannot be told. Pass the "
+        "adjacency matrix, and choose the Laplacian with `laplacian=`."
+    )
+
+
 def parts_from_matrix(adjacency: Any, ids: Iterable[Any] | None) -> GraphParts:
     nodes = None if ids is None else distinct_ids(ids)
     if hasattr(adjacency, "iloc") and adjacency.ndim == 2:
@@ -98,6 +118,7 @@ def parts_from_matrix(adjacency: Any, ids: Iterable[Any] | None) -> GraphParts:
     nodes = np.arange(n_nodes, dtype=np.int64) if nodes is None else nodes
     if len(nodes) != n_nodes:
         raise InputError(f"ids must be {n_nodes:,} distinct values, one for each row of the matrix.")
+    matrix = _adjacency_of(matrix)
     weights = checked_weights(matrix.data, matrix.nnz, "Pass `adjacency != 0` to ignore them.")
     parts = parts_from_rows(nodes, matrix.row, matrix.col, weights)
     return parts._replace(facts={"self_loops": parts.facts["self_loops"]})

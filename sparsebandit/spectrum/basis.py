@@ -152,7 +152,7 @@ class Basis:
         """
         return Basis(self.graph, self.eigenvalues, self.vectors, self.laplacian, self.evidence, features)
 
-    def extend(self, graph: Graph) -> Basis:
+    def extend(self, graph: Any) -> Basis:
         """A basis for `graph`, a later state of this one's graph, at a fraction of the cost of `embed`.
 
         `graph` is the whole graph: nodes are matched by id, and nodes and edges may have come or gone. New
@@ -167,11 +167,10 @@ class Basis:
         bigger = basis.extend(sb.Graph.from_edges([(i, i + 1) for i in range(102)]))
         ```
         """
-        from sparsebandit.spectrum.embedding import require_graph
+        from sparsebandit.graph import as_graph
         from sparsebandit.spectrum.extension import extend
 
-        require_graph("extend", graph)
-        return extend(self, graph)
+        return extend(self, as_graph(graph))
 
     def leading(self, k: int) -> Basis:
         """A basis of the first `k` eigenpairs, with the same features, as `-k` gives on the command line.

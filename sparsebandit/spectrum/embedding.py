@@ -3,27 +3,17 @@
 from __future__ import annotations
 
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
+from typing import Any
 
 from sparsebandit.errors import InputError
 from sparsebandit.resources import single_blas_thread
 from sparsebandit.spectrum.basis import Basis
 
-if TYPE_CHECKING:
-    from sparsebandit.graph import Graph
-
 SOLVERS = ("auto", "shift-invert", "lobpcg", "chebyshev", "lanczos", "dense")
-_CONVERSIONS = {
-    "networkx": "Graph.from_networkx(graph)",
-    "igraph": "Graph.from_igraph(graph)",
-    "scipy": "Graph(matrix)",
-    "pandas": "Graph.from_edges(frame)",
-    "polars": "Graph.from_edges(frame)",
-}
 
 
 def embed(
-    graph: Graph,
+    graph: Any,
     k: int = 100,
     laplacian: str = "auto",
     solver: str = "auto",
@@ -33,6 +23,7 @@ def embed(
 ) -> Basis:
     """Compute a graph's `Basis`: the smallest eigenpairs of its Laplacian, counted with multiplicity.
 
+    - `graph`: a `Graph`, a NetworkX or igraph graph, an adjacency matrix, or an edge index of shape (2, m).
     - `k`: how many. A graph of fewer nodes gives all that it has.
     - `laplacian`: "combinatorial", "normalized" or "regularized". "auto" takes the regularized one where
       there are hubs, else the combinatorial one, and gives the nodes of tiny components zero rows.
@@ -47,11 +38,12 @@ def embed(
     basis = sb.embed(sb.read_graph("edges.csv"), k=20)
     ```
     """
+    from sparsebandit.graph import as_graph
     from sparsebandit.graph import laplacian as laplacians
     from sparsebandit.spectrum.assembly import Job
     from sparsebandit.spectrum.components import Components
 
-    require_graph("embed", graph)
+    graph = as_graph(graph)
     for name, value, least in (("k", k, 1), ("seed", seed, 0)):
         if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
             raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
@@ -68,20 +60,3 @@ def embed(
         job = Job(graph, kind, components, kept, k, float(tol), int(seed))
         eigenvalues, vectors, evidence = job.run(solver)
     return Basis(graph, eigenvalues, vectors, kind, evidence)
-
-
-def require_graph(caller: str, graph: object) -> None:
-    """Refuse anything but a `Graph`, naming the type by its package: three libraries call theirs Graph."""
-    from sparsebandit.graph import Graph
-
-    if isinstance(graph, Graph):
-        return
-    kind = type(graph)
-    package = next(
-        (name for base in kind.__mro__ if (name := base.__module__.split(".")[0]) in _CONVERSIONS),
-        kind.__module__.split(".")[0],
-    )
-    name = kind.__name__ if package == "builtins" else f"{package}.{kind.__name__}"
-    advice = _CONVERSIONS.get(package, "read_graph(path), Graph.from_edges(pairs) or Graph(matrix)")
-    advice = "its `graph`" if isinstance(graph, Basis) else advice
-    raise InputError(f"{caller} takes a sparsebandit.Graph, not {name}. Use {advice}.")

@@ -25,7 +25,7 @@ TRIANGLE = sb.Graph(ref.clique(3))
         ({"tol": float("nan")}, "tol must"),
         ({"laplacian": "signless"}, "combinatorial, normalized"),
         ({"solver": "arpack"}, "lanczos"),
-        ({"graph": ref.clique(3)}, "takes a sparsebandit.Graph, not scipy.csr_array"),
+        ({"graph": "edges.csv"}, "not str. Use read_graph"),
         ({"graph": sb.Graph(ref.clique(3) * 1e308)}, "overflow"),
         (
             {"graph": sb.Graph(ref.from_pairs([0, 1], [1, 2], [1e-200, 1e200])), "laplacian": "normalized"},
@@ -99,11 +99,3 @@ def test_a_job_that_cannot_fit_is_refused_with_a_k_that_does(monkeypatch):
 def test_dense_is_refused_on_a_large_graph():
     with pytest.raises(sb.LimitError, match="solver auto"):
         sb.embed(sb.Graph(ref.path(1_000_000)), 5, solver="dense")
-
-
-def test_another_librarys_graph_is_named_with_its_conversion():
-    networkx, igraph = pytest.importorskip("networkx"), pytest.importorskip("igraph")
-    with pytest.raises(sb.InputError, match=r"not networkx.Graph. Use Graph.from_networkx"):
-        sb.embed(networkx.path_graph(3))
-    with pytest.raises(sb.InputError, match=r"not igraph.Graph. Use Graph.from_igraph"):
-        sb.embed(igraph.Graph.Ring(3))

@@ -82,7 +82,7 @@ def test_what_cannot_be_extended_is_refused():
     basis = sb.embed(sb.Graph(ref.path(100)), 8)
     described = sb.Basis.load(Path(__file__).parent.parent / "stored" / "path-features-2.basis")
     for old, graph, message in [
-        (basis, ref.path(101), "extend takes a sparsebandit.Graph"),
+        (basis, "edges.csv", "Use read_graph"),
         (basis, sb.Graph(ref.path(2), ["a", "b"]), "none of the basis's nodes"),
         (basis, sb.Graph(ref.path(6)), "too little"),
         (described, sb.Graph(ref.path(5), [10, 20, 30, 40, 50]), "carries features"),
