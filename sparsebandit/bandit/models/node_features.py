@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit import checks, formats
+from sparsebandit.build.columns.attributes import AttributeColumns, attribute_columns
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.graph.edges import GraphParts
@@ -103,6 +104,13 @@ class NodeFeatures:
             )
         self.derived: dict[Hashable, Any] = {}
         """What models have made of these features. It lives as long as they do."""
+
+    def columns(self, graph: Graph) -> AttributeColumns:
+        """The dense columns that models use. They are made once, and shared."""
+        if self.derived.get(Graph) is not graph:
+            made = attribute_columns(self.matrix, self.names, graph.adjacency)
+            self.derived |= {Graph: graph, AttributeColumns: made}
+        return self.derived[AttributeColumns]
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """For storing. A plain array is stored as "features" alone."""

@@ -1,19 +1,19 @@
-"""Molecules, written as SMILES. RDKit is imported only to make their fingerprints."""
+"""Molecules, written as SMILES. RDKit is imported only when a table has some."""
 
 import re
 from array import array
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from sparsebandit import progress
 from sparsebandit.build.columns.categories import category_block
+from sparsebandit.build.columns.cells import Cells
 from sparsebandit.build.columns.column import Column, Variable, block, principal_components, total_variance
-from sparsebandit.errors import InputError
 
 INSTALL = "Install RDKit with: pip install 'sparsebandit[molecules]'"
 FEW_MOLECULES = 64
@@ -36,12 +36,26 @@ def look_like_smiles(texts: list[str]) -> bool:
     return len(spelled) > 0.7 * len(texts) and plainly >= 0.25 * len(texts)
 
 
+def read_molecules(cells: Cells) -> "Molecules":
+    """One molecule has many SMILES, so each cell is respelled in the canonical way."""
+    from rdkit import Chem, rdBase
+
+    canonical = []
+    with rdBase.BlockLogs(), progress.bar("Reading molecules", len(cells.texts), "molecule") as bar:
+        for level, smiles in enumerate(cells.texts.to_pylist()):
+            molecule = Chem.MolFromSmiles(smiles)
+            # RDKit takes whatever follows a space for the molecule's name, and would drop it.
+            if molecule is None or molecule.HasProp("_Name"):
+                raise cells.refuse(level, "is not a valid SMILES. Correct it, or remove the row.")
+            canonical.append(Chem.MolToSmiles(molecule))
+            bar.update()
+    cells.respell(pa.array(canonical, pa.string()))
+    return Molecules(cells.name, cells.codes, cells.levels())
+
+
 @dataclass(frozen=True, eq=False)
 class Molecules(Column):
-    """A blank cell is a molecule with no atoms, as when a reaction has no additive."""
-
-    refuse: Callable[[int, str], InputError]
-    """Makes the error for a level, naming its first row."""
+    """`levels` are canonical SMILES. A blank is a molecule with no atoms, as when there is no additive."""
 
     def describe(self) -> str:
         return f"molecules, {int((self.levels != '').sum()):,}"
@@ -49,7 +63,7 @@ class Molecules(Column):
     def recipe(self) -> str:
         import rdkit
 
-        return f"Molecules {rdkit.__version__}"
+        return f"Molecules with stereochemistry {rdkit.__version__}"
 
     def variables(self) -> list[Variable]:
         few = len(self.levels) <= FEW_MOLECULES
@@ -78,15 +92,11 @@ class Molecules(Column):
 
         makers: list[Any] = [
             generators.GetAtomPairGenerator(minDistance=1, maxDistance=3, fpSize=_BITS),
-            generators.GetMorganGenerator(radius=2, fpSize=_BITS),
+            generators.GetMorganGenerator(radius=2, fpSize=_BITS, includeChirality=True),
         ]
         parts = [(array("f"), array("i"), array("q", [0])) for _ in makers]
-        with rdBase.BlockLogs(), progress.bar("Reading molecules", len(self.levels), "molecule") as bar:
-            for level, smiles in enumerate(self.levels.tolist()):
-                molecule = Chem.MolFromSmiles(smiles)
-                # RDKit takes whatever follows a space for the molecule's name, and would drop it.
-                if molecule is None or molecule.HasProp("_Name"):
-                    raise self.refuse(level, "is not a valid SMILES. Correct it, or remove the row.")
+        with rdBase.BlockLogs(), progress.bar("Describing molecules", len(self.levels), "molecule") as bar:
+            for molecule in map(Chem.MolFromSmiles, self.levels.tolist()):
                 for maker, (counts, bits, ends) in zip(makers, parts, strict=True):
                     found = maker.GetCountFingerprint(molecule).GetNonzeroElements()
                     counts.extend(found.values())

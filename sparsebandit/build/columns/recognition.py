@@ -69,7 +69,7 @@ def _molecules(cells: Cells) -> Column | None:
         return None
     if molecules.have_rdkit():
         cells.respell(pc.if_else(cells.matches("(?i:none)|-"), "", cells.texts))
-        return molecules.Molecules(cells.name, cells.codes, cells.levels(), cells.refuse)
+        return molecules.read_molecules(cells)
     said = f"{cells.table.name}: {cells.table.label(cells.column)} holds SMILES"
     if len(cells.texts) > molecules.FEW_MOLECULES or 2 * len(cells.texts) > len(cells.codes):
         raise InputError(f"{said}, which cannot be read without RDKit. {molecules.INSTALL}")
