@@ -1,6 +1,7 @@
 """`embed_table`: from a table of candidates to a basis that carries the features of its columns."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from sparsebandit.build.interactions import table_features
 from sparsebandit.build.table_graph import embed_rows
 from sparsebandit.graph import Graph
 from sparsebandit.graph.edges import GraphParts
-from sparsebandit.graph.node_features import GroupedFeatures
+from sparsebandit.graph.settings import Settings
 from sparsebandit.spectrum import Basis
 from sparsebandit.spectrum.basis import digest
 from sparsebandit.spectrum.cache import cached
@@ -63,7 +64,20 @@ def basis_of(candidates: CandidateTable, k: int | None = None, cache: bool = Tru
     settings = candidates.settings[order]
     replicates = (np.arange(len(order)) - np.searchsorted(settings, settings)).astype(np.int32)
     basis = _embed(candidates.columns_at(order), replicates, k, cache)
-    return _reordered(basis, np.argsort(order), candidates.ids)
+    return _reordered(basis, np.argsort(order), candidates.ids, settings_of(candidates))
+
+
+def settings_of(candidates: CandidateTable) -> Settings:
+    """The columns that describe the rows, in the table's order, with a spelling for each level."""
+    titles = list(candidates.descriptions)
+    columns = sorted(candidates.columns, key=lambda column: titles.index(column.name))
+    levels, codes = [], []
+    for column in columns:
+        _, rows, ranks = np.unique(column.codes, return_index=True, return_inverse=True)
+        levels.append([record[column.name] for record in candidates.records(rows.tolist())])
+        codes.append(ranks.astype(np.int32))
+    results = [title for title, said in candidates.descriptions.items() if said == "left out: as asked"]
+    return Settings(tuple(column.name for column in columns), levels, np.column_stack(codes), tuple(results))
 
 
 def basis_of_settings(candidates: CandidateTable, cache: bool = True) -> Basis:
@@ -92,7 +106,7 @@ def _as_bytes(levels: NDArray[Any]) -> NDArray[np.uint8]:
     return np.frombuffer(ascii(levels.tolist()).encode() if levels.dtype == object else levels, np.uint8)
 
 
-def _reordered(basis: Basis, rows: NDArray[np.intp], ids: NDArray[Any]) -> Basis:
+def _reordered(basis: Basis, rows: NDArray[np.intp], ids: NDArray[Any], settings: Settings) -> Basis:
     """The same basis, with its row `rows[i]` in place i."""
     adjacency = basis.graph.adjacency[rows]
     adjacency.indices = np.argsort(rows).astype(adjacency.indices.dtype)[adjacency.indices]
@@ -101,6 +115,4 @@ def _reordered(basis: Basis, rows: NDArray[np.intp], ids: NDArray[Any]) -> Basis
     graph, features = Graph(GraphParts(adjacency, ids)), basis.features
     assert features is not None
     moved = Basis(graph, basis.eigenvalues, basis.vectors[rows], basis.laplacian, basis.evidence)
-    return moved.with_features(
-        GroupedFeatures(features.matrix[rows], features.groups, features.factors, features.names)
-    )
+    return moved.with_features(replace(features, matrix=features.matrix[rows], settings=settings))

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from sparsebandit.graph.settings import Settings
+
 
 @dataclass(frozen=True, eq=False)
 class GroupedFeatures:
@@ -25,3 +27,5 @@ class GroupedFeatures:
     """Of shape (G, F): how far each factor takes part in each group."""
     names: tuple[str, ...]
     """Of the F factors, for people to read."""
+    settings: Settings | None = None
+    """For a table, the cells that the features describe. They are shown to people, and change no pick."""

@@ -105,7 +105,8 @@ class Basis:
             facts["changed"] = changed
         if self.features is not None:
             facts["factor_names"] = self.features.names
-        storage.write(path, 1 if self.features is None else 2, facts, basis_arrays(self))
+        arrays = basis_arrays(self) | stored_features.settings_arrays(self.features)
+        storage.write(path, 1 if self.features is None else 2, facts, arrays)
 
     @cached_property
     def vectors(self) -> NDArray[np.float32]:

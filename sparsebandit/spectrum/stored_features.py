@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def checked(features: Any, n_nodes: int) -> GroupedFeatures:
         raise InputError("each feature's group must be the number of a row of `factors`.")
     if not (np.isfinite(matrix.data).all() and np.isfinite(factors).all()):
         raise InputError("features must be finite in float32.")
-    return GroupedFeatures(matrix, groups, factors, tuple(map(str, features.names)))
+    return GroupedFeatures(matrix, groups, factors, tuple(map(str, features.names)), features.settings)
 
 
 def arrays(features: GroupedFeatures) -> dict[str, NDArray[Any]]:
@@ -56,17 +57,31 @@ def arrays(features: GroupedFeatures) -> dict[str, NDArray[Any]]:
     }
 
 
+def settings_arrays(features: GroupedFeatures | None) -> dict[str, NDArray[Any]]:
+    """These are stored, but are no part of the fingerprint."""
+    if features is None or (settings := features.settings) is None:
+        return {}
+    words = json.dumps([settings.names, settings.levels, settings.results]).encode()
+    return {"setting_words": np.frombuffer(words, np.uint8), "setting_codes": settings.codes}
+
+
 def read(stored: StoredArrays, n_nodes: int) -> GroupedFeatures | None:
     if "factor_names" not in stored.facts:
         return None
     from scipy import sparse
 
     from sparsebandit.graph.node_features import GroupedFeatures
+    from sparsebandit.graph.settings import Settings
 
     names = ("feature_values", "feature_columns", "feature_offsets", "feature_groups", "factors")
     *parts, groups, factors = (np.asarray(stored[name]) for name in names)
     try:
         matrix = sparse.csr_array(tuple(parts), shape=(n_nodes, len(groups)))
-        return checked(GroupedFeatures(matrix, groups, factors, stored.facts["factor_names"]), n_nodes)
+        settings = None
+        if "setting_codes" in stored.shapes:
+            titles, levels, results = json.loads(stored["setting_words"].tobytes())
+            settings = Settings(tuple(titles), levels, np.asarray(stored["setting_codes"]), tuple(results))
+        features = GroupedFeatures(matrix, groups, factors, stored.facts["factor_names"], settings)
+        return checked(features, n_nodes)
     except (ValueError, TypeError) as error:
         raise stored.damaged("its features make no sense") from error

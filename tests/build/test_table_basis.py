@@ -123,6 +123,9 @@ def test_build_table_saves_a_basis_with_features_and_ids(cli, tmp_path):
     basis = sb.Basis.load(tmp_path / "t.basis")
     assert basis.ids.tolist() == table.code.tolist()
     assert basis.features.names == ("base", "dry", "gas", "heat", "interactions")
+    settings = basis.features.settings
+    assert [settings.record(row) for row in range(240)] == mixed().to_dict("records")
+    assert settings.results == ("y",) and settings.describe(1) == "base=p, gas=v, heat=20, dry=1"
     before = source.read_bytes()
     cli(*arguments, source, status=2)
     assert source.read_bytes() == before
