@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sparsebandit.bandit.spectral import SpectralUCB as SpectralUCB
     from sparsebandit.bandit.vectors import FeatureBandit as FeatureBandit
     from sparsebandit.build.item_graph import item_graph as item_graph
+    from sparsebandit.build.levels import candidates as candidates
     from sparsebandit.build.points import nearest_graph as nearest_graph
     from sparsebandit.build.ratings import read_ratings as read_ratings
     from sparsebandit.build.simulated_users import simulate_users as simulate_users
@@ -61,6 +62,7 @@ _HOMES = {
     "FeatureBandit": "bandit.vectors",
     "nearest_graph": "build.points",
     "suggest": "suggestion",
+    "candidates": "build.levels",
     "embed_table": "build.table_basis",
     "Environment": "experiment",
     "simulate": "experiment",

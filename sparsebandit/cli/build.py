@@ -6,6 +6,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from sparsebandit.cli.candidates import command as candidates_command
 from sparsebandit.cli.column_names import split_names
 from sparsebandit.cli.options import table_options
 from sparsebandit.cli.printing import json_option, peak_memory, print_json, print_rows
@@ -61,6 +62,9 @@ def command() -> None:
       sparsebandit build points points.csv -o edges.csv
       sparsebandit build table runs.csv --ignore yield -o runs.basis
     """
+
+
+command.add_command(candidates_command)
 
 
 @command.command("table")

@@ -1,0 +1,63 @@
+"""Saves records as a workbook or as CSV, whichever the file's name asks for."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sparsebandit.errors import InputError, LimitError
+from sparsebandit.escaping import for_terminal
+from sparsebandit.formats.tables.writing import write_csv
+from sparsebandit.output import PathLike, check_csv_output, check_distinct, check_writable, whole_file
+
+_EXCEL_ROWS = 1_048_575  # below the header
+
+
+def _is_workbook(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".xlsx"
+
+
+def check_table_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse, before any work, a place that cannot be written or that holds one of the `inputs`."""
+    check_distinct(path, inputs)
+    if Path(path).suffix.lower() in (".xls", ".xlsm", ".ods"):
+        raise InputError(f"cannot write {path} in that format. End the name in .xlsx or .csv.")
+    (check_writable if _is_workbook(path) else check_csv_output)(path)
+
+
+def save_records(path: PathLike, records: Sequence[Mapping[str, Any]], to_fill: Iterable[str] = ()) -> None:
+    """The records share their keys. In a workbook, the columns `to_fill` are shaded."""
+    check_table_output(path)
+    if not _is_workbook(path):
+        write_csv(path, list(records[0]), (list(record.values()) for record in records))
+        return
+    if len(records) > _EXCEL_ROWS:
+        raise LimitError(f"a workbook holds {_EXCEL_ROWS:,} rows, not {len(records):,}. Write a .csv file.")
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.styles import Font, PatternFill
+    from openpyxl.utils import get_column_letter
+
+    book, names, shaded = Workbook(write_only=True), list(records[0]), set(to_fill)
+    sheet, bold, shade = book.create_sheet("Sheet1"), Font(bold=True), PatternFill("solid", fgColor="FFF8DC")
+    sheet.freeze_panes = "A2"
+    for place, name in enumerate(names, 1):
+        longest = max(len(name), *(len(str(record[name])) for record in records[:100]))
+        sheet.column_dimensions[get_column_letter(place)].width = min(max(longest + 2, 10), 50)
+
+    def cell(value: Any, **style: Any) -> Any:
+        if isinstance(value, int) and abs(value) >= 10**15:  # a spreadsheet keeps 15 digits
+            value = str(value)
+        if isinstance(value, str):
+            value = ILLEGAL_CHARACTERS_RE.sub(lambda match: for_terminal(match[0]), value)
+        made = WriteOnlyCell(sheet, value if value == value else None)
+        if isinstance(value, str):  # so that it is no formula or error, now or when it is edited
+            made.data_type, made.number_format = "s", "@"
+        for name, setting in style.items():
+            setattr(made, name, setting)
+        return made
+
+    with whole_file(path) as scratch:
+        sheet.append([cell(name, font=bold) for name in names])
+        for record in records:
+            sheet.append([cell(record[n], fill=shade) if n in shaded else cell(record[n]) for n in names])
+        book.save(scratch)
