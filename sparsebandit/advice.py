@@ -6,11 +6,14 @@ An argument stands in backticks with its `=`: `id_column=`, `header=False` or `d
 import ast
 import re
 import shlex
+from contextlib import suppress
 
 _ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)=([^`]*)`")
 # The flags that are not the argument's name with dashes. A key with its value counts before a bare one.
 _FLAGS = {
     "folder": "--output",
+    "roles": "--role",
+    "types": "--type",
     "sheet=": "--sheet (or --table-sheet, for a table beside a graph)",
     "delimiter=": "--delimiter (or --table-delimiter, for a table beside a graph)",
 }
@@ -22,6 +25,10 @@ def _flag(match: re.Match[str]) -> str:
     if whole := _FLAGS.get(f"{name}={written}"):
         return whole
     flag = _FLAGS.get(name) or "-" * min(len(name), 2) + name.replace("_", "-")
+    if written.startswith("{"):  # a flag for each entry
+        with suppress(ValueError, SyntaxError):
+            entries = [f"{column}={value}" for column, value in ast.literal_eval(written).items()]
+            return " ".join(f"{flag} {shlex.quote(e) if e.isprintable() else repr(e)}" for e in entries)
     if written in ("", "True"):
         return flag
     if written == "False":

@@ -1,6 +1,5 @@
 """A table whose rows are things to try: its columns by kind, and the results so far."""
 
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -11,23 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.build.columns import recognition
-from sparsebandit.build.columns.categories import Categories
-from sparsebandit.build.columns.cells import Cells, read_results, title
+from sparsebandit.build.columns import quantities
+from sparsebandit.build.columns.cells import Cells, title
 from sparsebandit.build.columns.column import Column
 from sparsebandit.build.columns.numbers import Numbers
-from sparsebandit.build.columns.sequences import Sequences
+from sparsebandit.build.sheet_roles import combinations, find_settings
 from sparsebandit.errors import InputError, LimitError
-from sparsebandit.formats.source import shown
-from sparsebandit.formats.tables.header import key
-from sparsebandit.formats.tables.numbers import is_number
+from sparsebandit.escaping import shown
+from sparsebandit.formats.roles import Roles
+from sparsebandit.formats.tables.numbers import MISSING, is_number
 from sparsebandit.formats.tables.reader import read_table
+from sparsebandit.formats.tables.results import Results, State, read_results
 from sparsebandit.formats.tables.table import Table
-from sparsebandit.progress import caution
 
 MOST_ROWS = 5_000_000
 MOST_COLUMNS = 5_000
-_PREDICTIONS = {"mean", "sd"}  # as `suggest` writes them
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 
 
@@ -38,10 +35,28 @@ class CandidateTable:
     """Those that describe the rows, in the order of their names."""
     descriptions: dict[str, str]
     """How each of the table's columns was understood, or why it was left out."""
+    roles: dict[str, str]
+    """For each of the table's columns: setting, result, id or note."""
+    outcomes: dict[str, Results]
+    """The columns of results that were asked for, in that order."""
     target: int | None
-    results: NDArray[np.float64]
-    """NaN where there is none yet."""
+    """The position of the first of them."""
     ids: NDArray[Any]
+
+    @cached_property
+    def results(self) -> NDArray[np.float64]:
+        """The first target's measurements, with NaN where there is none."""
+        return next(
+            (results.measured for results in self.outcomes.values()), np.full(len(self.table), np.nan)
+        )
+
+    @cached_property
+    def tried(self) -> NDArray[np.bool_]:
+        return _tried(self.table, list(self.outcomes.values()))
+
+    def numbers(self, name: str | int) -> NDArray[np.float64]:
+        """Any column as numbers, whatever its role, with NaN for blanks."""
+        return quantities.numbers(Cells(self.table, self.table.column(name, "`limits=`")))
 
     def require_results(self) -> NDArray[np.float64]:
         """The results of a table that must have one in every row."""
@@ -49,7 +64,7 @@ class CandidateTable:
         if (blank := np.isnan(self.results)).any():
             raise self.table.error(
                 int(blank.argmax()),
-                f"{self.table.label(self.target)} is blank, and a simulation needs every result. "
+                f"{self.table.label(self.target)} has no number, and a simulation needs every result. "
                 "Remove such rows, or use `suggest` to choose among them.",
             )
         return self.results
@@ -57,12 +72,7 @@ class CandidateTable:
     @cached_property
     def settings(self) -> NDArray[np.int64]:
         """The number of each row's combination of values. Replicates share one; row order plays no part."""
-        numbers, count = np.zeros(len(self.table), np.int64), 1
-        for column in self.columns:
-            if count * len(column.levels) >= 2**62:
-                numbers, count = np.unique(numbers, return_inverse=True)[1], len(numbers)
-            numbers, count = numbers * len(column.levels) + column.codes, count * len(column.levels)
-        return np.unique(numbers, return_inverse=True)[1]
+        return combinations(self.columns, len(self.table))
 
     def records(self, rows: list[int]) -> list[dict[str, Any]]:
         """The rows' cells by column. Numbers are numbers, blanks are None, and all else is as written."""
@@ -71,8 +81,14 @@ class CandidateTable:
         for index, name in enumerate(self.descriptions):
             texts = self.table.strings(index).take(rows).to_pylist()
             cells[name] = [_value(text, used.get(name), row) for text, row in zip(texts, rows, strict=True)]
-            if index == self.target:
-                cells[name] = [None if np.isnan(value) else value for value in self.results[rows].tolist()]
+            if name in self.outcomes:
+                results = self.outcomes[name]
+                cells[name] = [
+                    {State.MEASURED: float(results.values[row]), State.UNTRIED: None}.get(
+                        results.states[row], text
+                    )
+                    for text, row in zip(texts, rows, strict=True)
+                ]
         return [dict(zip(cells, values, strict=True)) for values in zip(*cells.values(), strict=True)]
 
     def columns_at(self, rows: NDArray[np.intp]) -> list[Column]:
@@ -81,62 +97,99 @@ class CandidateTable:
 
 
 def _value(text: str, column: Column | None, row: int) -> Any:
-    if isinstance(column, Numbers) and not column.labels and is_number(text):
+    if (
+        type(column) is Numbers
+        and not column.labels
+        and (text in MISSING or is_number(text))
+        and "%" not in text
+    ):
         number = float(column.levels[column.codes[row]])
         return (
-            None
-            if np.isnan(number)
-            else int(number)
-            if number.is_integer() and abs(number) < 2**53
-            else number
+            None if np.isnan(number) else int(number) if number % 1 == 0 and abs(number) < 2**53 else number
         )
     if column is None and _PLAIN_NUMBER.fullmatch(text):  # an id such as 007 stays text
         return int(text) if "." not in text else float(text) if str(float(text)) == text else text
     return text or None
 
 
+def _tried(table: Table, outcomes: list[Results]) -> NDArray[np.bool_]:
+    masks = [results.tried for results in outcomes]
+    return np.any([mask for mask in masks if not mask.all()] or masks or [np.zeros(len(table), bool)], axis=0)
+
+
+def _names(given: Iterable[str | int] | str | int | None) -> list[str | int]:
+    return [] if given is None else [given] if isinstance(given, str | int) else list(given)
+
+
 def read_candidates(
     source: Any,
     *,
-    target: str | int | None = None,
+    target: Iterable[str | int] | str | int | None = None,
+    known: Iterable[str | int] = (),
     ignore: Iterable[str] | str = (),
     id_column: str | None = None,
     **dialect: Any,
 ) -> CandidateTable:
-    """Read a file or a frame. `dialect` is as in `read_table`."""
-    ignore = [ignore] if isinstance(ignore, str) else list(ignore)
-    table = _read(source, [name for name in (target, id_column, *ignore) if isinstance(name, str)], dialect)
-    # A level of the index counts as a column if it has a name of its own.
-    levels = range(table.facts.get("index_columns", 0))
-    roles = {level: "left out: the index" for level in levels if title(table, level) != table.columns[level]}
-    roles |= {table.column(name, "`ignore=`"): "left out: as asked" for name in ignore}
-    ids, results, target_column = np.arange(len(table)), np.full(len(table), np.nan), None
-    if id_column is not None:
-        roles[column := table.column(id_column, "`id_column=`")] = "the ids"
-        ids = _distinct_ids(table, column)
-    if target is not None:
-        target_column = table.column(target, "`target=`")
-        results = read_results(table, target_column)
-        roles[target_column] = f"the target, with {int(np.isfinite(results).sum()):,} results"
+    """Read a file or a frame. `dialect` is as in `read_table`.
 
-    used = _recognise_all(table, roles, untried=np.isnan(results) if target is not None else None)
-    descriptions: dict[str, str] = {}
-    for column in sorted(roles):
-        descriptions[title(table, column)] = roles[column]
+    `target` names the columns of results. One that is filled in every row beside one that is not, such as
+    a price, does not make a row tried. A column in `known` joins the `outcomes` if it proves to be a result.
+    """
+    targets, known, ignore = _names(target), _names(known), _names(ignore)
+    table = _read(
+        source, [name for name in (*targets, *known, id_column, *ignore) if isinstance(name, str)], dialect
+    )
+    roles = Roles(table, ("setting", "result", "id"))
+    for name in ignore:
+        roles.declare("note", name, "`ignore=`")
+    roles.declare("id", id_column, "`id_column=`")
+    for name in targets:
+        roles.declare("result", name, "`target=`")
+    said = dict.fromkeys(roles.of("note", "result"), "left out: as asked") | dict.fromkeys(
+        roles.of("id"), "the ids"
+    )
+    # A level of the index counts as a column if it has a name of its own.
+    for level in range(table.facts.get("index_columns", 0)):
+        if level in roles.free and title(table, level) != table.columns[level]:
+            roles.given[level], said[level] = "note", "left out: the index"
+    results = {
+        column: read_results(table, column) for column in (table.column(n, "`target=`") for n in targets)
+    }
+    used, reasons = find_settings(roles, _tried(table, list(results.values())))
+    said |= {column: f"left out: {reason}" for column, reason in reasons.items()}
+    for column, setting in used.items():
+        blanks = int(_blank(setting).sum())
+        said[column] = setting.describe() + f"; {blanks:,} blank" * bool(blanks)
+    for column in (table.column(name, "`limits=`") for name in known):
+        if column not in results and (roles.given[column] == "result" or table.blank(column).all()):
+            roles.given[column], results[column] = "result", read_results(table, column)
+    said |= {c: f"the target, with {np.isfinite(r.values).sum():,} results" for c, r in results.items()}
+    descriptions = {title(table, column): said[column] for column in sorted(said)}
     if not used:
-        said = "; ".join(f"{shown(name)}: {text}" for name, text in list(descriptions.items())[:12])
+        listing = "; ".join(f"{shown(name)}: {text}" for name, text in list(descriptions.items())[:12])
         raise InputError(
-            f"{table.name} has no column that tells its rows apart ({said}). "
+            f"{table.name} has no column that tells its rows apart ({listing}). "
             "Add the columns that describe each candidate."
         )
-    return CandidateTable(table, used, descriptions, target_column, results, ids)
+    return CandidateTable(
+        table,
+        list(used.values()),
+        descriptions,
+        {title(table, column): roles.given[column] for column in sorted(said)},
+        {title(table, column): each for column, each in results.items()},
+        next(iter(results), None),
+        _distinct_ids(table, roles.of("id")[0]) if roles.of("id") else np.arange(len(table)),
+    )
+
+
+def _blank(column: Column) -> NDArray[np.bool_]:
+    levels = column.levels
+    return np.asarray(np.isnan(levels) if levels.dtype.kind == "f" else ~levels.astype(bool))[column.codes]
 
 
 def _read(source: Any, names: list[str], dialect: dict[str, Any]) -> Table:
     table = read_table(source, expect=names, blanks=False, **dialect)
-    if (
-        not table.has_header and dialect.get("header") is None
-    ):  # such a table has one unless the user says not
+    if not table.has_header and dialect.get("header") is None:  # a sheet has one, unless declared
         return _read(source, names, dialect | {"header": True})
     if len(table) < 2:
         raise InputError(f"{table.name} has fewer than two rows. Give a row for each candidate.")
@@ -160,63 +213,3 @@ def _distinct_ids(table: Table, column: int) -> NDArray[Any]:
     for row in np.setdiff1d(np.arange(len(ids)), first)[:1]:
         raise table.error(row, f"the id {shown(ids[row])} is there twice. Choose another `id_column=`.")
     return ids
-
-
-def _recognise_all(table: Table, roles: dict[int, str], untried: NDArray[np.bool_] | None) -> list[Column]:
-    """The columns to use. Adds to `roles` what became of each."""
-    found: dict[int, Column] = {}
-    counters = []
-    for index in range(len(table.columns)):
-        if index in roles:
-            continue
-        cells = Cells(table, index)
-        # Such as a second measurement, a date or a remark: it cannot tell the candidates apart.
-        if untried is not None and untried.any() and cells.blank[untried].all() and not cells.blank.all():
-            roles[index] = "left out: blank in every untried row"
-        elif cells.name in _PREDICTIONS and set(table.columns) >= _PREDICTIONS and cells.blank.any():
-            roles[index] = "left out: earlier predictions"
-        elif isinstance(column := recognition.recognise(cells), str):
-            roles[index] = f"left out: {column}"
-            counters += [index] * (column == recognition.RUNNING_NUMBERS)
-        else:
-            found[index] = column
-            if untried is None and isinstance(column, Numbers) and cells.blank.mean() > 0.5:
-                caution(
-                    f"{table.name}: {table.label(index)} is mostly blank, and is taken for a setting. "
-                    "If it holds the results, name it in `ignore=`."
-                )
-            roles[index] = column.describe() + (f"; {n:,} blank" if (n := int(cells.blank.sum())) else "")
-    if not found and len(counters) == 1:
-        found[counters[0]] = recognition.as_plain_numbers(table, counters[0])
-        roles[counters[0]] = found[counters[0]].describe()
-    ordered = dict(sorted(found.items(), key=lambda item: (key(item[1].name), item[1].name)))
-    repeated = _repeated(ordered)
-    roles |= {index: f"left out: it repeats {name}" for index, name in repeated.items()}
-    return [column for index, column in ordered.items() if index not in repeated]
-
-
-def _partition(codes: NDArray[np.integer[Any]]) -> bytes:
-    """Equal for two columns exactly if they put the same rows together."""
-    first = np.zeros(int(codes.max()) + 1, np.int32)
-    first[codes[::-1]] = np.arange(len(codes))[::-1]
-    return hashlib.sha256(first[codes].data).digest()
-
-
-def _repeated(columns: dict[int, Column]) -> dict[int, str]:
-    """Labels that add nothing to another column, as a reagent's name beside its SMILES, with that column."""
-
-    def is_label(column: Column) -> bool:
-        return isinstance(column, Categories) or (isinstance(column, Sequences) and column.length == 1)
-
-    if not any(map(is_label, columns.values())):
-        return {}
-    seen: dict[bytes, str] = {}
-    repeated = {}
-    for index, column in sorted(columns.items(), key=lambda item: is_label(item[1])):
-        if is_label(column) and (name := seen.get(_partition(column.codes))):
-            repeated[index] = name
-        elif isinstance(column, Sequences):
-            seen |= {_partition(codes): column.name for codes in column.position_codes()}
-        elif not isinstance(column, Numbers):
-            seen[_partition(column.codes)] = column.name
-    return repeated

@@ -14,7 +14,25 @@ if TYPE_CHECKING:
 Command = Callable[..., Any]
 Options = dict[str, tuple[str, dict[str, Any]]]
 
+
+def _declared(
+    context: click.Context, option: click.Parameter, flags: tuple[str, ...]
+) -> dict[str, str] | None:
+    pairs = [flag.rpartition("=") for flag in flags]
+    if not all(column for column, _, _ in pairs):
+        raise click.BadParameter(f"write it as {option.metavar}.")
+    return {column: value.strip().lower() for column, _, value in pairs} or None
+
+
+def _declaration(flag: str, what: str, text: str) -> tuple[str, dict[str, Any]]:
+    return flag, {"metavar": f"COLUMN={what}", "multiple": True, "callback": _declared, "help": text}
+
+
 _TABLE: Options = {
+    "roles": _declaration(
+        "--role", "ROLE", "What a column is for, such as setting, weight, or note to skip it."
+    ),
+    "types": _declaration("--type", "TYPE", "What a column holds, such as number, category, date or text."),
     "header": ("--header/--no-header", {"help": "Whether the first row names the columns."}),
     "delimiter": ("--delimiter", {"help": "The separator of cells: tab, blanks, or a sign like ';'."}),
     "decimal": ("--decimal", {"metavar": "point|comma", "help": "The decimal mark."}),

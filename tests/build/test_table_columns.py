@@ -20,7 +20,8 @@ def cycle(*values):
 
 
 def described(name, cells):
-    return read_candidates({"other": np.linspace(0, 1, N) // 0.21, name: cells}).descriptions[name]
+    design = {"one": np.arange(N) // 4, "two": np.arange(N) % 4 / 2}
+    return read_candidates(design | {name: cells}).descriptions[name]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,23 @@ def described(name, cells):
         ("heat", cycle("\u201378 °C", "0 °C"), "numbers, 2 values from -78 to 0"),
         ("time", cycle("1h", "2h", "3h"), "numbers, 3 values from 1 to 3"),
         ("ligand", cycle("1a", "1d", "2a"), "categories, 3"),
-        ("additive", cycle("None", "NA", "-", "Na"), "categories, 3; 6 blank"),
+        ("additive", cycle("None", "NA", "-", "Na"), "categories, 4"),
+        ("region", cycle("EU", "NA", "N/A"), "categories, 2; 8 blank"),
+        ("gas", cycle("Air", "air", "argon  gas", "argon gas"), "categories, 2"),
+        ("heat", cycle("40", "60", "rt"), "categories, 3"),
+        ("time", cycle("30 min", "0.5 h", "12 h"), "numbers, 2 values from 1800 to 43200"),
+        ("time", cycle("1:00:00", "1 day, 6:00:00"), "numbers, 2 values from 3600 to 108000"),
+        ("dose", cycle("500 µM", "0.5 mM", "2 mM"), "numbers, 2 values from 0.0005 to 0.002"),
+        ("price", cycle("$4.50", "$12"), "numbers, 2 values from 4.5 to 12"),
+        (
+            "x",
+            cycle(0.1 * 3, 0.3, float(np.float32(0.3)), 0, 0.3 - 0.1 * 3),
+            "numbers, 2 values from 0 to 0.3",
+        ),
+        ("sown", cycle("2024-03-01", "2024-04-15"), "dates, from 2024-03-01 to 2024-04-15"),
+        ("sown", cycle("01/03/2024", "15/04/2024"), "dates, from 2024-03-01 to 2024-04-15"),
+        ("sown", cycle("3/1/24 1:30 PM", "4/15/24"), "dates, from 2024-03-01 to 2024-04-15"),
+        ("remarks", cycle("ok", "cloudy"), "left out: notes"),
         ("dose", cycle(1e-9, 1e-8, 1e-7, 1e-6), "numbers, 4 values from 1e-09 to 1e-06, on a log scale"),
         ("refractive index", np.linspace(1.3, 1.53, N), "numbers, 24 values from 1.3 to 1.53"),
         ("stirring", cycle("High", "low", "medium"), "ordered levels, low < medium < High"),
@@ -92,22 +109,6 @@ def test_a_second_measurement_is_left_out():
     assert read_candidates(table, target="y").descriptions["purity"] == "left out: blank in every untried row"
 
 
-@pytest.mark.parametrize(
-    ("cells", "message"),
-    [
-        (cycle("40", "60", "rt"), "'rt' among its numbers"),
-        (cycle("Air", "air", "argon"), "two categories"),
-        (cycle("rt", "50 °C", "75 °C"), "'rt' among its numbers"),
-        (cycle("30 min", "2 h", "12 h"), "mixes units"),
-        (cycle("30 min", "2", "12"), "mixes units"),
-        (cycle("1a", "2a", "3a"), "count as labels"),
-    ],
-)
-def test_doubts_are_voiced(cells, message):
-    with pytest.warns(UserWarning, match=message):
-        assert described("x", cells) == "categories, 3"
-
-
 @pytest.mark.parametrize("odd", ["no", "12,5"])
 def test_the_odd_result_is_named(odd):
     with pytest.raises(sb.InputError, match=f"row 2: '{odd}' in column 'y' is not a number"):
@@ -119,9 +120,9 @@ def test_results_may_mix_yes_and_no_with_1_and_0():
     assert read.results.tolist() == [1, 0, 0, 1]
 
 
-def test_results_that_were_not_named_are_doubted():
-    with pytest.warns(UserWarning, match="'y' is mostly blank"):
-        read_candidates({"x": [1, 2, 4, 8, 9], "y": [3, 4, None, None, None]})
+def test_results_that_were_not_named_are_refused():
+    with pytest.raises(sb.InputError, match=r"'z' is partly blank.*roles=\{'z': 'result'\}"):
+        read_candidates({"x": [1, 2, 4, 8, 9], "z": [3, 4, 7, None, None]})
 
 
 @pytest.mark.parametrize(
@@ -134,6 +135,8 @@ def test_results_that_were_not_named_are_doubted():
             "line 7: 'DAGG' in column 'x' has 4 letters, where most have 3",
         ),
         ([*range(5), "1O", *range(10, 28)], "line 7: '1O' in column 'x' is not a number"),
+        (cycle("30 min", "2", "1 h"), "line 3: '2' in column 'x' has no unit"),
+        (cycle("Co", "CO", "Ni"), "line 2: 'Co' in column 'x' may be the same as 'CO'"),
         ([*"ababa", "#REF!", *"ab" * 9], "line 7: '#REF!' in column 'x' is a spreadsheet's error"),
     ],
 )

@@ -1,77 +1,146 @@
-"""Decides what kind of column some cells are. No decision depends on the order of the rows."""
+"""The type of a column, and its cells as a column of that type. Nothing depends on the order of the rows."""
 
-import re
-from collections.abc import Callable
+from collections import Counter, defaultdict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparsebandit.build.columns import molecules
+from sparsebandit.build.columns import molecules, quantities
 from sparsebandit.build.columns.categories import Categories
 from sparsebandit.build.columns.cells import MOST_LABELS, Cells
 from sparsebandit.build.columns.column import Column
+from sparsebandit.build.columns.dates import Dates
 from sparsebandit.build.columns.numbers import Numbers, ranks_of_words
 from sparsebandit.build.columns.sequences import AMINO_ACIDS, Sequences
+from sparsebandit.build.columns.text import Text
 from sparsebandit.errors import InputError
-from sparsebandit.formats.source import shown
+from sparsebandit.formats.roles import DATE, is_named
 from sparsebandit.formats.tables.header import key
-from sparsebandit.formats.tables.table import Table
+from sparsebandit.formats.tables.numbers import CODES, MISSING, SPREADSHEET_ERROR
 from sparsebandit.progress import caution
 
-RUNNING_NUMBERS = "running numbers"
-_SPREADSHEET_ERROR = re.compile(r"#(REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
-_TRUTHS = {"yes": "yes", "true": "yes", "y": "yes", "no": "no", "false": "no", "n": "no"}
-_ID_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|\.\.\.1|level_0|#|(.*[\W_])?u{0,2}id|entry|node", re.I)
-_COUNTER_NAME = re.compile(
-    r"(.*[\W_])?(index|idx|entry|row|no|nr|number|name|order|rank|serial)\.?|run|trial|exp(eriment)?|sample",
-    re.I,
-)
+_BOOLEANS = {
+    "yes": "yes",
+    "true": "yes",
+    "y": "yes",
+    "1": "yes",
+    "no": "no",
+    "false": "no",
+    "n": "no",
+    "0": "no",
+}
+_LETTERED = r"\d+[A-Za-z]{1,2}"
+_LABEL = r"\d+(?:[abcefijnopqrzABDE]|[ab][a-l])"  # with letters that are seldom a unit's symbol
 
 
 def recognise(cells: Cells) -> Column | str:
-    """The column as one of the kinds, or else the reason to leave it out."""
-    if len(cells.texts) == 1:
+    """The column in its type, or else the reason why it says nothing of its rows."""
+    if len(cells.texts) < 2:
         return "the same in every row" if len(cells.filled) else "empty"
-    for level in np.flatnonzero(cells.matches(_SPREADSHEET_ERROR.pattern))[:1]:
+    for level in np.flatnonzero(cells.matches(SPREADSHEET_ERROR.pattern))[:1]:
         raise cells.refuse(level, "is a spreadsheet's error. Correct it.")
-    kinds: list[Callable[[Cells], Column | str | None]]
-    kinds = [_ordered_levels, _molecules, _named_ids, _sequences, _numbers, _categories]
-    found = next(found for kind in kinds if (found := kind(cells)) is not None)
-    return found if isinstance(found, str) or len(found.levels) > 1 else "the same in every row"
+    kind, name = type_of(cells), cells.table.columns[cells.column]
+    # A refractive index is named like an id, but has fractions.
+    if (
+        kind in ("number", "category", "text")
+        and not is_declared(cells)
+        and is_named(name, "index", "identifier", "counter")
+        and cells.share(r"[-+]?\d*[.,]\d*[1-9]\d*([eE].*)?") <= 0.5
+    ):
+        certain = not is_named(name, "counter")
+        if len(cells.filled) >= 0.9 * (~cells.blank).sum() or (certain and _is_free_text(cells)):
+            return "ids"
+        kind = "category" if certain else kind  # ids that recur are labels: their size means nothing
+    column = as_column(cells, kind)
+    return column if len(column.levels) > 1 else "the same in every row"
 
 
-def _as_numbers(name: str, values: NDArray[np.float64], labels: tuple[str, ...] = ()) -> Numbers:
+def is_declared(cells: Cells) -> bool:
+    """Whether the user gave the column a type or a role, and so wants it used."""
+    table = cells.table
+    return cells.column in (
+        *table.declared_types,
+        *(table.column(c, "`roles=`") for c in table.declared_roles),
+    )
+
+
+def type_of(cells: Cells) -> str:
+    """One of the types that can be declared, or `ordered` for words of a scale."""
+    if declared := cells.table.declared_types.get(cells.column):
+        return declared
+    if _ranks(cells) is not None:
+        return "ordered"
+    if "smiles" in key(cells.name) or molecules.look_like_smiles(cells.sample):
+        return "molecule"
+    if _are_sequences(cells):
+        return "sequence"
+    if cells.share(DATE.pattern) == 1 and _seconds(cells) is not None:
+        return "date"
+    if cells.share(f"(?i:{'|'.join(_BOOLEANS)})") == 1 and cells.share("[01]") < 1:
+        return "boolean"
+    return _quantity_type(cells) or ("text" if _is_free_text(cells) else "category")
+
+
+def as_column(cells: Cells, kind: str) -> Column:
+    if kind == "category":
+        return _categories(cells)
+    if kind == "text":
+        return Text(cells.name, cells.codes, cells.levels())
+    if kind == "sequence":
+        return _sequences(cells)
+    if kind == "ordered":
+        ranks, words = _ranks(cells) or [], cells.filled.to_pylist()
+        values = np.array([np.nan] * (len(cells.texts) - len(words)) + ranks)[cells.codes]
+        labels = dict(sorted(zip(ranks, words, strict=True)))
+        return Numbers(cells.name, *_coded(values), tuple(labels.values()))
+    cells.blank_out(CODES | {"none"} if kind == "molecule" else CODES)
+    if kind == "molecule":
+        return _molecules(cells)
+    if kind == "boolean":
+        for level in np.flatnonzero(~cells.matches(f"(?i:{'|'.join(_BOOLEANS)}|)"))[:1]:
+            raise cells.refuse(level, "is neither yes nor no. Correct it.")
+        cells.respell(pa.array([_BOOLEANS.get(word.lower(), "") for word in cells.texts.to_pylist()]))
+        return Categories(cells.name, cells.codes, cells.levels())
+    if kind != "date":
+        return Numbers(cells.name, *_coded(quantities.numbers(cells)))
+    if (seconds := _seconds(cells)) is None:
+        level = int(np.argmin(cells.matches(f"{DATE.pattern}|")))
+        raise cells.refuse(level, "cannot be read as a date. Write the column's dates like 2025-03-31.")
+    return Dates(cells.name, *_coded(seconds[cells.codes]))
+
+
+def _as_category(cells: Cells) -> str:
+    return f"`types={{{cells.name!r}: 'category'}}`"
+
+
+def _coded(values: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     levels, codes = np.unique(values + 0.0, return_inverse=True)
-    return Numbers(name, codes.astype(np.int32), levels, labels)
+    return codes.astype(np.int32), levels
 
 
-def _ordered_levels(cells: Cells) -> Column | None:
+def _seconds(cells: Cells) -> NDArray[np.float64] | None:
+    missing = pc.is_in(cells.texts, pa.array(sorted(CODES)))
+    return quantities.seconds_since_1970(pc.if_else(missing, "", cells.texts))
+
+
+def _ranks(cells: Cells) -> list[int] | None:
     declared = cells.table.facts.get("ordered", {}).get(cells.name)
     if declared is None and not 3 <= len(cells.filled) <= MOST_LABELS:
         return None
     words = cells.filled.to_pylist()
     if declared is None:
-        ranks = ranks_of_words([key(word) for word in words])
-    else:
-        rank_of = {str(word).strip(): rank for rank, word in enumerate(declared)}
-        ranks = [rank_of[word] for word in words] if rank_of.keys() >= set(words) else None
-    if ranks is None:
-        return None
-    values = np.array([np.nan] * (len(cells.texts) - len(words)) + ranks, dtype=np.float64)
-    labels = dict(sorted(zip(ranks, words, strict=True)))
-    return _as_numbers(cells.name, values[cells.codes], tuple(labels.values()))
+        return ranks_of_words([key(word) for word in words])
+    rank_of = {str(word).strip(): rank for rank, word in enumerate(declared)}
+    return [rank_of[word] for word in words] if rank_of.keys() >= set(words) else None
 
 
-def _molecules(cells: Cells) -> Column | None:
-    if "smiles" not in key(cells.name) and not molecules.look_like_smiles(cells.sample):
-        return None
+def _molecules(cells: Cells) -> Column:
     if molecules.have_rdkit():
-        cells.respell(pc.if_else(cells.matches("(?i:none)|-"), "", cells.texts))
         return molecules.read_molecules(cells)
     said = f"{cells.table.name}: {cells.table.label(cells.column)} holds SMILES"
-    if len(cells.texts) > molecules.FEW_MOLECULES or 2 * len(cells.texts) > len(cells.codes):
+    if len(cells.texts) > molecules.FEW_MOLECULES or _mostly_distinct(cells):
         raise InputError(f"{said}, which cannot be read without RDKit. {molecules.INSTALL}")
     caution(f"{said}, which count as plain categories without RDKit. {molecules.INSTALL}")
     return Categories(cells.name, cells.codes, cells.levels())
@@ -87,45 +156,35 @@ def _is_free_text(cells: Cells) -> bool:
     return count == len(cells.codes) > 2 or (count > MOST_LABELS and _mostly_distinct(cells))
 
 
-def _named_ids(cells: Cells) -> Column | str | None:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cells.table.columns[cells.column])
-    certain = _ID_NAME.fullmatch(words)
-    # A refractive index is named like an id, but has fractions.
-    if (
-        not (certain or _COUNTER_NAME.fullmatch(words))
-        or cells.share(r"[-+]?\d*[.,]\d*[1-9]\d*([eE].*)?") > 0.5
-    ):
-        return None
-    if len(cells.filled) >= 0.9 * (~cells.blank).sum() or (certain and _is_free_text(cells)):
-        return "ids"
-    # Ids that recur, as a ligand's does, are labels: their size means nothing.
-    return Categories(cells.name, cells.codes, cells.levels()) if certain else None
+def _usual_length(cells: Cells) -> int:
+    return int(np.bincount([len(text) for text in cells.sample], minlength=1).argmax())
 
 
-def _sequences(cells: Cells) -> Column | None:
-    lengths = np.asarray(pc.utf8_length(cells.texts))
-    length = int(np.bincount(lengths[lengths > 0]).argmax())
-    named = re.search(r"seq|variant|genotype|peptide|combo|protein|[dr]na$", key(cells.name)) is not None
+def _are_sequences(cells: Cells) -> bool:
+    length, named = _usual_length(cells), is_named(cells.name, "sequence")
+    even = cells.share(f".{{{min(length, 1000)}}}") == 1
     letters = f"[{AMINO_ACIDS}UX*_-]+|(?i:[acgtun-]+)"
-    if length == 1:
-        fits = cells.matches(f"[{AMINO_ACIDS}*_-]|")
-        # The first letters of the alphabet are more often plain labels, and B gives them away.
-        if not fits.all() or cells.share(f"[{AMINO_ACIDS}]") * len(cells.filled) < 10:
-            return None
-    elif cells.share("[01]+") == 1:
-        if length < 3 or cells.share("0.*") == 0 or (lengths[lengths > 0] != length).any():
-            return None
-    elif cells.share(f"(?i:{letters})" if named or length >= 20 else letters) < 0.9:
-        return None
-    elif not (named or length >= 10 or len(cells.filled) > MOST_LABELS):
-        return None  # DMF, THF and DCM spell peptides too
-    elif (odd := np.flatnonzero((lengths > 0) & (lengths != length))).size:
-        if not _mostly_distinct(cells) and len(cells.filled) <= MOST_LABELS:
-            return None
+    if length == 1:  # the first letters of the alphabet are more often plain labels, and B gives them away
+        return cells.share(f"[{AMINO_ACIDS}*_]") == 1 and cells.matches(f"[{AMINO_ACIDS}]").sum() >= 10
+    if cells.share("[01]+") == 1:
+        return length > 2 and even and cells.share("0.*") > 0
+    many = len(cells.filled) > MOST_LABELS
+    return (
+        cells.share(f"(?i:{letters})" if named or length >= 20 else letters) >= 0.9
+        and (named or length >= 10 or many)  # DMF, THF and DCM spell peptides too
+        and (even or many or length >= 1000 or _mostly_distinct(cells))
+    )
+
+
+def _sequences(cells: Cells) -> Column:
+    length = _usual_length(cells)
+    cells.blank_out(frozenset(code for code in CODES if len(code) != length))
+    lengths = np.asarray(pc.utf8_length(cells.texts))
+    for level in np.flatnonzero((lengths > 0) & (lengths != length))[:1]:
         raise cells.refuse(
-            odd[0],
-            f"has {lengths[odd[0]]} letters, where most have {length}. Sequences must be of equal length: "
-            "correct it, or align them with - for a gap.",
+            level,
+            f"has {lengths[level]} letters, where most have {length}. Sequences must be of equal length: "
+            f"correct it, or align them with - for a gap. For words, pass {_as_category(cells)}.",
         )
     for level in np.flatnonzero(~cells.matches(r"[A-Za-z01*_.-]*"))[:1]:
         raise cells.refuse(level, "is not a sequence of letters, as the other cells are. Correct it.")
@@ -133,66 +192,46 @@ def _sequences(cells: Cells) -> Column | None:
     return Sequences(cells.name, cells.codes, cells.levels().astype(f"S{length}"))
 
 
-def _warn_of_lost_order(cells: Cells, units: dict[str, str | None]) -> None:
-    """For a column of text in which at least half the values are numbers, with or without a unit."""
-    quantities = {unit: text for text, unit in units.items() if unit is not None}
-    words = [text for text, unit in units.items() if unit is None]
-    if 2 * len(words) > len(units) or len(units) < 3:  # two values have no order to lose
-        return
-    cause = (
-        f"has {shown(words[0])} among its numbers"
-        if words
-        else f"mixes units, as in {' and '.join(map(shown, list(quantities.values())[:2]))}"
-    )
-    caution(
-        f"{cells.table.name}: {cells.table.label(cells.column)} {cause}, so its values count as text, with "
-        "no order. To keep their order, write them all as numbers in one unit."
-    )
-
-
-def _numbers(cells: Cells) -> Column | str | None:
-    if cells.are_lettered_labels():
-        if len(set(cells.units().values())) == 1:
-            caution(
-                f"{cells.table.name}: values such as {shown(cells.sample[0])} in "
-                f"{cells.table.label(cells.column)} count as labels, with no order. If the letter is a unit, "
-                "put a space before it."
-            )
+def _quantity_type(cells: Cells) -> str | None:
+    if cells.share(_LETTERED) == 1 and cells.share(_LABEL) > 0:  # 1a and 3ab, as chemists number compounds
         return None
-    if not cells.drop_unit():
-        units = cells.units()
-        words = [text for text, unit in units.items() if unit != ""]
-        if 2 * len(words) >= len(units):
-            _warn_of_lost_order(cells, units)
+    units = {t: "s" if quantities.CLOCK.fullmatch(t) else quantities.unit_of(t) for t in cells.sample}
+    words = [text for text, unit in units.items() if unit is None]
+    stated = {unit for unit in units.values() if unit}
+    if 2 * len(words) >= len(units):
+        return None
+    if words or quantities.scales(stated) is None:
+        if len(units) > MOST_LABELS:
+            return "number" if 2 * max(Counter(units.values()).values()) > len(units) else None
+        # A choice such as rt among temperatures recurs, and a slip such as 6O does not.
+        usual = Counter(units.values()).most_common(1)[0][0]
+        counts = dict(zip(cells.texts.to_pylist(), np.bincount(cells.codes), strict=True))
+        if _mostly_distinct(cells) or sum(counts[text] for text in units if units[text] != usual) > 1:
             return None
-        if words and len(cells.filled) <= MOST_LABELS:
-            _warn_of_lost_order(cells, units)
-            return Categories(cells.name, cells.codes, cells.levels())
-    column = _as_numbers(cells.name, cells.numbers("Correct it, or leave the cell blank."))
-    values = column.levels
-    if len(values) == len(cells.codes) > 2 and (np.diff(values) == 1).all() and values[0] % 1 == 0:
-        return RUNNING_NUMBERS
-    return column
+    return "duration" if stated and all(unit.lower() in quantities.SECONDS for unit in stated) else "number"
 
 
-def as_plain_numbers(table: Table, column: int) -> Column:
-    """For running numbers that are all a table has, and so must be the setting that is varied."""
-    return _as_numbers(table.columns[column], table.numbers(column))
-
-
-def _categories(cells: Cells) -> Column | str:
-    cells.respell(pc.utf8_normalize(cells.texts, "NFKC"))
-    if len(cells.filled) <= MOST_LABELS:
-        words = cells.texts.to_pylist()
-        if all(word.lower() in _TRUTHS for word in words if word):
-            cells.respell(pa.array([_TRUTHS.get(word.lower(), "") for word in words]))
-        spellings: dict[str, str] = {}
-        for word in cells.texts.to_pylist():
-            if (other := spellings.setdefault(" ".join(word.casefold().split()), word)) != word:
-                caution(
-                    f"{cells.table.name}: {shown(other)} and {shown(word)} in "
-                    f"{cells.table.label(cells.column)} count as two categories. If they are one, respell it."
+def _categories(cells: Cells) -> Column:
+    """Unless the type was declared, spellings that differ only in spaces or in capitals are one."""
+    if cells.column not in cells.table.declared_types:
+        texts = pc.replace_substring_regex(pc.utf8_normalize(cells.texts, "NFKC"), r"\s+", " ")
+        cells.respell(pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1"))
+        spellings = defaultdict(list)
+        for word in (words := cells.texts.to_pylist()):
+            spellings[word.casefold()].append(word)
+        usual, counts = {}, dict(zip(words, np.bincount(cells.codes), strict=True))
+        for alike in (alike for alike in spellings.values() if len(alike) > 1 and MISSING.isdisjoint(alike)):
+            # Co and CO differ, and so do CoCl2 and COCl2.
+            mixed = sum(
+                word not in (word.lower(), word.upper(), word.title(), word.capitalize()) for word in alike
+            )
+            if len(alike[0]) > 2 and mixed < 2:
+                usual |= dict.fromkeys(alike, max(alike, key=counts.__getitem__))
+            elif len(words) <= MOST_LABELS:
+                raise cells.refuse(
+                    words.index(alike[1]),
+                    f"may be the same as {alike[0]!r}. If so, spell them alike. If not, pass "
+                    f"{_as_category(cells)}.",
                 )
-    if _is_free_text(cells):
-        return "ids or free text"
+        cells.respell(pa.array([usual.get(word, word) for word in words]))
     return Categories(cells.name, cells.codes, cells.levels())

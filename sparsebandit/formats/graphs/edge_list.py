@@ -21,13 +21,13 @@ from sparsebandit.formats.graphs.edges import (
 from sparsebandit.formats.source import Source
 from sparsebandit.formats.tables.cells import Syntax, split
 from sparsebandit.formats.tables.reader import parse_table
+from sparsebandit.formats.tables.syntax import leading_comments
 from sparsebandit.formats.tables.table import Table, tabulate
 from sparsebandit.graph.numbering import number_by_hashing, number_integers
 
 _SNAP_SIZES = re.compile(
     rb"(?<![^\r\n])#[ \t]*Nodes:[ \t]*(?P<nodes>\d{1,18})[ \t]+Edges:[ \t]*(?P<edges>\d{1,18})\b"
 )
-_LEADING_COMMENTS = re.compile(rb"(?:[#%][^\r\n]*+\s*+)*+")
 
 
 def _ncol_table(source: Source) -> Table:
@@ -38,14 +38,6 @@ def _ncol_table(source: Source) -> Table:
         return replace(table, cells=table.cells[:2], columns=table.columns[:2])
     table.cells[2] = pc.if_else(table.blank(2), "1", table.cells[2])
     return table
-
-
-def _name_from_comment(table: Table, comments: bytes) -> None:
-    """SNAP and `numpy.savetxt` put the names of the columns in the last comment."""
-    last = comments.strip().splitlines()[-1].decode().lstrip("#% \t") if comments else ""
-    names = re.split(r"\s*[,;\t]\s*" if re.search("[,;\t]", last) else r"\s+", last.strip())
-    if not table.has_header and len(names) == len(table.columns) and edge_columns.is_usual(names):
-        table.columns, table.has_header = names, True
 
 
 def _stated_counts(source: Source, comments: bytes, listed: int, notes: list[str]) -> int:
@@ -102,7 +94,7 @@ def read(source: Source, options: Options) -> Edges:
     dialect, comments, networkx = options.dialect, b"", b""
     notes: list[str] = []
     if not source.binary_format:
-        comments = _LEADING_COMMENTS.match(source.data)[0]  # type: ignore[index]
+        comments = leading_comments(source.data)
         if networkx := networkx_lists.find_delimiter(source, len(comments)):
             notes += networkx_lists.unwrap(source, networkx, options)
             options = replace(options, weight=None if options.weight is None else 3)
@@ -114,8 +106,6 @@ def read(source: Source, options: Options) -> Edges:
         table = _ncol_table(source)
     else:
         table = parse_table(source, edge_columns.header_test(options), dialect)
-        if dialect.header is None:
-            _name_from_comment(table, comments)
     if networkx and len(table) and len(table.columns) > 3:
         raise table.error(
             0, "an id holds the separator. Write the file with another delimiter, or as GraphML."

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from sparsebandit.escaping import shown
 from sparsebandit.formats.graphs.edge_columns import is_usual
 from sparsebandit.formats.graphs.edges import Edges
-from sparsebandit.formats.tables.numbers import is_number
-from sparsebandit.formats.tables.table import MISSING, Table
+from sparsebandit.formats.tables.numbers import MISSING, is_number
+from sparsebandit.formats.tables.table import Table
 
 _COMPARED_IDS = 100_000
 _WHOLE_FLOAT = re.compile(r"-?\d{1,15}\.0+|-?\d(\.\d+)?e\+\d\d")

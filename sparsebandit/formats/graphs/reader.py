@@ -1,6 +1,7 @@
 """`read_graph`: works out a file's format, calls its reader, and builds the graph."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
 
@@ -79,6 +80,8 @@ def read_graph(
     decimal: str | None = None,
     sheet: str | None = None,
     comments: bool | None = None,
+    roles: Mapping[str | int, str] | None = None,
+    types: Mapping[str | int, str] | None = None,
 ) -> Graph:
     """Read a graph from a file, standard input (`"-"`), a data set of the catalogue, or a frame of edges.
 
@@ -102,7 +105,7 @@ def read_graph(
     graph = sb.read_graph("edges.csv", weight="similarity")
     ```
     """
-    dialect = Dialect(header, encoding, delimiter, decimal, sheet, comments)
+    dialect = Dialect(header, encoding, delimiter, decimal, sheet, comments, roles, types)
     if unweighted and weight is not None:
         raise InputError("`weight=` and `unweighted=True` contradict each other. Give one of them.")
     if format is not None:

@@ -68,7 +68,7 @@ def table_options(
         dialect["comments"] = False
     expect = [*ID_NAMES, "name", *(name for name in names if isinstance(name, str) and not name.isdigit())]
     blanks = not is_list or (graph is not None and not any(" " in node for node in text_ids))
-    return {"expect": expect, "blanks": blanks, "shared_options": True, **dialect}
+    return {"expect": expect, "blanks": blanks, "shared": True, **dialect}
 
 
 def open_table(

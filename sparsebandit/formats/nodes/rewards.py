@@ -25,8 +25,9 @@ from sparsebandit.formats.nodes.joining import (
 )
 from sparsebandit.formats.nodes.matching import find_rows
 from sparsebandit.formats.tables.header import key
+from sparsebandit.formats.tables.numbers import MISSING
 from sparsebandit.formats.tables.reader import TableLike
-from sparsebandit.formats.tables.table import MISSING, Table
+from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
 from sparsebandit.progress import caution
 
@@ -72,7 +73,7 @@ def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
         )
     if near := [shown(label) for label in counts if label not in matching and key(label) == key(wanted)]:
         caution(f"{table.name}: {', '.join(near[:5])} is not counted as {shown(wanted)}.")
-    for label in sorted(MISSING.intersection(counts) - matching):
+    for label in sorted(MISSING.intersection(counts) - matching - {""}):
         caution(
             f"{table.name}: {shown(label)} counts as a label, with reward 0. If it means missing, blank it."
         )

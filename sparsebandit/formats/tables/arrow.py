@@ -1,6 +1,7 @@
 """Typed columns as a table. Parquet files and data frames both take this path."""
 
 import math
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +18,7 @@ from sparsebandit.progress import caution
 
 NamedColumns = list[tuple[str, Any]]
 """Each column's name, and its Arrow array."""
+UNNAMED_LEVEL = re.compile(r"__index_level_\d+__")
 _IN_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -91,6 +93,8 @@ def _may_be_rounded(column: Any) -> bool:
 
 def typed_table(name: str, format: str, index: NamedColumns, columns: NamedColumns, first_line: int) -> Table:
     """The columns of pandas's `index` come first, as they do in its CSV."""
+    unnamed = [("", cells) for title, cells in columns if UNNAMED_LEVEL.fullmatch(title)]
+    index, columns = index + unnamed, [pair for pair in columns if not UNNAMED_LEVEL.fullmatch(pair[0])]
     flat: NamedColumns = []
     ordered, unread, rounded = {}, [], set()
     for title, given in (*index, *columns):

@@ -13,9 +13,17 @@ from numpy.typing import NDArray
 from sparsebandit.formats.tables.cells import in_threads, raw
 
 _NUMBER = re.compile(
-    r"[-+−\u2013]?(?:(?:\d[\d.,\xa0\u202f']*|[.,]\d+)(?:[eE][-+]?\d+)?|nan|inf|infinity)", re.I
+    r"[-+−\u2013]?(?:(?:\d[\d.,\xa0\u202f']*|[.,]\d+)(?:[eE][-+]?\d+)?%?|nan|inf|infinity)", re.I
 )
 TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+CODES = frozenset({"NA", "na", "None", "null", "-", "?", "."})
+"""The spellings of a missing value that, in a column of words, may be a word like any other."""
+MISSING = CODES | {"", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "\\N", "<NA>", "\u2013", "\u2014"}
+"""How people, R, pandas, databases and spreadsheets write a missing value."""
+SPREADSHEET_ERROR = re.compile(r"#(?:REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+_QUANTITY = re.compile(
+    r"([$€£¥]?)\s*([-+−\u2013]?[\d.,]*\d(?:[eE][-+]?\d+)?)\s*((?:[^\d\s.,+\\-][^\d\\]{0,9})?)"
+)
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d*)?"),
@@ -34,6 +42,12 @@ class NotANumber(Exception):
 def is_number(text: str) -> bool:
     """Whether a cell looks like a number, in any of the usual spellings."""
     return len(text) < 400 and _NUMBER.fullmatch(text.replace("．", ".")) is not None
+
+
+def split_unit(text: str) -> tuple[str, str] | None:
+    """The number and the unit of a cell such as `90 °C`, `45%`, `$12` or `7`."""
+    found = _QUANTITY.fullmatch(text) if len(text) < 400 else None
+    return (found[2], found[1] + found[3]) if found else None
 
 
 def _cast(chunk: Any, kind: Any) -> Any:
@@ -87,10 +101,11 @@ def _spelled(strings: Any, decimal: str | None, likely: str | None) -> NDArray[n
     """Read each distinct spelling once, the slow way."""
     encoded = pc.dictionary_encode(strings).combine_chunks()
     codes = encoded.indices.to_numpy()
-    spellings = [
-        unicodedata.normalize("NFKC", text[:400]).replace("−", "-").replace("\u2013", "-").strip().lower()
-        for text in encoded.dictionary.to_pylist()
+    written = ["" if text.strip() in MISSING else text[:400] for text in encoded.dictionary.to_pylist()]
+    written = [
+        re.sub("[−\u2013]", "-", unicodedata.normalize("NFKC", text)).strip().lower() for text in written
     ]
+    spellings = [re.sub(r"(?<=\d) ?%$", "", text) for text in written]
     mark = decimal or _decimal_mark(spellings, likely)
     # Points beside decimal commas are thousands only if the user says so, or a cell such as 1.234,5 shows it.
     grouping = mark != "," or decimal or any("." in text and "," in text for text in spellings)
@@ -106,33 +121,29 @@ def _spelled(strings: Any, decimal: str | None, likely: str | None) -> NDArray[n
         if _GROUPED[point].fullmatch(text) and (grouping or "." not in text):
             text = re.sub(rf"[^-+\d{point}]", "", text)
         if _PLAIN[point].fullmatch(text):
-            values[code] = float(text.replace(",", "."))
+            values[code] = float(text.replace(",", ".")) / (100 if written[code].endswith("%") else 1)
         elif text:
             beside = f" with a decimal {'comma' if point == ',' else 'point'}" if is_number(text) else ""
             advice = " If its points mark thousands, pass `decimal='comma'`." * bool(
                 _GROUPED[","].fullmatch(text)
             )
             raise NotANumber(int(np.argmax(codes == code)), f"is not a number{beside}.{advice}")
+    percent = np.array([text.endswith("%") for text in written], dtype=bool)
+    for code in np.flatnonzero(~percent & (np.abs(values) > 1) & percent.any())[:1]:
+        raise NotANumber(int(np.argmax(codes == code)), "is no percentage, as other cells are.")
+    if not np.isin(values[~np.isnan(values)], (0, 1)).all():  # among amounts, `no` may mean not done
+        for code in np.flatnonzero([text in TRUTHS for text in spellings])[:1]:
+            raise NotANumber(int(np.argmax(codes == code)), "is not a number, as the other cells are.")
     return values[codes]
 
 
-def grouping_point(strings: Any) -> int | None:
-    """The first row with a point, if every point could as well mark thousands, as in `1.200`.
-
-    Beside numbers such as `950` that is likely enough to be an error.
-    """
-    for chunk in strings.chunks:
-        dotted = chunk.filter(pc.match_substring(chunk, "."))
-        if not pc.all(pc.match_substring_regex(dotted, r"^[-+]?[1-9]\d{0,2}\.\d{3}$"), min_count=0).as_py():
-            return None
-    row: int = pc.index(pc.match_substring(strings, "."), True).as_py()
-    if row < 0 or pc.any(pc.match_substring_regex(strings, r"^[-+]?\d{4}")).as_py():
-        return None
-    if pc.any(pc.match_substring_regex(strings, r"^[-+]?\d+$")).as_py():
-        raise NotANumber(
-            row, "could have a decimal or a thousands point. Pass `decimal='point'` or `decimal='comma'`."
-        )
-    return row
+def _check_points(strings: Any) -> None:
+    """Where decimal commas are likely, refuse a column whose every point could mark thousands."""
+    dotted = pc.match_substring(strings, ".")
+    either = pc.match_substring_regex(strings.filter(dotted), r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
+    if pc.all(either).as_py() and not pc.any(pc.match_substring_regex(strings, r"^[-+]?\d{4}")).as_py():
+        problem = "could have a decimal or a thousands point. Pass `decimal='point'` or `decimal='comma'`."
+        raise NotANumber(pc.index(dotted, True).as_py(), problem)
 
 
 def _float_part(chunk: Any) -> Any:
@@ -141,6 +152,8 @@ def _float_part(chunk: Any) -> Any:
 
 
 def to_floats(strings: Any, decimal: str | None, likely: str | None) -> NDArray[np.float64]:
-    """A blank becomes NaN. `decimal` is the mark that the user gave; `likely` settles `1,234` otherwise."""
+    """A missing value becomes NaN. `decimal` is the user's mark, and `likely` settles `1,234` otherwise."""
+    if likely and not decimal:
+        _check_points(strings)
     values = None if decimal == "," and len(strings) else _gather(_float_part, strings, np.float64)
     return _spelled(strings, decimal, likely) if values is None else values

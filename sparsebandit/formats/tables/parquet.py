@@ -12,10 +12,8 @@ from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal
 from sparsebandit.formats import limits
 from sparsebandit.formats.source import Source, damaged
-from sparsebandit.formats.tables.arrow import NamedColumns, typed_table
+from sparsebandit.formats.tables.arrow import UNNAMED_LEVEL, NamedColumns, typed_table
 from sparsebandit.formats.tables.table import Table
-
-_UNNAMED_LEVEL = re.compile(r"__index_level_\d+__")
 
 
 def _text_size(chunk: Any) -> int:
@@ -55,7 +53,7 @@ def _read(source: Source) -> Any:
 def _split_index(content: Any) -> tuple[NamedColumns, NamedColumns]:
     """pandas stores its index after the other columns or, if it is a range, only in the metadata."""
     columns = list(zip(content.column_names, content.columns, strict=True))
-    unnamed = [name for name in content.column_names if _UNNAMED_LEVEL.fullmatch(name)]
+    unnamed = [name for name in content.column_names if UNNAMED_LEVEL.fullmatch(name)]
     levels = (content.schema.pandas_metadata or {}).get("index_columns") or unnamed
     index = []
     for level in levels:

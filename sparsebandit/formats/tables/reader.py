@@ -1,9 +1,8 @@
 """The one reader behind edge lists, rewards and every other table."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
-from copy import copy
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -15,7 +14,7 @@ from sparsebandit.formats.tables.cells import Block, split
 from sparsebandit.formats.tables.frames import frame_table
 from sparsebandit.formats.tables.header import SAMPLE_ROWS, Heading, Row, extent, find_heading, key
 from sparsebandit.formats.tables.row_names import has_row_names, starts_quoted, with_doubled_quotes
-from sparsebandit.formats.tables.syntax import delimiter_name, find_syntax, has_number_sign_heading
+from sparsebandit.formats.tables.syntax import commented_names, delimiter_name, find_syntax
 from sparsebandit.formats.tables.table import Table, tabulate, uncomputed_error
 from sparsebandit.formats.tables.totals import without_totals
 from sparsebandit.formats.unsupported import refuse_as_table
@@ -24,6 +23,7 @@ from sparsebandit.output import PathLike
 from sparsebandit.progress import caution
 
 _DECIMALS = {None: None, ".": ".", ",": ",", "point": ".", "comma": ","}
+TYPES = ("number", "category", "boolean", "date", "duration", "text", "sequence", "molecule")
 TableLike = PathLike | Any
 """A path, `-`, a name from the catalogue, or anything that `is_frame` accepts."""
 
@@ -42,11 +42,19 @@ class Dialect:
     decimal: str | None = None
     sheet: str | None = None
     comments: bool | None = None
+    roles: Mapping[str | int, str] | None = None
+    types: Mapping[str | int, str] | None = None
     shared: bool = False  # the options were given for several files, and need not all apply to this one
 
     def __post_init__(self) -> None:
         if self.decimal not in _DECIMALS:
             raise InputError(f"`decimal=` must be point or comma, not {shown(self.decimal)}.")
+        for option, example in (("roles", "note"), ("types", "category")):
+            if not isinstance(getattr(self, option) or {}, Mapping):
+                raise InputError(f"`{option}=` must be a dict, such as {{'batch': {example!r}}}.")
+        for kind in (self.types or {}).values():
+            if kind not in TYPES:
+                raise InputError(f"{shown(kind)} in `types=` is no type. Give one of {', '.join(TYPES)}.")
 
     def check_applies(self, name: str, kind: str, used: Collection[str]) -> None:
         """Speak up about the options on layout that a `kind` of input has no use for."""
@@ -177,7 +185,10 @@ def _check_uncomputed(table: Table, totals: list[int]) -> None:
 
 def _finish(table: Table, dialect: Dialect) -> Table:
     """What every kind of table goes through, once it is in columns."""
-    table.decimal = decimal_mark(dialect.decimal)
+    table.decimal, table.declared_roles = decimal_mark(dialect.decimal), dialect.roles or {}
+    table.declared_types = {
+        table.column(name, "`types=`"): kind for name, kind in (dialect.types or {}).items()
+    }
     table, totals = without_totals(table)
     _check_uncomputed(table, totals)
     if totals or not table.is_typed:
@@ -215,38 +226,32 @@ def parse_table(
     source.data = with_doubled_quotes(source.data)
     syntax = find_syntax(source, dialect.delimiter, dialect.comments, blanks)
     text = starts_quoted(source.data), syntax.delimiter
-    table = None
-    if not dialect.comments and has_number_sign_heading(source.data, syntax.delimiter):
-        quoted = copy(source)
-        quoted.data = b'"#"' + source.data[1:]
-        table = _from_blocks(source.name, split(quoted, syntax), is_usual, dialect, text)
-    if table is None or table.columns[0] != "#":  # a line that proves to be no header is a comment
+    names = [] if dialect.header is False else commented_names(source.data, syntax.delimiter)
+    if names and (is_usual(names) or not blanks or names[0] == "#"):
+        table = _from_blocks(
+            source.name, split(source, syntax), is_usual, replace(dialect, header=None), text
+        )
+        if not table.has_header and len(names) == len(table.columns):
+            table.columns, table.has_header, table.facts["header"] = names, True, True
+    else:
         table = _from_blocks(source.name, split(source, syntax), is_usual, dialect, text)
     table.facts = {"format": "text", "delimiter": delimiter_name(syntax.delimiter), **table.facts}
     return _finish(_without_margin(table), dialect)
 
 
-def read_table(
-    path: TableLike,
-    *,
-    expect: Iterable[str] = (),
-    header: bool | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-    comments: bool | None = None,
-    blanks: bool = True,
-    shared_options: bool = False,
-) -> Table:
+def read_table(path: TableLike, *, expect: Iterable[str] = (), blanks: bool = True, **options: Any) -> Table:
     """Read delimited text, xlsx, Parquet or a frame. A row with one of the names in `expect` is the header.
 
-    `blanks=False` never takes spaces for separators. With `shared_options`, a `sheet` for what is no
-    workbook gets a warning and not an error. The table may have a header and no rows.
+    `options` are the fields of `Dialect`. `blanks=False` never takes spaces for separators. The table may
+    have a header and no rows.
     """
-    dialect = Dialect(header, encoding, delimiter, decimal, sheet, comments, shared_options)
+    dialect = Dialect(**options)
     if is_frame(path):
         return parse_frame(path, dialect)
-    names = {key(name) for name in expect}
+    names = {
+        key(name)
+        for name in (*expect, *(dialect.roles or ()), *(dialect.types or ()))
+        if not str(name).isdigit()
+    }
     source = path if isinstance(path, Source) else archives.open_source(path)
     return parse_table(source, lambda row: any(key(cell) in names for cell in row), dialect, blanks)

@@ -115,12 +115,23 @@ def _word_vector_delimiter(text: bytes) -> str | None:
     return None
 
 
-def has_number_sign_heading(text: bytes, delimiter: str) -> bool:
-    """Whether the first line is as wide as the rows, and its first cell is a `#` alone."""
-    if delimiter == BLANKS or not text.startswith(f"#{delimiter}".encode()):
-        return False
-    first = _sample(text[1 : line_end_after(text, 0)])
-    return bool(first) and first[0].count(delimiter) == _sample(text)[-1].count(delimiter)
+def commented_names(text: bytes, delimiter: str) -> list[str]:
+    """The last comment above the rows, if it could name their columns.
+
+    SNAP and `numpy.savetxt` write headers so, and a first name such as `% catalyst` or `#` looks like one.
+    """
+    last = (leading_comments(text).strip().splitlines() or [b""])[-1].decode()
+    if delimiter == BLANKS:
+        names = re.split(r"\s*[,;\t]\s*" if re.search("[,;\t]", last) else r"\s+", last.lstrip("#% \t"))
+    else:
+        last = re.sub(rf"^#+ *(?=[^ {re.escape(delimiter)}])", "", last)
+        names = [name.strip(' "') for name in last.split(delimiter if delimiter in last else None)]
+    width = len(_sample(text)[-1].split(None if delimiter == BLANKS else delimiter))
+    return names if len(names) == width > 1 and not any(map(is_number, names)) else []
+
+
+def leading_comments(text: bytes) -> bytes:
+    return re.match(rb"(?:[#%][^\r\n]*+\s*+)*+", text)[0]  # type: ignore[index]
 
 
 def find_syntax(source: Source, delimiter: str | None, comments: bool | None, blanks: bool = True) -> Syntax:

@@ -1,7 +1,7 @@
 """A table that was read: named columns of cells, and the line of each row."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -17,18 +17,15 @@ from sparsebandit.formats.source import line_error
 from sparsebandit.formats.tables.cells import Block, in_threads, raw, starts_with
 from sparsebandit.formats.tables.header import SAMPLE_ROWS, key
 from sparsebandit.formats.tables.numbers import (
+    MISSING,
     TRUTHS,
     NotANumber,
-    grouping_point,
     is_number,
     plain_integers,
     to_floats,
 )
 from sparsebandit.graph.ids import id_text
 from sparsebandit.progress import caution
-
-# How R, pandas, databases and spreadsheets write a missing value.
-MISSING = frozenset({"NA", "NaN", "nan", "NULL", "null", "\\N", "#N/A", "#REF!", "#VALUE!", "#NAME?"})
 
 
 def uncomputed_error(name: str, line: int, column: str) -> InputError:
@@ -53,9 +50,9 @@ class Table:
     default_index: bool = False  # pandas numbered the rows from 0, and no column holds those numbers
     counts_index: bool = False  # when columns go by number, the index comes first and not last
     row_labels: Any = None  # a pandas frame's index, by `lines`
-    uncomputed: dict[int, list[int]] = field(
-        default_factory=dict
-    )  # by column, the lines of valueless formulas
+    uncomputed: dict[int, list[int]] = field(default_factory=dict)  # by column, lines of valueless formulas
+    declared_roles: Mapping[str | int, str] = field(default_factory=dict)  # `roles=`, as the user gave it
+    declared_types: dict[int, str] = field(default_factory=dict)  # `types=`, by position
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -88,6 +85,12 @@ class Table:
             skipped = 0 if self.counts_index else self.facts.get("index_columns", 0)
             return (int(choice) - 1 + skipped) % len(self.columns)
         raise InputError(f"{self.name} has no column {shown(choice)} for {argument}. {self.listing()}")
+
+    def number(self, column: int) -> int:
+        """The number by which the user would choose a column."""
+        return (column - (0 if self.counts_index else self.facts.get("index_columns", 0))) % len(
+            self.columns
+        ) + 1
 
     def listing(self) -> str:
         """A sentence for messages that says which columns there are."""
@@ -191,19 +194,19 @@ class Table:
 
     def is_numeric(self, column: int, or_truth: bool = False) -> bool:
         """Whether most of the first filled cells look like numbers, or else are all `true` and the like."""
-        if column in self.uncomputed:
-            return True
+        if column in self.declared_types or column in self.uncomputed:
+            return self.declared_types.get(column, "number") in ("number", *["boolean"] * or_truth)
         filled = np.flatnonzero(~self.blank(column))[:100]
         if self.cells[column].type != pa.string() or not len(filled):
             return bool(len(filled))
-        first = self.cells[column][: filled[-1] + 1].take(filled)
-        cells = Counter(text.replace(" ", "") for text in first.to_pylist())
+        first = self.cells[column][: filled[-1] + 1].take(filled).to_pylist()
+        cells = Counter(text.replace(" ", "") for text in first if text not in MISSING)
         if or_truth and all(cell.lower() in TRUTHS for cell in cells):
             return True
-        return 2 * sum(count for cell, count in cells.items() if is_number(cell)) > len(filled)
+        return not cells or 2 * sum(n for cell, n in cells.items() if is_number(cell)) > cells.total()
 
     def numbers(self, column: int, blank: bool = False, remedy: str = "Correct it.") -> NDArray[np.float64]:
-        """Finite numbers. A blank cell is an error, or NaN with `blank=True`."""
+        """Finite numbers. A blank or a mark such as `NA` is an error, or NaN with `blank=True`."""
         if not blank:
             self.require(column, remedy)
         cells = self._values(column)
@@ -211,14 +214,9 @@ class Table:
             if cells.type == pa.string():
                 likely = "," if self.facts.get("delimiter") == "semicolon" else None
                 values = to_floats(cells, self.decimal, likely)
-                if likely and not self.decimal and (row := grouping_point(cells)) is not None:
-                    caution(
-                        f"{self.name}: {shown(self.cell(row, column))} in {self.label(column)} is read with "
-                        "a decimal point. If the point marks thousands, pass `decimal='comma'`."
-                    )
             else:
                 values = np.array(cells, dtype=np.float64)
-            if (bad := ~np.isfinite(values) & ~self.blank(column)).any():
+            if (bad := np.isinf(values) if blank else ~np.isfinite(values)).any():
                 raise NotANumber(int(bad.argmax()), "is not a finite number.")
         except NotANumber as error:
             row, problem = error.args

@@ -4,10 +4,13 @@ import io
 import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
+from datetime import timedelta
 from itertools import islice
 from typing import Any, NamedTuple
 
 import openpyxl
+from openpyxl.utils import range_boundaries
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
@@ -20,6 +23,7 @@ _EXCEL_ROWS = 1_048_576
 _STRICT = b"http://purl.oclc.org/ooxml/"
 _STRICT_NAMESPACE = re.compile(rb'(?<==["\'])' + re.escape(_STRICT) + rb"(\w+)/")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
+_MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=.([A-Z]+\d+:[A-Z]+\d+)")
 _COMPUTE_ON_OPENING = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 
 
@@ -56,12 +60,32 @@ def _inspect(source: Source) -> tuple[bytes, bool, bool]:
     return data, formulas, _COMPUTE_ON_OPENING.search(book) is not None
 
 
-def _text(value: Any, decimal: str) -> str:
+def _text(cell: Any, decimal: str) -> str:
+    """As a spreadsheet would write the cell in a CSV, but with all its digits."""
+    value, sign = cell.value, ""
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
+    if type(value) in (int, float) and cell.number_format.endswith("0%"):
+        value, sign = float(f"{100 * value:.15g}"), "%"
     if isinstance(value, float):
-        return (
-            str(int(value)) if value.is_integer() and abs(value) < 2**53 else str(value).replace(".", decimal)
-        )
+        whole = value.is_integer() and abs(value) < 2**53
+        return (str(int(value)) if whole else str(value).replace(".", decimal)) + sign
     return "" if value is None else str(value).strip()
+
+
+def _fill_merged(sheet: Any, rows: list[list[str]], lines: list[int]) -> None:
+    """A cell that is merged over several rows stands for each of them."""
+    # openpyxl lists the merged cells only if it builds an object for each cell that they cover.
+    with sheet._get_source() as part:  # noqa: SLF001
+        ranges, room = _MERGED.findall(part.read()), sum(map(len, rows)) + len(rows)
+    for left, top, _, bottom in (range_boundaries(found.decode()) for found in ranges):
+        first, *rest = rows[bisect_left(lines, top) : bisect_right(lines, bottom)] or [[]]
+        if (room := room - len(rest)) < 0:
+            raise ValueError("its merged cells overlap")
+        for row in rest if len(first) >= left else ():
+            row.extend([""] * (left - len(row)))
+            row[left - 1] = first[left - 1]
 
 
 def _uncomputed(values: Any, formulas: Any, stale: bool) -> set[tuple[int, int]]:
@@ -87,17 +111,19 @@ def _read_sheet(source: Source, sheet: Any, decimal: str) -> tuple[list[list[str
     sheet.reset_dimensions()  # the size that a sheet states is often wrong
     rows: list[list[str]] = []
     lines, filled, widest, size = [], 0, 0, 0
-    for line, values in enumerate(islice(sheet.iter_rows(values_only=True), _EXCEL_ROWS + 1), 1):
+    for line, cells in enumerate(islice(sheet.iter_rows(), _EXCEL_ROWS + 1), 1):
         if line > _EXCEL_ROWS:
             raise ValueError("a sheet has more rows than Excel allows")
-        filled, widest = filled + len(values) - values.count(None), max(widest, len(values))
+        row = [_text(cell, decimal) for cell in cells]
+        filled, widest = filled + len(row) - row.count(""), max(widest, len(row))
         limits.check_shape(name, len(rows), widest, filled)
-        row = [_text(value, decimal) for value in values]
         size += sum(map(len, row))  # many cells can share one long text
         limits.check_size(name, size, len(source.data))
-        if any(row) and not row[0].startswith(("# ", "% ")):
+        if any(row) and not (row[0].startswith(("# ", "% ")) and (rows or extent(row) == 1)):
             rows.append(row)
             lines.append(line)
+    _fill_merged(sheet, rows, lines)
+    limits.check_size(name, sum(len(cell) for row in rows for cell in row), len(source.data))
     limits.check_shape(name, len(rows), max(map(extent, rows), default=0), filled)
     return rows, lines
 

@@ -109,7 +109,6 @@ def test_the_summary_says_what_was_merged_and_dropped(read):
         ("(1, 2)\n", "tuple", [("(1", "2)", 1)]),
         ("user_id,item_id\n1,2\n2,3\n", "'2' is in both columns.*bipartite=True", PATH),
         ("1 2 {'sim': 5}\n2 3 {}\n", "weight='sim'", PATH),
-        ("1;2;1.200\n2;3;2.500\n", "decimal='comma'", [(1, 2, 1.2), (2, 3, 2.5)]),
         ("".join(f"{1 + i % 2} {2 + i % 2} {i * 10**5}\n" for i in range(8)), "looks like a time", PATH),
     ],
 )

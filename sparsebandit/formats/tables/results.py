@@ -1,0 +1,85 @@
+"""A column of results as people fill it in: numbers, bounds, and words for runs that have no number."""
+
+import re
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sparsebandit.escaping import shown
+from sparsebandit.formats.tables.header import key
+from sparsebandit.formats.tables.numbers import split_unit
+from sparsebandit.formats.tables.table import Table
+
+State = IntEnum("State", ["UNTRIED", "MEASURED", "BELOW", "ABOVE", "RUNNING", "FAILED"], start=0)
+_WORDS = {
+    word: state
+    for state, words in (
+        (State.UNTRIED, "pending todo tbd planned untried untested notrun notdone nottested"),
+        (State.BELOW, "nd notdetected bdl bql lod loq trace traces"),
+        (State.RUNNING, "running inprogress ongoing started submitted queued"),
+        (State.FAILED, "failed fail failure error crashed aborted"),
+    )
+    for word in words.split()
+}
+_BOUND = re.compile(r"(?:([<≤＜])|[>≥＞])=?\s*")
+_REMEDY = "Write a number, a bound such as <1, 'running' or 'failed', or leave it blank if it is untried."
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    name: str
+    states: NDArray[np.int8]
+    values: NDArray[np.float64]
+    """The number or the bound, without its unit, so that 45% is 45. NaN where there is neither."""
+    unit: str = ""
+
+    @property
+    def measured(self) -> NDArray[np.float64]:
+        return np.where(self.states == State.MEASURED, self.values, np.nan)
+
+    @property
+    def tried(self) -> NDArray[np.bool_]:
+        return np.asarray(self.states != State.UNTRIED)
+
+
+def _parse(text: str) -> tuple[State, str, str]:
+    """A cell's state, number and unit. A cell that is not understood comes back whole, to be refused."""
+    bound = _BOUND.match(text := text.strip())
+    if (word := _WORDS.get(key(text))) is not None and (not bound or bound[1]):
+        return word, "", ""
+    if (quantity := split_unit(text[bound.end() if bound else 0 :])) is None:
+        return State.MEASURED, text, ""
+    return (State.BELOW if bound[1] else State.ABOVE) if bound else State.MEASURED, *quantity
+
+
+def read_results(table: Table, column: int) -> Results:
+    """`n.d.` and `trace` are below the lowest bound that the column states, or else 0."""
+    states, units = np.full(len(table), State.MEASURED, np.int8), np.full(len(table), "", object)
+    if table.cells[column].type == pa.string():
+        texts = table.strings(column).combine_chunks()
+        if (worded := np.asarray(pc.match_substring_regex(texts, r"[^-+.,\d]"))).any():
+            encoded = pc.dictionary_encode(texts.filter(worded))
+            parsed = np.array(list(map(_parse, encoded.dictionary.to_pylist())), object)
+            states[worded], numbers, units[worded] = parsed[encoded.indices.to_numpy()].T
+            cells = list(table.cells)
+            cells[column] = pa.chunked_array([pc.replace_with_mask(texts, worded, pa.array(numbers))])
+            table = replace(table, cells=cells)
+    values = table.numbers(column, blank=True, remedy=_REMEDY)
+    states[np.isnan(values) & (states == State.MEASURED)] = State.UNTRIED
+    stated = np.flatnonzero(units != "")
+    unit = units[stated[0]] if len(stated) else ""
+    bare = (units == "") & (states == State.MEASURED) & (values != 0)
+    # Beside 45%, a bare 50 is a percentage too, but 0.5 may be either.
+    doubtful = bare & (unit == "%") & (np.abs(values[bare]) <= 1).all()
+    for row in np.flatnonzero(doubtful | ((units != "") & (units != unit)))[:1]:
+        cell = shown(f"{table.cell(row, column)} {units[row]}".strip())
+        problem = f"{cell} in {table.label(column)} is not in {shown(unit)}, as other cells are."
+        raise table.error(row, f"{problem} Write them all in one unit.")
+    below = states == State.BELOW
+    limits = values[below & ~np.isnan(values)]
+    values[below & np.isnan(values)] = limits.min() if len(limits) else np.nanmin(values, initial=0)
+    return Results(table.columns[column], states, values, unit)
