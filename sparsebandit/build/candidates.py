@@ -113,8 +113,7 @@ def _value(text: str, column: Column | None, row: int) -> Any:
 
 
 def _tried(table: Table, outcomes: list[Results]) -> NDArray[np.bool_]:
-    masks = [results.tried for results in outcomes]
-    return np.any([mask for mask in masks if not mask.all()] or masks or [np.zeros(len(table), bool)], axis=0)
+    return np.any([np.zeros(len(table), bool), *(results.tried for results in outcomes)], axis=0)
 
 
 def _names(given: Iterable[str | int] | str | int | None) -> list[str | int]:
@@ -125,20 +124,13 @@ def read_candidates(
     source: Any,
     *,
     target: Iterable[str | int] | str | int | None = None,
-    known: Iterable[str | int] = (),
     ignore: Iterable[str] | str = (),
     id_column: str | None = None,
     **dialect: Any,
 ) -> CandidateTable:
-    """Read a file or a frame. `dialect` is as in `read_table`.
-
-    `target` names the columns of results. One that is filled in every row beside one that is not, such as
-    a price, does not make a row tried. A column in `known` joins the `outcomes` if it proves to be a result.
-    """
-    targets, known, ignore = _names(target), _names(known), _names(ignore)
-    table = _read(
-        source, [name for name in (*targets, *known, id_column, *ignore) if isinstance(name, str)], dialect
-    )
+    """Read a file, a frame or a `Table`. `target` names the results, and `dialect` is as in `read_table`."""
+    targets, ignore = _names(target), _names(ignore)
+    table = _read(source, [name for name in (*targets, id_column, *ignore) if isinstance(name, str)], dialect)
     roles = Roles(table, ("setting", "result", "id"))
     for name in ignore:
         roles.declare("note", name, "`ignore=`")
@@ -160,9 +152,6 @@ def read_candidates(
     for column, setting in used.items():
         blanks = int(_blank(setting).sum())
         said[column] = setting.describe() + f"; {blanks:,} blank" * bool(blanks)
-    for column in (table.column(name, "`limits=`") for name in known):
-        if column not in results and (roles.given[column] == "result" or table.blank(column).all()):
-            roles.given[column], results[column] = "result", read_results(table, column)
     said |= {c: f"the target, with {np.isfinite(r.values).sum():,} results" for c, r in results.items()}
     descriptions = {title(table, column): said[column] for column in sorted(said)}
     if not used:
@@ -188,17 +177,14 @@ def _blank(column: Column) -> NDArray[np.bool_]:
 
 
 def _read(source: Any, names: list[str], dialect: dict[str, Any]) -> Table:
-    table = read_table(source, expect=names, blanks=False, **dialect)
-    if not table.has_header and dialect.get("header") is None:  # a sheet has one, unless declared
-        return _read(source, names, dialect | {"header": True})
+    table = source if isinstance(source, Table) else read_table(source, expect=names, blanks=False, **dialect)
+    if not table.has_header and dialect.get("header") is None and table is not source:
+        return _read(source, names, dialect | {"header": True})  # a sheet has one, unless the user says not
     if len(table) < 2:
         raise InputError(f"{table.name} has fewer than two rows. Give a row for each candidate.")
     for name, count in Counter(filter(None, table.columns[table.facts.get("index_columns", 0) :])).items():
         if count > 1:
-            remedy = "Rename all but one."
-            if table.facts["format"] == "text" and table.line(0) > 2:
-                remedy += " If the real header starts with # or %, pass `comments=False`, or quote that name."
-            raise InputError(f"{table.name} has {count} columns named {shown(name)}. {remedy}")
+            raise InputError(f"{table.name} has {count} columns named {shown(name)}. Rename all but one.")
     if len(table) > MOST_ROWS or len(table.columns) > MOST_COLUMNS:
         raise LimitError(
             f"{table.name} has {len(table):,} rows and {len(table.columns):,} columns. "

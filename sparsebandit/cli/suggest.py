@@ -17,7 +17,7 @@ from sparsebandit.output import check_csv_output
 if TYPE_CHECKING:
     from sparsebandit.suggestion import Suggestions
 
-_DIALECT = ("header", "delimiter", "decimal", "encoding", "sheet", "comments")
+_DIALECT = ("roles", "types", "header", "delimiter", "decimal", "encoding", "sheet", "comments")
 _METHODS = {"model": "by the model", "spread": "well spread, since no two results differ yet"}
 
 

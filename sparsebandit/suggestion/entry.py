@@ -11,7 +11,17 @@ from sparsebandit.suggestion.request import Request
 from sparsebandit.suggestion.result import Suggestions
 from sparsebandit.suggestion.tables import suggest_rows
 
-_TABLE_READING = ("id_column", "header", "delimiter", "decimal", "encoding", "sheet", "comments")
+_TABLE_READING = (
+    "id_column",
+    "roles",
+    "types",
+    "header",
+    "delimiter",
+    "decimal",
+    "encoding",
+    "sheet",
+    "comments",
+)
 _REWARD_READING = (*_TABLE_READING, "reward_column", "hit", "missing_reward", "ignore_unknown")
 
 

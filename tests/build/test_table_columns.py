@@ -122,7 +122,7 @@ def test_results_may_mix_yes_and_no_with_1_and_0():
 
 def test_results_that_were_not_named_are_refused():
     with pytest.raises(sb.InputError, match=r"'z' is partly blank.*roles=\{'z': 'result'\}"):
-        read_candidates({"x": [1, 2, 4, 8, 9], "z": [3, 4, 7, None, None]})
+        read_candidates({"x": [1, 2, 4, 8, 9], "z": [3, None, 4, 7, None]})
 
 
 @pytest.mark.parametrize(

@@ -69,8 +69,8 @@ def hit_ids(table: Table, column: int, graph: Graph, ignore_unknown: bool, guess
     return ids
 
 
-def read_hits(path: TableLike, graph: Graph, **dialect: Any) -> NDArray[Any]:
+def read_hits(path: TableLike, graph: Graph, ignore_unknown: bool = False, **dialect: Any) -> NDArray[Any]:
     """The distinct ids in a file, a frame or a list that holds nothing else."""
     table = open_table(path, graph, [], is_list=True, **dialect)
     column = find_id_column(table, graph, None, is_list=True)
-    return hit_ids(table, column, graph, False, dialect.get("header") is None)
+    return hit_ids(table, column, graph, ignore_unknown, dialect.get("header") is None)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.escaping import shown
 from sparsebandit.formats.tables.header import key
-from sparsebandit.formats.tables.numbers import split_unit
+from sparsebandit.formats.tables.numbers import TRUTHS, split_unit
 from sparsebandit.formats.tables.table import Table
 
 State = IntEnum("State", ["UNTRIED", "MEASURED", "BELOW", "ABOVE", "RUNNING", "FAILED"], start=0)
@@ -36,6 +36,8 @@ class Results:
     values: NDArray[np.float64]
     """The number or the bound, without its unit, so that 45% is 45. NaN where there is neither."""
     unit: str = ""
+    in_words: bool = False
+    """Whether some cells say yes or no."""
 
     @property
     def measured(self) -> NDArray[np.float64]:
@@ -59,12 +61,14 @@ def _parse(text: str) -> tuple[State, str, str]:
 def read_results(table: Table, column: int) -> Results:
     """`n.d.` and `trace` are below the lowest bound that the column states, or else 0."""
     states, units = np.full(len(table), State.MEASURED, np.int8), np.full(len(table), "", object)
+    in_words = False
     if table.cells[column].type == pa.string():
         texts = table.strings(column).combine_chunks()
         if (worded := np.asarray(pc.match_substring_regex(texts, r"[^-+.,\d]"))).any():
             encoded = pc.dictionary_encode(texts.filter(worded))
             parsed = np.array(list(map(_parse, encoded.dictionary.to_pylist())), object)
             states[worded], numbers, units[worded] = parsed[encoded.indices.to_numpy()].T
+            in_words = any(text.lower() in TRUTHS for text in parsed[:, 1])
             cells = list(table.cells)
             cells[column] = pa.chunked_array([pc.replace_with_mask(texts, worded, pa.array(numbers))])
             table = replace(table, cells=cells)
@@ -82,4 +86,4 @@ def read_results(table: Table, column: int) -> Results:
     below = states == State.BELOW
     limits = values[below & ~np.isnan(values)]
     values[below & np.isnan(values)] = limits.min() if len(limits) else np.nanmin(values, initial=0)
-    return Results(table.columns[column], states, values, unit)
+    return Results(table.columns[column], states, values, unit, in_words)
