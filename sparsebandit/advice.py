@@ -12,6 +12,8 @@ _ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)=([^`]*)`")
 # The flags that are not the argument's name with dashes. A key with its value counts before a bare one.
 _FLAGS = {
     "folder": "--output",
+    "goals": "--goal",
+    "limits": "--limit",
     "roles": "--role",
     "types": "--type",
     "sheet=": "--sheet (or --table-sheet, for a table beside a graph)",

@@ -97,8 +97,9 @@ def candidates(
 
 
 def _read_levels(source: Any, dialect: dict[str, Any]) -> Levels:
-    is_file = isinstance(source, str | os.PathLike)
-    table = read_table(source, blanks=False, **({"header": True} if is_file else {}) | dialect)
+    if isinstance(source, str | os.PathLike):
+        dialect.setdefault("header", True)
+    table = read_table(source, blanks=False, **dialect)
     levels: Levels = {}
     for column, name in enumerate(table.columns[(first := table.facts.get("index_columns", 0)) :], first):
         texts = [text.strip() for text in table.text(column)]
@@ -114,7 +115,7 @@ def _read_levels(source: Any, dialect: dict[str, Any]) -> Levels:
 
 
 def _plain(number: float | Fraction) -> int | float:
-    return int(number) if number == int(number) and abs(number) < 2**53 else float(number)
+    return int(number) if number == int(number) and abs(float(number)) < 2**53 else float(number)
 
 
 def _exact(number: Any) -> Fraction:

@@ -5,42 +5,85 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sparsebandit.advice import as_flags
 from sparsebandit.cli.bases import basis_for, basis_options, open_source
-from sparsebandit.cli.campaign.options import counted, number, write_rows
+from sparsebandit.cli.campaign.options import counted, write_rows
 from sparsebandit.cli.column_names import split_names
-from sparsebandit.cli.options import graph_options, reward_options
+from sparsebandit.cli.options import DIALECT, graph_options, reward_options
 from sparsebandit.cli.printing import json_option, print_json, print_rows
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal
-from sparsebandit.output import check_csv_output
 
 if TYPE_CHECKING:
     from sparsebandit.suggestion import Suggestions
 
-_DIALECT = ("roles", "types", "header", "delimiter", "decimal", "encoding", "sheet", "comments")
 _METHODS = {"model": "by the model", "spread": "well spread, since no two results differ yet"}
+_MOST_BEST = 8  # of the results that nothing beats; --json and --html have them all
+_SECTIONS = {
+    "The batch": "-n --budget -o --json",
+    "From a table": "--goal --limit --same --html --ignore --target --minimize",
+    "From a graph": "--rewards --features --only",
+    "Choosing": "--exploration --seed",
+    "Reading the table or the graph": "--sheet --role --type --header --delimiter --decimal --encoding "
+    "--comments --format --source --weight --unweighted --bipartite",
+    "Embedding the graph": "-k --laplacian --solver --no-cache",
+}
 
 
-@click.command("suggest")
-@click.argument("source", metavar="TABLE|GRAPH|BASIS")
+def _once(context: click.Context, option: click.Parameter, columns: tuple[str, ...]) -> str | None:
+    if len(columns) > 1:
+        raise InputError("--target takes one column. For several, use --goal, as in --goal yield:max.")
+    return columns[0] if columns else None
+
+
+class _Sectioned(click.Command):
+    """Lists its options by job. Those that no section names come last."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        text = "One goal, to maximise. For a graph: the other end of each edge."
+        target = click.Option(
+            ["--target", "reading_target"], metavar="COLUMN", multiple=True, callback=_once, help=text
+        )
+        ranks = {flag: rank for rank, flag in enumerate(" ".join(_SECTIONS.values()).split())}
+        self.params = [target if each.name == target.name else each for each in self.params]
+        self.params.sort(key=lambda each: ranks.get(each.opts[0], len(ranks)))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        rest = {each.opts[0]: text for each in options if (text := each.get_help_record(ctx))}
+        sections = {name: [rest.pop(f) for f in flags.split()] for name, flags in _SECTIONS.items()}
+        sections["Other options, mostly for tables of nodes"] = list(rest.values())
+        for name, records in sections.items():
+            with formatter.section(name):
+                formatter.write_dl(records)
+
+
+@click.command("suggest", cls=_Sectioned)
+@click.argument("sources", metavar="TABLE...|GRAPH|BASIS", nargs=-1, required=True)
 @click.option(
     "-n", "count", type=click.IntRange(min=1), help="How many picks.  [default: 5 rows, or 20 nodes]"
 )
-@click.option("--minimize", is_flag=True, help="Lower results are better.")
 @click.option("--budget", type=click.IntRange(min=1), help="Tries planned in all, those so far included.")
-@click.option("--ignore", metavar="A,B", multiple=True, help="Columns of the table to leave out.")
-@click.option("--rewards", metavar="KNOWN.csv", help="For a graph: nodes and rewards, or a list of hits.")
+@click.option("-o", "--output", metavar="NEXT.xlsx", help="Write the picks here, as .xlsx or .csv.")
+@click.option("--goal", "goals", metavar="COLUMN:AIM", multiple=True, help="yield:max, cost:min or ph:7.")
+@click.option("--limit", "limits", metavar="RULE", multiple=True, help='"purity>=95" or "solvent=water".')
+@click.option("--same", metavar="A,B", multiple=True, help="Settings that the whole batch must share.")
+@click.option("--html", metavar="PAGE.html", help="Write a page about the results and the picks.")
+@click.option("--ignore", metavar="A,B", multiple=True, help="Columns to leave out.")
+@click.option("--minimize", is_flag=True, help="Lower is better, for --target or --rewards.")
+@click.option("--rewards", metavar="KNOWN.csv", help="Nodes and their rewards, or a list of hits.")
+@click.option("--features", metavar="TABLE", help="The nodes' attributes, with a column of ids.")
+@click.option("--only", metavar="IDS", help="A file of the nodes that may be picked.")
 @click.option("--exploration", type=float, help="The weight of uncertainty; 0 takes the best predictions.")
 @click.option("--seed", default=0, type=click.IntRange(min=0), help="Fixes all that is random.")
-@click.option("-o", "--output", metavar="NEXT.csv", help="Write the picks here, not to standard output.")
 @json_option
 @graph_options
 @reward_options
 @basis_options
 def command(
-    source: str,
+    sources: tuple[str, ...],
     count: int | None,
-    ignore: tuple[str, ...],
     rewards: str | None,
     output: str | None,
     as_json: bool,
@@ -52,86 +95,75 @@ def command(
     """Choose what to try next, from the results so far.
 
     \b
-      sparsebandit suggest runs.csv --target yield -n 5 --budget 50
+      sparsebandit suggest runs.xlsx --goal yield:max -o next.xlsx
+      sparsebandit suggest runs.xlsx next.xlsx --goal yield:max --goal cost:min
       sparsebandit suggest edges.csv --rewards hits.txt -n 20
 
-    In a table, --target is the column of results, and the rows where it is blank are the candidates. The
-    other columns may hold numbers, ordered levels, categories, sequences or SMILES. Fill in the new results
-    and give the command again: the table is the only state.
+    In a table, the rows whose results are blank are the candidates. Fill in the results, in the table or in
+    the file of picks, and give the command again with every file: they are the only state. A result is a
+    number, a bound such as <1 or n.d., `running` or `failed`. Repeat --goal and --limit for several.
 
     For a graph, --rewards lists the hits, or has the columns node and reward. Add the misses too, as you find
     them. In the output, `mean` is the predicted result and `sd` is its uncertainty.
     """
+    from sparsebandit.formats.tables.saving import check_table_output
+    from sparsebandit.suggestion import criteria, suggest
+
     if output not in (None, "-"):
-        check_csv_output(str(output), [source, rewards])
+        check_table_output(str(output), [*sources, rewards, options["features"], options["only"]])
+    options |= {name: split_names(options[name]) for name in ("same", "ignore")}
+    options["goals"] = criteria.parse_goals(options["goals"]) or None
+    options["limits"] = criteria.parse_limits(options["limits"]) or None
     options["cache"] = not embedding.get("no_cache")
     if rewards is None:
-        picks = _from_table(source, count or 5, ignore, reading, {**reward_reading, **embedding}, options)
-    elif ignore:
-        raise InputError("--ignore names columns of a table, and --rewards is for a graph. Give one of them.")
+        target = reading.pop("target", None)
+        if target is None and options["goals"] is None:
+            raise InputError(
+                "say where the results are: --goal COLUMN:max or --target COLUMN for a table, or "
+                "--rewards KNOWN.csv for a graph."
+            )
+        given = {**reward_reading, **embedding, **reading}
+        if unused := [name for name in given if name not in (*DIALECT, "no_cache")]:
+            raise InputError(f"`{unused[0]}=` is for a graph with --rewards, not for a table. Leave it out.")
+        dialect = {name: given[name] for name in given.keys() & DIALECT}
+        picks = suggest(sources, target, count or 5, **options, **dialect)
+    elif len(sources) > 1:
+        raise InputError(f"--rewards goes with one graph, and {len(sources)} files are named. Give one.")
     else:
-        from sparsebandit.suggestion import suggest
-
-        opened = open_source(source, **reading)
+        opened = open_source(sources[0], **reading)
         if embedding.keys() - {"no_cache"}:
             opened = basis_for(opened, **embedding)
         picks = suggest(opened, rewards, count or 20, **options, **reward_reading)
-    _report(picks, output, as_json)
-
-
-def _from_table(
-    source: str,
-    count: int,
-    ignore: tuple[str, ...],
-    reading: dict[str, Any],
-    others: dict[str, Any],
-    options: dict[str, Any],
-) -> "Suggestions":
-    from sparsebandit.suggestion import suggest
-
-    if "target" not in reading:
-        raise InputError(
-            "say where the results are: --target COLUMN for a table, or --rewards KNOWN.csv for a graph."
-        )
-    given = {**others, **reading}
-    if unused := [name for name in given if name not in (*_DIALECT, "target", "no_cache")]:
-        raise InputError(f"`{unused[0]}=` is for a graph with --rewards, not for a table. Leave it out.")
-    dialect = {name: given[name] for name in _DIALECT if name in given}
-    picks: Suggestions = suggest(
-        source, reading["target"], count, ignore=split_names(ignore), **options, **dialect
-    )
-    return picks
-
-
-def _report(picks: "Suggestions", output: str | None, as_json: bool) -> None:
-    columns, to_file = list(picks[0]), output not in (None, "-")
-    rounded = [pick | {name: float(f"{pick[name]:.6g}") for name in columns[-2:]} for pick in picks]
-    if to_file:
-        write_rows(output, columns, rounded)
+    if to_file := output not in (None, "-"):
+        picks.save(str(output))
     if as_json:
-        print_json(
-            {"picks": picks, "rows": picks.rows, "columns": picks.columns, **picks.summary, "output": output}
-        )
+        facts = {"picks": picks, "rows": picks.rows, "columns": picks.columns, **picks.summary}
+        print_json(facts | {"output": output})
         return
-    facts = picks.summary
-    lines = [*picks.columns.items()]
-    if facts.get("replicates"):
-        lines.append(
-            ("replicates:", f"{counted(facts['replicates'], 'row')} with the same settings as another")
-        )
-    width = max((len(for_terminal(label)) for label, _ in lines), default=0)
-    for label, text in lines:
-        click.echo(f"{for_terminal(label):{width}}  {for_terminal(text)}", err=True)
-    click.echo(
+    _summarise(picks, [path for path in (output if to_file else None, options["html"]) if path])
+    if output is None and sys.stdout.isatty():
+        print_rows(picks.texts())
+    elif not to_file:
+        write_rows(None, list(picks[0]), picks.rounded())
+
+
+def _summarise(picks: "Suggestions", saved: list[str]) -> None:
+    facts, labelled = picks.summary, [*picks.columns.items()]
+    if facts.get("replicates") and len(picks.sources) < 2:
+        same = f"{counted(facts['replicates'], 'row')} with the same settings as another"
+        labelled.append(("replicates:", same))
+    width = max((len(for_terminal(label)) for label, _ in labelled), default=0)
+    lines = [f"{for_terminal(label):{width}}  {text}" for label, text in labelled]
+    if best := facts.get("best"):
+        lines.append("Best so far:" if len(best) == 1 else f"Nothing beats these {len(best):,} results:")
+        for record in best[:_MOST_BEST]:
+            cells = [(name, f"{x:.12g}" if isinstance(x, float) else x) for name, x in record.items()]
+            lines.append("  " + ", ".join(f"{name}={x}" for name, x in cells if x is not None))
+        lines += [f"  and {len(best) - _MOST_BEST:,} more"] * (len(best) > _MOST_BEST)
+    lines += map(as_flags, facts["notes"])
+    lines.append(
         f"Chose {len(picks):,} of {counted(facts['candidates'], 'candidate')} after "
         f"{counted(facts['results'], 'result')}, {_METHODS[facts['method']]}."
-        + (f" Saved {for_terminal(output)}." if to_file else ""),
-        err=True,
+        + (f" Saved {' and '.join(saved)}." if saved else "")
     )
-    if not to_file and output is None and sys.stdout.isatty():
-        shown = [
-            pick | {name: number(pick[name]).replace("nan", "") for name in columns[-2:]} for pick in picks
-        ]
-        print_rows([columns, *(["" if cell is None else cell for cell in pick.values()] for pick in shown)])
-    elif not to_file:
-        write_rows(None, columns, rounded)
+    click.echo("\n".join(map(for_terminal, lines)), err=True)

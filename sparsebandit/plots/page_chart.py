@@ -1,4 +1,4 @@
-"""Line charts for a page. The lines stretch with the page, while the labels are HTML and keep their size."""
+"""Charts for a page. The drawings stretch with the page, while the labels are HTML and keep their size."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -30,6 +30,15 @@ class Line(NamedTuple):
     """Drawn grey and dashed, as random play is."""
 
 
+class Dots(NamedTuple):
+    """`kind` is a class of page.css: best, other, out or next."""
+
+    label: str
+    x: Values
+    y: Values
+    kind: str
+
+
 def legend(entries: Iterable[tuple[Element, Content]]) -> Element:
     return tag("ul.legend", *(tag("li", key, label) for key, label in entries))
 
@@ -45,43 +54,83 @@ def _path(x: Values, y: Values) -> str:
     return "M" + " ".join(f"{across:.1f},{down:.1f}" for across, down in zip(x, y, strict=True))
 
 
+def _padded(*parts: Values) -> tuple[float, float]:
+    values = np.concatenate(parts)
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    room = 0.06 * (high - low or abs(high) or 1)
+    return low - room, high + room
+
+
+class _Axes(NamedTuple):
+    left: float
+    right: float
+    bottom: float
+    top: float
+
+    def across(self, values: Values) -> Values:
+        return _SIZE * (values - self.left) / (self.right - self.left)
+
+    def down(self, values: Values) -> Values:
+        return _SIZE * (self.top - values) / (self.top - self.bottom)
+
+    def figure(
+        self, shapes: list[Element], keys: Element, x_label: str, y_label: str, caption: str, whole: bool
+    ) -> Element:
+        x_ticks, y_ticks = _ticks(self.left, self.right, whole=whole), _ticks(self.bottom, self.top)
+        grid = tag("path", d="".join(f"M0,{y:.1f}H{_SIZE}" for y in self.down(y_ticks)), stroke="#dfe3e9")
+        frame = {"viewBox": f"0 0 {_SIZE} {_SIZE}", "preserveAspectRatio": "none", "overflow": "visible"}
+        drawing = tag("svg", grid, *shapes, role="img", aria_label=caption, **frame)
+        texts = [numerals.number(tick, numerals.digits_between(self.bottom, self.top)) for tick in y_ticks]
+        labels = [
+            tag("span.y", text, style=f"top:{y / 10:.1f}%")
+            for text, y in zip(texts, self.down(y_ticks), strict=True)
+        ]
+        digits = numerals.digits_between(self.left, self.right)
+        labels += [
+            tag("span.x", numerals.number(tick, digits), style=f"left:{x / 10:.1f}%")
+            for tick, x in zip(x_ticks, self.across(x_ticks), strict=True)
+        ]
+        plot = tag("div.plot", drawing, *labels, style=f"margin-left:{max(map(len, texts)) + 0.5}ch")
+        axes = tag("div.axis", y_label), plot, tag("div.axis.x", x_label)
+        return tag("figure", keys, *axes, tag("figcaption", caption))
+
+
 def line_chart(lines: Sequence[Line], x_label: str, y_label: str, caption: str) -> Element:
     """At least one line must have a point."""
-    heights = np.concatenate([part for line in lines for part in (line.y, line.low, line.high)])
-    bottom, top, end = np.nanmin(heights), np.nanmax(heights), max(line.x.max() for line in lines)
-    room = 0.06 * (top - bottom or abs(top) or 1)
-    bottom, top = bottom - room, top + room
-    x_ticks, y_ticks = _ticks(0, end, whole=end > 5), _ticks(bottom, top)
-
-    def down(values: Values) -> Values:
-        return _SIZE * (top - values) / (top - bottom)
-
-    shapes = [tag("path", d="".join(f"M0,{y:.1f}H{_SIZE}" for y in down(y_ticks)), stroke="#dfe3e9")]
-    strokes, keys = [], []
+    heights = _padded(*(part for line in lines for part in (line.y, line.low, line.high)))
+    axes = _Axes(0, max(line.x.max() for line in lines), *heights)
+    shapes, strokes, keys = [], [], []
     for index, line in enumerate(lines):
         lap, turn = divmod(index, len(_COLOURS))
         colour, dashes = ("#566070", _DASHES[1]) if line.is_reference else (_COLOURS[turn], _DASHES[lap % 3])
         pen = {"stroke": colour, "stroke_dasharray": dashes, "stroke_width": "2.2"}
-        across, known, banded = _SIZE * line.x / end, np.isfinite(line.y), np.isfinite(line.low + line.high)
+        across, known, banded = axes.across(line.x), np.isfinite(line.y), np.isfinite(line.low + line.high)
         if banded.any():
             edge = np.concatenate([line.low[banded], line.high[banded][::-1]])
-            outline = _path(np.concatenate([across[banded], across[banded][::-1]]), down(edge))
+            outline = _path(np.concatenate([across[banded], across[banded][::-1]]), axes.down(edge))
             shapes.append(tag("path.band", d=f"{outline}Z", style=f"fill:{colour}"))
         if known.any():
-            x, y = across[known], down(line.y[known])
+            x, y = across[known], axes.down(line.y[known])
             strokes.append(tag("path.line", d=_path(x, y), **pen))
             strokes.append(tag("path.dots", d=f"{_path(x[-1:], y[-1:])}h0", stroke=colour, stroke_width="7"))
             keys.append((tag("svg.key", tag("path", d="M0,7H24", **pen)), name_of(line.label)))
-    frame = {"viewBox": f"0 0 {_SIZE} {_SIZE}", "preserveAspectRatio": "none", "overflow": "visible"}
-    drawing = tag("svg", *shapes, *strokes, role="img", aria_label=caption, **frame)
-    digits = numerals.digits_between(bottom, top)
-    texts = [numerals.number(tick, digits) for tick in y_ticks]
-    labels = [
-        tag("span.y", text, style=f"top:{y / 10:.1f}%") for text, y in zip(texts, down(y_ticks), strict=True)
-    ]
-    labels += [
-        tag("span.x", numerals.number(tick), style=f"left:{100 * tick / end:.1f}%") for tick in x_ticks
-    ]
-    plot = tag("div.plot", drawing, *labels, style=f"margin-left:{max(map(len, texts)) + 0.5}ch")
-    axes = tag("div.axis", y_label), plot, tag("div.axis.x", x_label)
-    return tag("figure", legend(keys), *axes, tag("figcaption", caption))
+    return axes.figure(shapes + strokes, legend(keys), x_label, y_label, caption, whole=axes.right > 5)
+
+
+def scatter_chart(groups: Sequence[Dots], x_label: str, y_label: str, caption: str) -> Element | None:
+    """A group whose kind is `trace` or `guide` is a line through its points. None if nothing has a point."""
+    known = [np.isfinite(group.x + group.y) for group in groups]
+    groups = [g._replace(x=g.x[k], y=g.y[k]) for g, k in zip(groups, known, strict=True) if k.any()]
+    if not groups:
+        return None
+    across = np.concatenate([group.x for group in groups])
+    axes = _Axes(*_padded(across), *_padded(*(group.y for group in groups)))
+    shapes, keys = [], []
+    for label, x, y, kind in groups:
+        path, key = _path(axes.across(x), axes.down(y)), "M0,7H24"
+        if kind not in ("trace", "guide"):
+            path, key = f"{path.replace(' ', 'h0M')}h0", "M12,7h0"
+        shapes.append(tag(f"path.mark.{kind}", d=path))
+        keys += [(tag("svg.key", tag(f"path.mark.{kind}", d=key)), label)] * bool(label)
+    whole = not (across % 1).any() and bool(np.ptp(across))
+    return axes.figure(shapes, legend(keys), x_label, y_label, caption, whole)

@@ -1,89 +1,145 @@
 """`suggest`: tells a table from a graph, and gives the picks back in the form that came in."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol, TypeVar, overload
 
-from sparsebandit.build.candidates import read_candidates
 from sparsebandit.errors import InputError
-from sparsebandit.graph import Graph
+from sparsebandit.graph import as_graph, holds_graph
+from sparsebandit.output import PathLike, check_distinct
 from sparsebandit.spectrum import Basis
+from sparsebandit.suggestion.criteria import criteria_of
 from sparsebandit.suggestion.graphs import suggest_nodes
 from sparsebandit.suggestion.request import Request
 from sparsebandit.suggestion.result import Suggestions
-from sparsebandit.suggestion.tables import suggest_rows
 
-_TABLE_READING = (
-    "id_column",
-    "roles",
-    "types",
-    "header",
-    "delimiter",
-    "decimal",
-    "encoding",
-    "sheet",
-    "comments",
-)
+Limit = tuple[float | None, float | None] | str
+_DIALECT = ("header", "delimiter", "decimal", "encoding", "sheet", "comments", "roles", "types")
+_TABLE_READING = ("id_column", *_DIALECT)
 _REWARD_READING = (*_TABLE_READING, "reward_column", "hit", "missing_reward", "ignore_unknown")
 
 
+class _Pandas(Protocol):
+    @property
+    def iloc(self) -> Any: ...
+
+
+class _Polars(Protocol):
+    def hstack(self, columns: Any) -> Any: ...
+
+
+_Frame = TypeVar("_Frame", bound=_Pandas | _Polars)
+_Eager = TypeVar("_Eager", covariant=True)
+
+
+class _Lazy(Protocol[_Eager]):
+    def collect(self) -> _Eager: ...
+
+
+@overload
+def suggest(table: _Frame, target: Any = None, count: int = 5, **options: Any) -> _Frame: ...
+@overload
+def suggest(table: _Lazy[_Frame], target: Any = None, count: int = 5, **options: Any) -> _Frame: ...
+@overload
+def suggest(table: object, target: Any = None, count: int = 5, **options: Any) -> Suggestions: ...
 def suggest(
     table: Any,
-    target: Any,
+    target: Any = None,
     count: int = 5,
     *,
+    goals: Mapping[str, str | float] | None = None,
+    limits: Mapping[str, Limit] | None = None,
+    same: Iterable[str] | str = (),
     minimize: bool = False,
     budget: int | None = None,
     seed: int = 0,
     ignore: Any = (),
     features: Any = None,
+    only: Any = None,
     exploration: float | None = None,
+    html: PathLike | None = None,
     cache: bool = True,
     **reading: Any,
 ) -> Any:
     """The next `count` things to try, best first, each with its predicted `mean` and `sd`.
 
-    - `table`: a pandas or polars frame, or the path of a CSV, xlsx or Parquet file. Rows with a number in
-      the column `target` are the results so far, and rows where it is blank are the candidates.
-      Until two results differ, the batch is well spread, and `mean` and `sd` are NaN.
-    - Or `table` is a `Graph` or `Basis`, and `target` is what is known: a dict from node to reward, a list
-      of hits, or a file or frame of either.
-    - `minimize`: whether lower results are better.
+    - `table`: a pandas or polars frame, a list of dicts, the path of a CSV, xlsx or Parquet file, or a list
+      of paths to read as one. Rows whose results are blank are the candidates. A result is a number, a
+      bound such as `<1` or `n.d.`, or the word `running` or `failed`.
+    - `target`: the column of results. With `minimize`, lower ones are better.
+    - `goals`: in place of `target`, a dict from each column to "max", "min" or a number to come nearest to.
+      With several, each measured one gets `NAME_mean` and `NAME_sd`.
+    - `limits`: a dict from each column to `(lowest, highest)`, with None for an open end, or to the text
+      that a setting must be. A measured column is learned, and each pick gets its `chance` of meeting all
+      such limits. A column that is filled in for the candidates, such as a price, filters them.
+    - `same`: settings that must be equal across the batch. Their values are chosen too.
+    - `html`: where to write a page about the results so far and the picks.
+    - Or `table` is a `Basis` or a graph that `embed` takes, and `target` is what is known: a dict from node
+      to reward, a list of hits, or a file or frame of either.
+    - `features`: for a graph, a table of the nodes' attributes, as in `SpectralUCB`.
+    - `only`: for a graph, the ids of the nodes that may be picked, or a file of them.
     - `budget`: the tries planned in all, those so far included. Exploration falls as it is used up.
     - `ignore`: columns to leave out. Ids, running numbers and constant columns are left out unasked.
-    - `features`: for a graph, a row of numbers for each node, as in `SpectralUCB`.
-    - `exploration`: as in `SpectralUCB`, whose rule chooses. 0 takes the best predictions.
+    - `exploration`: the weight of uncertainty. 0 takes the best predictions.
     - `cache`: whether to reuse and keep the basis in the cache on disk.
     - Other arguments, such as `sheet` and `decimal`, are as in `read_rewards`.
 
-    A frame gives a frame of the chosen rows. A pandas one keeps its index, and says in `attrs["columns"]`
-    how each column was understood. Anything else gives `Suggestions`, a list of dicts.
+    A frame gives a frame of the chosen rows. A pandas one keeps its index, and has `attrs["columns"]` and
+    `attrs["summary"]`. Anything else gives `Suggestions`, a list of dicts, which describes those two.
+    A prediction that could not be trusted is NaN, and the summary's `notes` say why.
 
     Raises `InputError` for an unknown column or a cell that does not fit its column, and `ExhaustedError`
     if no candidate is left. With fewer left than `count`, it warns and gives them all.
 
     ```python
     picks = sb.suggest("runs.csv", "yield", 5, budget=50)
+    picks = sb.suggest("runs.csv", goals={"yield": "max", "hours": "min"}, same=["temperature"])
+    picks.save("next.xlsx")
     nodes = sb.suggest(graph, [12, 13, 22], 20)
     ```
     """
     request = Request(count, minimize, budget, exploration, seed, cache)
-    if isinstance(table, Graph | Basis):
-        _check_reading(reading, _REWARD_READING, "a graph")
-        if ignore:
-            raise InputError("`ignore=` names columns of a table, and a graph has none. Leave it out.")
-        return suggest_nodes(table, target, request, features, **reading)
-    _check_reading(reading, _TABLE_READING, "a table")
-    if features is not None:
-        raise InputError("`features=` is for a graph. Add them to the table as columns.")
-    if not isinstance(target, str | int):
+    if isinstance(table, Basis) or holds_graph(table):
+        _check_options("a graph", reading, _REWARD_READING, goals=goals, limits=limits, same=same, html=html)
+        if target is None:
+            raise InputError("say what is known of the graph: a dict from node to reward, or a list of hits.")
+        source = table if isinstance(table, Basis) else as_graph(table)
+        reading |= ({} if only is None else {"only": only}) | ({"ignore": ignore} if ignore else {})
+        return suggest_nodes(source, target, request, features=features, **reading)
+    _check_options("a table", reading, _TABLE_READING, features=features, only=only)
+    if goals is not None and (target is not None or minimize):
+        raise InputError("`goals=` takes the place of `target=` and `minimize=`. Give one or the other.")
+    if goals is None and not isinstance(target, str | int):
         raise InputError(
-            "`target=` must be the name of the table's column of results. "
-            "For known rewards or hits, give a Graph or a Basis first: see `read_graph`."
+            "name the table's column of results in `target=`, or several in `goals=`. "
+            "For known rewards or hits, give a graph first: see `read_graph`."
         )
-    picks = suggest_rows(read_candidates(table, target=target, ignore=ignore, **reading), request)
+    from sparsebandit.suggestion.sheet import paths_of, read_sheet
+    from sparsebandit.suggestion.tables import Planner
+
+    goals = {target: "min" if minimize else "max"} if goals is None else goals
+    criteria = criteria_of(goals, {} if limits is None else limits)
+    if html is not None:
+        from sparsebandit.plots.page import check_page_path
+
+        check_page_path(html)
+        check_distinct(html, paths_of(table))
+    if hasattr(table, "collect_schema"):  # a lazy polars frame may give its rows in another order each time
+        table = table.lazy().collect()
+    planner = Planner(read_sheet(table, criteria, ignore, **reading), request)
+    picks = planner.suggestions(planner.choose([same] if isinstance(same, str) else list(same or ())))
+    picks.sources = paths_of(table)
+    if html is not None:
+        from sparsebandit.suggestion.report import write_report
+
+        write_report(html, planner, picks)
     return _in_frame(table, picks)
 
 
-def _check_reading(reading: dict[str, Any], known: tuple[str, ...], kind: str) -> None:
+def _check_options(kind: str, reading: dict[str, Any], known: tuple[str, ...], **foreign: Any) -> None:
+    for name, value in foreign.items():
+        if value is not None and not (isinstance(value, tuple | list) and not value):
+            other = "a graph" if kind == "a table" else "a table"
+            raise InputError(f"`{name}=` is for {other}, not for {kind}. Leave it out.")
     if unknown := [name for name in reading if name not in known]:
         raise InputError(
             f"suggest takes no argument {unknown[0]!r} for {kind}. "
@@ -92,12 +148,11 @@ def _check_reading(reading: dict[str, Any], known: tuple[str, ...], kind: str) -
 
 
 def _in_frame(table: Any, picks: Suggestions) -> Any:
-    predictions = {name: [pick[name] for pick in picks] for name in list(picks[0])[-2:]}
+    predictions = {name: [pick[name] for pick in picks] for name in picks.predictions}
     if hasattr(table, "iloc"):
         frame = table.iloc[picks.rows].assign(**predictions)
         frame.attrs = {**frame.attrs, "columns": picks.columns, "summary": picks.summary}
         return frame
-    if hasattr(table, "collect_schema"):  # polars, perhaps lazy
-        frame = table.lazy().collect()[picks.rows]
-        return frame.hstack(type(frame)(predictions))
+    if hasattr(table, "collect_schema"):
+        return table[picks.rows].with_columns(type(table)(predictions))
     return picks

@@ -1,5 +1,6 @@
 """Monotone transforms that make skewed results fit a Gaussian model, and the way back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from sparsebandit.bandit.core import Values
 
 _SKEWED = 1.5  # a Gaussian sample of 20 passes it about once in 100
 _FEWEST = 10  # fewer results say too little of their shape
+_PENALTY = 10.0  # times the size of the largest ordinary result
 _POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
 
 
@@ -25,7 +27,8 @@ class Warp:
         if self.name == "linear":
             return results
         distances = self.direction * (results - self.edge) / self.unit
-        return self.direction * (np.sqrt(distances) if self.name == "square root" else np.log1p(distances))
+        shrink = np.sqrt if self.name == "square root" else np.log1p
+        return self.direction * np.sign(distances) * shrink(np.abs(distances))
 
     def moments(self, means: Values, deviations: Values) -> tuple[Values, Values]:
         """The mean and deviation, in the results' units, of Gaussians on the warped scale."""
@@ -42,7 +45,26 @@ class Warp:
         return self.edge + self.direction * self.unit * centre, self.unit * spread
 
 
-def warp_for(results: Values, minimize: bool) -> Warp:
+def without_penalties(results: Values, better: int, marks: Sequence[float] = ()) -> Values:
+    """A result such as -1e6 says that a run was bad, and not how bad. It moves to just beyond the others.
+
+    `better` is 1 if higher results are, -1 if lower ones are, and 0 if both ends are bad. `marks` are values
+    that are known to be ordinary, such as a limit.
+    """
+    values = np.concatenate([results, marks])
+    sizes = np.unique(np.abs(values))
+    for size in sizes[2:-1][sizes[3:] > _PENALTY * sizes[2:-1]]:  # three values show what is ordinary
+        ordinary = values[np.abs(values) <= size]
+        room = np.ptp(ordinary) / 4
+        low = ordinary.min() - room if better >= 0 else -np.inf
+        moved = np.clip(results, low, ordinary.max() + room if better <= 0 else np.inf)
+        # Many distinct values out there are a second range of real results.
+        if 0 < len(np.unique(results[moved != results])) <= 1 + len(results) // 10:
+            return moved
+    return results
+
+
+def warp_for(results: Values, better: int) -> Warp:
     """A long tail of bad results is shrunk hard, by a logarithm, since their differences do not matter.
     A long tail of good ones is what is sought, so it is shrunk gently, by a square root."""
     if len(np.unique(results)) < _FEWEST:
@@ -54,7 +76,7 @@ def warp_for(results: Values, minimize: bool) -> Warp:
         return Warp()
     direction, edge = (1.0, ordered[0]) if skewness > 0 else (-1.0, ordered[-1])
     distances = direction * (ordered - edge)
-    if (skewness > 0) != minimize:
+    if direction * better >= 0:
         return Warp("square root", float(edge), direction, float(distances.max()))
     unit = float(np.quantile(distances[distances > 0], 0.25))
     return Warp("logarithm", float(edge), direction, unit, 2 * float(distances.max()) / unit)

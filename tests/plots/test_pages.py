@@ -129,3 +129,23 @@ def test_neighbours_lie_close_on_the_map(side):
 def test_a_page_needs_its_suffix(tmp_path):
     with pytest.raises(sb.InputError, match=r"End its name in \.html"):
         write_campaign_page(tmp_path / "trials.db", campaign_page(*trials(1)))
+
+
+@pytest.mark.parametrize("width", [1000, 360])
+def test_the_page_of_a_project(opened, tmp_path, width):
+    ligands = {"<script>alert(1)</script>": 30, "C" * 90: 10, "plain": 0}
+    rows = sb.candidates({"ligand": list(ligands), "heat": range(20, 120, 5), "gas": ["air", "argon"]})
+    for place, row in enumerate(rows):
+        results = {"yield": ligands[row["ligand"]] + row["heat"] / 4, "purity": 102 - row["heat"] / 10}
+        row |= {"run": 500 - place, **results} if place % 5 == 0 else dict.fromkeys(["run", *results])
+    goals, limits = {"yield": "max", "heat": "min"}, {"purity": (95, None)}
+    picks = sb.suggest(rows, goals=goals, limits=limits, html=tmp_path / "p.html")
+    with opened(tmp_path / "p.html", width) as page:
+        assert page.locator(".tiles b").all_inner_texts() == ["47.5", "20", "24", "5"]
+        assert "in the order of run" in page.locator("#progress").inner_text()
+        assert page.locator("#progress tbody tr").count() == len(picks.summary["best"]) == 5
+        assert page.locator("#trade-off figure").count() == 3
+        leaders = page.locator("#effects .effects > div:first-child b bdi").all_inner_texts()
+        assert leaders == ["ligand", "heat"]
+        assert page.locator("#effects li").first.inner_text().startswith("<script>")
+        assert page.locator("#held-out figure").count() == 2 and page.locator("#next tbody tr").count() == 5

@@ -114,11 +114,11 @@ def test_molecules_and_sequences_are_learned():
         assert picks[0]["x"].count(letter) == values.max()
 
 
-@pytest.mark.parametrize(("minimize", "name"), [(False, "square root"), (True, "logarithm")])
+@pytest.mark.parametrize(("tail", "name"), [(1, "square root"), (-1, "logarithm")])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_warp_keeps_the_order_and_leads_back(minimize, name, sign):
+def test_a_warp_keeps_the_order_and_leads_back(tail, name, sign):
     results = sign * np.sort(np.random.default_rng(0).lognormal(0, 2, 200))
-    warp = warp_for(results, minimize == (sign == 1))
+    warp = warp_for(results, tail * sign)
     assert warp.name == name
     warped = warp.forward(results)
     assert (sign * np.diff(warped) > 0).all()
@@ -155,7 +155,7 @@ def test_the_command_writes_safe_csv_and_explains_itself(cli, runs, tmp_path):
     ("results", "flags", "message"),
     [
         (["1", "2", ""], ["--target", "yeild"], "Its columns are 'x', 'yield'"),
-        (["1", "failed", ""], ["--target", "yield"], "line 3: 'failed' in column 'yield' is not a number"),
+        (["1", "good", ""], ["--target", "yield"], "line 3: 'good' in column 'yield' is not a number"),
         (["1", "#DIV/0!", ""], ["--target", "yield"], "line 3: '#DIV/0!'"),
         (["1", "2", "3"], ["--target", "yield"], "none is left to suggest"),
         (["1", "2", ""], ["--target", "yield", "--ignore", "z"], "no column 'z' for --ignore"),

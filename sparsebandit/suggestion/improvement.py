@@ -1,0 +1,101 @@
+"""A batch by expected improvement: of the best result or, with several goals, of the hypervolume.
+
+The expected gain in hypervolume is the integral, over the points that no result yet dominates, of the chance
+that a row dominates the point. That chance is a product over goals, and a limit is one more factor in it.
+The integral is taken over a sample of points just beyond the front, along rays from a reference point.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.suggestion.criteria import pareto_front
+from sparsebandit.suggestion.forecast import Forecast
+
+_POINTS = 24  # for one goal; each further goal adds three times as many
+_STEPS = (0.005, 1.5)  # how far they lie beyond the front, where a typical row is at 0 and the best at 1
+_TYPICAL = 0.5  # the quantile of the predictions from which gains are counted
+_WIDE = 0.5  # the share of rays that start below the whole front
+_POOL = 2_000  # rows that are scored with their own deviations, which cost far more than means
+_CHUNK = 20_000
+
+
+class Improvement:
+    """`achieved` has a row for each result within the limits, with its utility in each goal."""
+
+    def __init__(
+        self, forecasts: Sequence[Forecast], achieved: Values, among: Rows, exploration: float, seed: int
+    ) -> None:
+        self._rng, self._exploration = np.random.default_rng(seed), exploration
+        self._goals = [forecast for forecast in forecasts if forecast.criterion.aim is not None]
+        self._limits = [forecast for forecast in forecasts if forecast.criterion.aim is None]
+        self._weights, self._ranges = np.ones(1), []
+        if self._goals:
+            points, self._weights = self._points(achieved, self._rng.permutation(among)[:500])
+            self._ranges = [
+                goal.criterion.range_for(u) for goal, u in zip(self._goals, points.T, strict=True)
+            ]
+
+    def _points(self, achieved: Values, sample: Rows) -> tuple[Values, Values]:
+        goals = len(self._goals)
+        predicted = np.column_stack([goal.criterion.utility(goal.values(sample)) for goal in self._goals])
+        likely = self._within_limits(sample) + 1e-12
+        typical = np.quantile(predicted, _TYPICAL, axis=0, weights=likely, method="inverted_cdf")
+        expected = np.vstack([achieved, predicted[likely >= likely.max() / 2]])
+        best = expected.max(axis=0)
+        scales = np.maximum(best - typical, [0.1 * goal.spread for goal in self._goals])
+        count = _POINTS * (3 * min(goals, 4) - 2)
+        origins = np.tile(np.minimum(typical, best - scales), (count, 1))
+        # From a typical row, the rays would miss the ends of a steep trade-off, so some start below them.
+        worst = expected[pareto_front(expected)].min(axis=0)
+        origins[self._rng.random(count) < _WIDE] = np.minimum(origins[0], worst - 0.1 * scales)
+        rays = np.abs(self._rng.standard_normal((count, goals)))
+        rays *= (best - origins) / np.linalg.norm(rays, axis=1, keepdims=True)
+        reached = [((result - origins) / rays).min(axis=1) for result in achieved[pareto_front(achieved)]]
+        steps = np.geomspace(*_STEPS, count)
+        lengths = np.max([np.zeros(count), *reached], axis=0) + steps
+        return origins + lengths[:, None] * rays, steps * lengths ** (goals - 1)
+
+    def _within_limits(self, nodes: Rows, rough: bool = False) -> Values:
+        chance = np.ones(len(nodes))
+        for limit in self._limits:
+            ends = np.array([limit.criterion.low]), np.array([limit.criterion.high])
+            chance *= limit.chances(nodes, *ends, 1.0, rough)[:, 0]
+        return chance
+
+    def _chances(self, nodes: Rows, rough: bool = False) -> Values:
+        """That each row meets the limits and dominates each point."""
+        chances = self._within_limits(nodes, rough)[:, None]
+        for goal, ends in zip(self._goals, self._ranges, strict=True):
+            chances = chances * goal.chances(nodes, *ends, self._exploration, rough)
+        return chances
+
+    def scores(self, nodes: Rows, rough: bool = False) -> Values:
+        parts = np.array_split(nodes, 1 + len(nodes) // _CHUNK)
+        return np.concatenate([self._chances(part, rough) @ self._weights for part in parts])
+
+    def shortlist(self, among: Rows, count: int) -> Rows:
+        """In random order, which breaks ties. Of many rows, the best by their means, and some at random."""
+        among, size = self._rng.permutation(among), _POOL + 4 * count
+        if len(among) <= size:
+            return among
+        some, rest = among[: size // 4], among[size // 4 :]
+        best = np.argsort(-self.scores(rest, rough=True), kind="stable")[: size - len(some)]
+        return np.concatenate([some, rest[best]])
+
+    def expect(self, nodes: Rows) -> None:
+        """These rows are under way: a point counts only if none of them will dominate it."""
+        self._weights = self._weights * np.prod(1 - 0.99 * self._chances(nodes), axis=0)
+        self._weights /= self._weights.max() or 1.0
+
+    def select(self, count: int, among: Rows) -> list[int]:
+        pool, picks = self.shortlist(among, count), []
+        for _ in range(count):
+            best = int(np.argmax(self.scores(pool)))
+            picks.append(int(pool[best]))
+            self.expect(pool[best : best + 1])
+            for forecast in (*self._goals, *self._limits):
+                forecast.hold(pool[best : best + 1])
+            pool = np.delete(pool, best)
+        return picks

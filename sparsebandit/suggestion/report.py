@@ -1,0 +1,281 @@
+"""One web page about a project's results so far and its next batch, for a group meeting."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from itertools import combinations, cycle
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from sparsebandit import numerals
+from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.build.columns.column import Column
+from sparsebandit.build.columns.numbers import Numbers
+from sparsebandit.build.columns.sequences import Sequences
+from sparsebandit.escaping import for_terminal
+from sparsebandit.output import PathLike
+from sparsebandit.plots.page import Content, definitions, name_of, section, table, tag, tiles, write_page
+from sparsebandit.plots.page_chart import Dots, scatter_chart
+from sparsebandit.suggestion.criteria import Criterion
+from sparsebandit.suggestion.forecast import Learned
+from sparsebandit.suggestion.result import Suggestions
+from sparsebandit.suggestion.sheet import Sheet
+from sparsebandit.suggestion.tables import Planner
+
+_SAMPLE = 20_000  # the candidates over which an effect is averaged
+_MOST_LEVELS = 12
+_MOST_SETTINGS = 12
+_LEAST_SHARE = 0.02  # of the variation, for a setting to be drawn
+_MOST_ROWS = 200
+_ORDER = re.compile(r"(run|exp|experiment|batch|round|plate)?[\W_]*(no|nr|number|order|date)?\.?", re.I)
+
+
+def write_report(path: PathLike, planner: Planner, picks: Suggestions) -> None:
+    sheet = planner.sheet
+    asked = "; ".join(f"{each.name}: {each.describe()}" for each in (*sheet.criteria, *sheet.levels))
+    title = Path(picks.sources[0]).name if picks.sources else "Experiments"
+    trusted = [model for model in planner.models.values() if not model.why_blank()]
+    sections = [
+        ("progress", "Best result so far", _progress(sheet, picks)),
+        ("trade-off", "The trade-off", _trade_off(sheet, picks)),
+        ("effects", "Which settings matter", _effects(sheet, trusted)),
+        ("held-out", "How well it predicts", _held_out(trusted)),
+        ("next", "Run these next", _next(sheet, picks)),
+        ("terms", "How the columns were read", [definitions(picks.columns.items())]),
+    ]
+    write_page(
+        path,
+        title,
+        tag("p.kind", "Experiments"),
+        tag("h1", name_of(title)),
+        tag("p", f"{asked}."),
+        tiles(_headlines(sheet, picks)),
+        *(tag("p.warning", note) for note in picks.summary["notes"]),
+        *(section(key, heading, *body) for key, heading, parts in sections if (body := list(parts))),
+    )
+
+
+def _figure(value: float, among: Values) -> str:
+    return numerals.number(value, numerals.digits_between(np.nanmin(among), np.nanmax(among)) - 1)
+
+
+def _headlines(sheet: Sheet, picks: Suggestions) -> Iterator[tuple[str, str, Content]]:
+    facts = picks.summary
+    for goal in sheet.goals:
+        if len(rows := np.flatnonzero(sheet.feasible & ~np.isnan(values := sheet.values[goal.name]))):
+            best = sheet.candidates.records([int(rows[goal.utility(values[rows]).argmax()])])[0][goal.name]
+            limited = any(each.has_range for each in sheet.criteria)
+            yield f"Best {goal.name}", _cell(best), "within the limits" if limited else "so far"
+    yield "Results", f"{facts['results']:,}", f"{facts['running']:,} running, {facts['failed']:,} failed"
+    yield "Next batch", f"{len(picks):,}", f"of {facts['candidates']:,} candidates"
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _records(sheet: Sheet, records: list[dict[str, Any]], figures: dict[str, list[str]]) -> Element:
+    """The figures come before the settings, which may be too many for the screen."""
+    roles = sheet.candidates.roles
+    names = [name for name in records[0] if roles.get(name) == "setting" and name not in figures]
+    rows: Iterator[list[Content]] = (
+        [str(i + 1), *(cells[i] for cells in figures.values()), *(name_of(_cell(each[n])) for n in names)]
+        for i, each in enumerate(records[:_MOST_ROWS])
+    )
+    more = tag("p.note", f"And {len(records) - _MOST_ROWS:,} more.") if len(records) > _MOST_ROWS else None
+    made = table(["", *figures, *names], rows)
+    for cell, name in zip(made.iter("td"), cycle([*figures, *names])):  # a narrow screen has no header row
+        cell.set("data-name", for_terminal(name))
+    return tag("div.records", made, more)
+
+
+def _in_order(sheet: Sheet) -> tuple[Rows, str]:
+    """The rows with results, by a column that numbers or dates them if there is one."""
+    candidates, rows = sheet.candidates, np.flatnonzero(sheet.has_result & sheet.in_scope)
+    for column, (name, role) in enumerate(candidates.roles.items()):
+        blank = candidates.table.blank(column) if role != "setting" and _ORDER.fullmatch(name) else None
+        if blank is not None and blank.any() and not blank[rows].any():
+            texts = candidates.table.strings(column).take(rows).to_pylist()
+            if all(re.fullmatch(r"\D*\d+(\.0)?|\d{4}-\d\d-\d\d[ T\d:]*", text) for text in texts):
+                keys = [[int(digits) for digits in re.findall(r"\d+", text)] for text in texts]
+                return rows[sorted(range(len(rows)), key=keys.__getitem__)], f"in the order of {name}"
+    return rows, "in the order of the rows"
+
+
+def _progress(sheet: Sheet, picks: Suggestions) -> Iterator[Content]:
+    rows, order = _in_order(sheet)
+    if not len(rows):
+        return
+    charts, x, within = [], np.arange(1.0, len(rows) + 1), sheet.feasible[rows]
+    for goal in sheet.goals:
+        y = sheet.values[goal.name][rows]
+        utilities = np.nan_to_num(np.where(within, goal.utility(y), np.nan), nan=-np.inf, neginf=-np.inf)
+        records = np.flatnonzero(utilities > np.maximum.accumulate(np.append(-np.inf, utilities))[:-1])
+        steps = np.repeat(np.append(x[records], x[-1]), 2)[1:-1], np.repeat(y[records], 2)
+        dots = [
+            Dots("not within the limits", x[~within], y[~within], "out"),
+            Dots("result", x[within], y[within], "other"),
+            Dots("best so far", *steps, "trace"),
+        ]
+        charts.append(scatter_chart(dots, f"experiment, {order}", goal.name, ""))
+    yield tag("div.panels", *charts)
+    if best := picks.summary["best"]:
+        yield tag("h3", "The best result" if len(best) == 1 else "The results that no other beats")
+        yield _records(sheet, best, {c.name: [_cell(each[c.name]) for each in best] for c in sheet.criteria})
+
+
+def _prefix(sheet: Sheet, picks: Suggestions, criterion: Criterion) -> str:
+    """Of the names of a measured column's predictions, which come in pairs."""
+    place = [each for each in sheet.criteria if sheet.is_measured(each)].index(criterion)
+    return picks.predictions[2 * place].removesuffix("mean")
+
+
+def _trade_off(sheet: Sheet, picks: Suggestions) -> Iterator[Content]:
+    shown = [each for each in sheet.criteria if each.aim is not None or sheet.is_measured(each)]
+    seen = sheet.has_result & sheet.in_scope
+    if len(shown) < 2 or not seen.any():
+        return
+    best = np.isin(np.arange(len(seen)), sheet.best_rows)
+
+    def expected(criterion: Criterion) -> Values:
+        if sheet.is_measured(criterion):
+            return np.array([pick[f"{_prefix(sheet, picks, criterion)}mean"] for pick in picks])
+        return sheet.values[criterion.name][picks.rows]
+
+    charts = []
+    groups = [("not within the limits", seen & ~sheet.feasible, "out")]
+    groups += [("beaten", sheet.feasible & ~best, "other"), ("unbeaten", best, "best")]
+    for up, across in [pair for pair in combinations(shown, 2) if pair[0].aim is not None][:6]:
+        x, y = sheet.values[across.name], sheet.values[up.name]
+        dots = [Dots(label, x[rows], y[rows], kind) for label, rows, kind in groups]
+        dots.append(Dots("next, as predicted", expected(across), expected(up), "next"))
+        if len(heights := y[seen & ~np.isnan(y)]):
+            ends = np.array([heights.min(), heights.max()])
+            dots += [Dots("", np.full(2, limit), ends, "guide") for limit in (across.low, across.high)]
+        labels = (f"{each.name} ({each.describe()})" for each in (across, up))
+        charts.append(scatter_chart(dots, next(labels), next(labels), ""))
+    yield tag(
+        "p", "A result is beaten if another within the limits is as good in each goal, and better in one."
+    )
+    yield tag("div.panels", *charts)
+
+
+def _factors(sheet: Sheet, column: Column, rows: Rows) -> Iterator[tuple[str, Rows, list[str], bool]]:
+    """A name, each row's group, the groups' labels, and whether they have an order."""
+    levels, groups = np.unique(column.codes[rows], return_inverse=True)
+    if isinstance(column, Sequences) and column.length > 1:
+        letters = np.ascontiguousarray(column.levels[levels]).view("S1").reshape(len(levels), -1)[groups]
+        for place, cells in enumerate(letters.T, 1):
+            labels, codes = np.unique(cells, return_inverse=True)
+            yield f"{column.name}, position {place}", codes, labels.astype(str).tolist(), False
+        return
+    first, ordered = rows[np.unique(groups, return_index=True)[1]], isinstance(column, Numbers)
+    ranges = np.array_split(first, min(len(first), _MOST_LEVELS) if ordered else len(first))
+    if len(ranges) > max(_MOST_LEVELS, len(rows) / 2):
+        return  # nearly every row has a level of its own
+    ends = sheet.candidates.records([int(part[end]) for part in ranges for end in (0, -1)])
+    texts = [_cell(record[column.name]) or "blank" for record in ends]
+    spans = [
+        low if low == high else f"{low} to {high}" for low, high in zip(texts[::2], texts[1::2], strict=True)
+    ]
+    yield column.name, np.repeat(np.arange(len(ranges)), list(map(len, ranges)))[groups], spans, ordered
+
+
+def _effects(sheet: Sheet, models: Sequence[Learned]) -> Iterator[Content]:
+    if not models:
+        return
+    settings, scope = sheet.candidates.settings, np.flatnonzero(sheet.in_scope)
+    rows = np.random.default_rng(0).permutation(scope[np.unique(settings[scope], return_index=True)[1]])[
+        :_SAMPLE
+    ]
+    factors = [
+        each for c in sheet.candidates.columns for each in _factors(sheet, c, rows) if len(each[2]) > 1
+    ]
+    yield tag(
+        "p",
+        "Each figure is the average prediction for the candidates with that level. The percentage is the "
+        "share of the variation in the predictions that goes with the setting alone."
+        if factors
+        else "Each candidate has settings of its own, so there are no levels to compare.",
+    )
+    for model in models if factors else ():
+        values, found = model.values(settings[rows]), []
+        for name, groups, labels, ordered in factors:
+            means = np.bincount(groups, values) / np.bincount(groups)
+            found.append((means[groups].var() / (values.var() or 1.0), name, means, labels, ordered))
+        found.sort(key=lambda each: -each[0])
+        scale = np.append(np.concatenate([each[2] for each in found]), values.mean())
+        cards = [_effect(*each, scale) for each in found[:_MOST_SETTINGS] if each[0] >= _LEAST_SHARE]
+        yield tag("h3", "On ", name_of(model.criterion.name))
+        yield tag("div.effects", *cards)
+        if rest := [each[1] for each in found[len(cards) :]]:
+            yield tag("p.note", "Little effect so far: ", name_of(", ".join(rest)), ".")
+
+
+def _effect(
+    share: float, name: str, means: Values, labels: list[str], ordered: bool, scale: Values
+) -> Element:
+    """Bars run from the average over all candidates, which is the last of `scale`."""
+    order = np.arange(len(means)) if ordered else np.argsort(-means, kind="stable")
+    hidden = len(order) - _MOST_LEVELS
+    items = []
+    for level in order if hidden <= 0 else [*order[: _MOST_LEVELS // 2], *order[-_MOST_LEVELS // 2 :]]:
+        here, middle = 100 * (np.array([means[level], scale[-1]]) - scale.min()) / (np.ptp(scale) or 1.0)
+        bar = tag("i", style=f"left:{min(here, middle):.1f}%;width:{abs(here - middle):.1f}%")
+        drawing = tag("div.range", bar, tag("b", style=f"left:{here:.1f}%"))
+        figure = tag("span", _figure(means[level], scale))
+        items.append(tag("li", name_of(labels[level]), drawing, figure, title=labels[level]))
+    if hidden > 0:
+        items.insert(_MOST_LEVELS // 2, tag("li.note", f"{hidden:,} more"))
+    return tag("div", tag("p", tag("b", name_of(name)), f" {share:.0%}"), tag("ul", *items))
+
+
+def _held_out(models: Sequence[Learned]) -> Iterator[Content]:
+    charts = []
+    for model in models:
+        means, deviations = model.held_out()
+        if (known := ~np.isnan(means)).sum() < len(known) / 2:
+            continue
+        measured, errors = model.results[known], (model.results - means)[known]
+        explained = 1 - np.mean(errors**2) / model.results.var()
+        said = (
+            f"They explain {explained:.0%} of the variation"
+            if explained >= 0.005
+            else "They are no better than the average yet"
+        )
+        inside = int((np.abs(errors) <= 1.96 * deviations[known]).sum())
+        ends = np.array([measured.min(), measured.max()])
+        dots = [Dots("exact", ends, ends, "guide"), Dots("result", measured, means[known], "other")]
+        caption = f"{said}, and {inside:,} of {len(measured):,} results lie within their 95% intervals."
+        name = model.criterion.name
+        charts.append(scatter_chart(dots, f"measured {name}", f"predicted {name}", caption))
+    if charts:
+        yield tag("p", "Each fifth of the results is predicted by a model that saw only the others.")
+        yield tag("div.panels", *charts)
+
+
+def _estimate(mean: float, deviation: float) -> str:
+    """To the second digit of the deviation."""
+    digits = 2 + math.floor(math.log10(abs(mean) or 1)) - math.floor(math.log10(deviation or 1))
+    return numerals.with_margin(mean, deviation, min(max(digits, 2), 12))
+
+
+def _next(sheet: Sheet, picks: Suggestions) -> Iterator[Content]:
+    figures = {}
+    for criterion in sheet.criteria:
+        if not sheet.is_measured(criterion):
+            figures[criterion.name] = [_cell(pick[criterion.name]) for pick in picks]
+        elif not np.isnan(picks[0][f"{(prefix := _prefix(sheet, picks, criterion))}mean"]):
+            figures[criterion.name] = [
+                _estimate(pick[f"{prefix}mean"], pick[f"{prefix}sd"]) for pick in picks
+            ]
+    if len(picks.predictions) % 2 and not np.isnan(picks[0][chance := picks.predictions[-1]]):
+        figures["chance within limits"] = [f"{pick[chance]:.0%}" for pick in picks]
+    yield _records(sheet, picks, figures)
+    if any("±" in cells[0] for cells in figures.values()):
+        yield tag(
+            "p.note", "Predictions are a mean ± one standard deviation. A modest mean may hide a good chance."
+        )

@@ -1,0 +1,166 @@
+"""A lab's sheet, read against its goals and limits: what was measured, and which rows may be run next."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.build.candidates import CandidateTable, read_candidates
+from sparsebandit.build.columns.cells import title
+from sparsebandit.errors import ExhaustedError, InputError
+from sparsebandit.escaping import shown
+from sparsebandit.formats.tables.reader import read_table
+from sparsebandit.formats.tables.results import Results, State, read_results
+from sparsebandit.formats.tables.stacking import stacked
+from sparsebandit.formats.tables.table import Table
+from sparsebandit.output import PathLike
+from sparsebandit.suggestion.criteria import Criterion, joined, pareto_front
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    candidates: CandidateTable
+    criteria: list[Criterion]
+    """On numbers, goals first. Each is measured, or else known beforehand."""
+    values: dict[str, Values]
+    """Each criterion's number in each row, or NaN."""
+    levels: list[Criterion]
+    """On settings that must have one value."""
+    in_scope: Mask
+    """The rows that have those values. The results of others inform the model, and count for nothing else."""
+
+    @property
+    def goals(self) -> list[Criterion]:
+        return [criterion for criterion in self.criteria if criterion.aim is not None]
+
+    def is_measured(self, criterion: Criterion) -> bool:
+        return criterion.name in self.candidates.outcomes
+
+    def having(self, *states: State) -> Mask:
+        """The rows in which any result is in one of these states."""
+        return np.any([np.isin(each.states, states) for each in self.candidates.outcomes.values()], axis=0)
+
+    @cached_property
+    def has_result(self) -> Mask:
+        return self.having(State.MEASURED, State.BELOW, State.ABOVE)
+
+    @cached_property
+    def allowed(self) -> Mask:
+        """The rows within the limits on known columns."""
+        known = [criterion for criterion in self.criteria if not self.is_measured(criterion)]
+        return np.all([self.in_scope, *(each.meets(self.values[each.name]) for each in known)], axis=0)
+
+    @cached_property
+    def feasible(self) -> Mask:
+        """The results that are seen to be within every limit."""
+        met = [each.meets(self.values[each.name]) for each in self.criteria if each.has_range]
+        return np.all([self.has_result, self.in_scope, *met], axis=0)
+
+    @cached_property
+    def best_rows(self) -> Rows:
+        """The feasible results that have every goal, and that no other such result beats."""
+        rows = np.flatnonzero(self.feasible)
+        utilities = np.column_stack([goal.utility(self.values[goal.name][rows]) for goal in self.goals])
+        whole = ~np.isnan(utilities).any(axis=1)
+        return rows[whole][pareto_front(utilities[whole])]
+
+    @cached_property
+    def open_rows(self) -> Rows:
+        """The first blank row of each setting that may be offered, in the order of the settings."""
+        candidates, settings = self.candidates, self.candidates.settings
+        barred = settings[self.having(State.RUNNING, State.FAILED)]
+        blank = np.flatnonzero(~candidates.tried & ~np.isin(settings, barred))
+        if not len(blank):
+            raise ExhaustedError(
+                f"{candidates.table.name}: every row has been tried, so none is left to suggest. Add a "
+                "row for each thing that could be tried, with blank results, or name the file of those first."
+            )
+        for criterion in (each for each in self.criteria if not self.is_measured(each)):
+            for row in blank[np.isnan(self.values[criterion.name][blank])][:1]:
+                raise candidates.table.error(
+                    row,
+                    f"{shown(criterion.name)} is known for nearly every candidate but this one. Fill it in.",
+                )
+        if not len(rows := blank[self.allowed[blank]]):
+            known = [*self.levels, *(c for c in self.criteria if c.has_range and not self.is_measured(c))]
+            limits = "; ".join(f"{shown(each.name)} {replace(each, aim=None).describe()}" for each in known)
+            raise ExhaustedError(f"no untried row is within the limits ({limits}). Widen them, or add rows.")
+        return rows[np.unique(settings[rows], return_index=True)[1]]
+
+
+def paths_of(source: Any) -> tuple[PathLike, ...]:
+    """The files, if `source` is one or a list of them."""
+    given = source if isinstance(source, list | tuple) else [source]
+    return tuple(given) if all(isinstance(each, str | os.PathLike) for each in given) else ()
+
+
+def read_sheet(
+    source: Any, asked: Sequence[Criterion], ignore: Any, id_column: str | None = None, **dialect: Any
+) -> Sheet:
+    options = {"expect": [each.name for each in asked], "blanks": False, **dialect}
+    parts = [_read(each, options) for each in paths_of(source) or [source]]
+    table, by_column = stacked(parts), dict[int, Criterion]()
+    for criterion in asked:
+        column = table.column(criterion.name, "a limit" if criterion.aim is None else "a goal")
+        criterion = replace(criterion, name=title(table, column))
+        by_column[column] = joined(by_column[column], criterion) if column in by_column else criterion
+    levels = {column: each for column, each in by_column.items() if each.level is not None}
+    cells = {column: read_results(table, column) for column in by_column if column not in levels}
+    # A column such as a price is known beforehand: it is filled in the rows that still await a result.
+    awaiting = max((~each.tried for each in cells.values()), key=np.count_nonzero)
+    measured = [c for c, each in cells.items() if not awaiting.any() or each.tried[awaiting].mean() < 0.9]
+    targets = [table.columns[c] if table.columns.count(table.columns[c]) == 1 else c + 1 for c in measured]
+    candidates = read_candidates(table, target=targets, ignore=ignore, id_column=id_column)
+    for name in (each.name for each in levels.values() if candidates.roles[each.name] == "result"):
+        raise InputError(
+            f"{shown(name)} is a result, and cannot be fixed. Give it a range, or make it a goal."
+        )
+    for part in parts:
+        for setting in candidates.columns:
+            if part is not table and len(part) and part.find(setting.name) is None:
+                raise InputError(
+                    f"{part.name} lacks the setting {shown(setting.name)}. Add it, or name it in `ignore=`."
+                )
+    values = {by_column[column].name: _imputed(each) for column, each in cells.items()}
+    in_scope = np.all([np.ones(len(table), bool), *(_has(table, *each) for each in levels.items())], axis=0)
+    return Sheet(candidates, [by_column[c] for c in cells], values, list(levels.values()), in_scope)
+
+
+def _read(source: Any, options: dict[str, Any]) -> Table:
+    table = read_table(source, **options)
+    if table.has_header or options.get("header") is not None:
+        return table
+    return _read(source, options | {"header": True})
+
+
+def _imputed(results: Results) -> Values:
+    """A bound counts as the mean of the measurements beyond it or, if there are none, as just beyond it."""
+    values, exact = results.values.copy(), results.values[results.states == State.MEASURED]
+    for state, side in ((State.BELOW, -1), (State.ABOVE, 1)):
+        for bound in np.unique(results.values[results.states == state]):
+            beyond = exact[side * exact > side * bound]
+            guess = beyond.mean() if len(beyond) else bound and np.nextafter(bound, side * np.inf)
+            values[(results.states == state) & (results.values == bound)] = guess
+    return values
+
+
+def _has(table: Table, column: int, criterion: Criterion) -> Mask:
+    texts, level = np.array([text.strip() for text in table.text(column)]), str(criterion.level)
+    if level not in texts and re.fullmatch(r"-?\d*\.?\d+", level) and table.is_numeric(column):
+        found = read_results(table, column).values == float(level)
+    else:
+        found = texts == level
+    if not found.any():
+        raise InputError(
+            f"{table.name}: no row has {shown(level)} in {table.label(column)}, as a limit asks. "
+            f"It has {', '.join(map(shown, np.unique(texts)[:8]))}."
+        )
+    return np.asarray(found)
