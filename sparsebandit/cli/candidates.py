@@ -30,7 +30,7 @@ def command(source: str, output: str, table: dict[str, Any], as_json: bool, **op
     `40 to 100 step 20` stands for a range. A column with a name and no levels is for results.
     """
     from sparsebandit.build.levels import candidates
-    from sparsebandit.formats.tables.saving import check_table_output, save_records
+    from sparsebandit.build.saving import check_table_output, save_records
 
     check_table_output(output, [source])
     rows = candidates(source, **options, **table)

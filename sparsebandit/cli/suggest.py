@@ -106,7 +106,7 @@ def command(
     For a graph, --rewards lists the hits, or has the columns node and reward. Add the misses too, as you find
     them. In the output, `mean` is the predicted result and `sd` is its uncertainty.
     """
-    from sparsebandit.formats.tables.saving import check_table_output
+    from sparsebandit.build.saving import check_table_output
     from sparsebandit.suggestion import criteria, suggest
 
     if output not in (None, "-"):

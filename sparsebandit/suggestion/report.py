@@ -259,6 +259,8 @@ def _held_out(models: Sequence[Learned]) -> Iterator[Content]:
 
 def _estimate(mean: float, deviation: float) -> str:
     """To the second digit of the deviation."""
+    if math.isnan(mean):
+        return ""
     digits = 2 + math.floor(math.log10(abs(mean) or 1)) - math.floor(math.log10(deviation or 1))
     return numerals.with_margin(mean, deviation, min(max(digits, 2), 12))
 
@@ -268,14 +270,16 @@ def _next(sheet: Sheet, picks: Suggestions) -> Iterator[Content]:
     for criterion in sheet.criteria:
         if not sheet.is_measured(criterion):
             figures[criterion.name] = [_cell(pick[criterion.name]) for pick in picks]
-        elif not np.isnan(picks[0][f"{(prefix := _prefix(sheet, picks, criterion))}mean"]):
+        else:
+            prefix = _prefix(sheet, picks, criterion)
             figures[criterion.name] = [
                 _estimate(pick[f"{prefix}mean"], pick[f"{prefix}sd"]) for pick in picks
             ]
-    if len(picks.predictions) % 2 and not np.isnan(picks[0][chance := picks.predictions[-1]]):
-        figures["chance within limits"] = [f"{pick[chance]:.0%}" for pick in picks]
-    yield _records(sheet, picks, figures)
-    if any("±" in cells[0] for cells in figures.values()):
+    if len(picks.predictions) % 2:
+        chances = [pick[picks.predictions[-1]] for pick in picks]
+        figures["chance within limits"] = ["" if math.isnan(each) else f"{each:.0%}" for each in chances]
+    yield _records(sheet, picks, {name: cells for name, cells in figures.items() if any(cells)})
+    if any("±" in cell for cells in figures.values() for cell in cells):
         yield tag(
             "p.note", "Predictions are a mean ± one standard deviation. A modest mean may hide a good chance."
         )

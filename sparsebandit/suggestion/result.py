@@ -52,7 +52,7 @@ class Suggestions(list[dict[str, Any]]):
 
     def save(self, path: PathLike) -> None:
         """Write the picks as xlsx or CSV, ready to fill in. It refuses to replace a table that was read."""
-        from sparsebandit.formats.tables.saving import check_table_output, save_records
+        from sparsebandit.build.saving import check_table_output, save_records
 
         check_table_output(path, self.sources)
         save_records(path, self.rounded(), self.to_fill)

@@ -17,10 +17,10 @@ from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.escaping import shown
 from sparsebandit.formats.tables.reader import read_table
 from sparsebandit.formats.tables.results import Results, State, read_results
-from sparsebandit.formats.tables.stacking import stacked
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.output import PathLike
 from sparsebandit.suggestion.criteria import Criterion, joined, pareto_front
+from sparsebandit.suggestion.stacking import stacked
 
 Mask = NDArray[np.bool_]
 

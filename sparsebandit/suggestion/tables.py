@@ -1,5 +1,6 @@
 """The next rows of a table. Rows with equal settings are one node, and their results are its replicates."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,8 +20,10 @@ from sparsebandit.suggestion.forecast import Forecast, Learned
 from sparsebandit.suggestion.improvement import Improvement
 from sparsebandit.suggestion.request import Request
 from sparsebandit.suggestion.result import Suggestions
-from sparsebandit.suggestion.sheet import Sheet
+from sparsebandit.suggestion.sheet import Mask, Sheet
 from sparsebandit.suggestion.spread import spread_batch
+
+_PREDICTION = re.compile(r"(.+_)?(mean|sd)|chance")
 
 
 class Planner:
@@ -140,11 +143,12 @@ class Planner:
 
     def suggestions(self, rows: list[int]) -> Suggestions:
         sheet, candidates = self.sheet, self.sheet.candidates
-        predictions = self._predictions(self._settings[rows])
+        predictions = self._predictions(rows)
         stale = {
             name
             for name, said in candidates.descriptions.items()
-            if said == "left out: earlier predictions" or (said == "left out: empty" and name in predictions)
+            if said == "left out: earlier predictions"
+            or (said == "left out: empty" and _PREDICTION.fullmatch(name))
         }
         while predictions.keys() & (candidates.descriptions.keys() - stale):
             predictions = {f"predicted_{name}": values for name, values in predictions.items()}
@@ -165,7 +169,7 @@ class Planner:
             "method": "model" if self.models else "spread",
             "best": records(sheet.best_rows.tolist()) if len(sheet.best_rows) else [],
             "best_rows": sheet.best_rows.tolist(),
-            "notes": list(self._notes()),
+            "notes": list(self._notes(rows)),
         }
         columns = {name: said for name, said in candidates.descriptions.items() if name not in stale}
         for criterion in (*sheet.criteria, *sheet.levels):
@@ -174,14 +178,29 @@ class Planner:
         found.predictions, found.to_fill = tuple(predictions), tuple(candidates.outcomes)
         return found
 
-    def _predictions(self, nodes: Rows) -> dict[str, Values]:
+    def _untested(self, name: str, rows: list[int]) -> dict[str, Mask]:
+        """The settings that have one value in all results in a column, with which of `rows` have another.
+
+        After one plate at one temperature, nothing says how large the effect of temperature may be.
+        """
+        given, found = ~np.isnan(self.sheet.values[name]), {}
+        for column in self.sheet.candidates.columns:
+            seen = column.codes[given]
+            if not np.ptp(seen) and (others := column.codes[rows] != seen[0]).any():
+                found[column.name] = others
+        return found
+
+    def _predictions(self, rows: list[int]) -> dict[str, Values]:
         """A lone goal has `mean` and `sd`. Other measured columns have their names before those words."""
-        sheet, blank = self.sheet, np.full(len(nodes), np.nan)
+        sheet = self.sheet
         found: dict[str, Values] = {}
         chances = []
         for criterion in filter(sheet.is_measured, sheet.criteria):
-            model = self.models.get(criterion.name)
-            means, deviations, chance = model.predict(nodes) if model else (blank, blank, blank)
+            means, deviations, chance = figures = np.full((3, len(rows)), np.nan)
+            if model := self.models.get(criterion.name):
+                figures[:] = model.predict(self._settings[rows])
+                for others in self._untested(criterion.name, rows).values():
+                    figures[:, others] = np.nan
             prefix = "" if sheet.goals == [criterion] else f"{criterion.name}_"
             found |= {f"{prefix}mean": means, f"{prefix}sd": deviations}
             chances += [chance] if criterion.has_range else []
@@ -197,12 +216,15 @@ class Planner:
         words = [f"{count:,} {word}" for word, count in more.items() if count]
         return f"{asked}; " + ", ".join([f"{counts[State.MEASURED] + bounds:,} measured", *words])
 
-    def _notes(self) -> Iterator[str]:
+    def _notes(self, rows: list[int]) -> Iterator[str]:
         sheet = self.sheet
         blank: dict[str, list[str]] = {}
         for criterion in filter(sheet.is_measured, sheet.criteria):
             model = self.models.get(criterion.name)
             if reason := model.why_blank() if model else "no two results differ yet":
+                blank.setdefault(f": {reason}", []).append(criterion.name)
+            elif untested := ", ".join(self._untested(criterion.name, rows)):
+                reason = f" at another {untested}: the results so far all have the same"
                 blank.setdefault(reason, []).append(criterion.name)
             if model and model.penalties:
                 yield (
@@ -210,6 +232,6 @@ class Planner:
                     "a result is taken for a penalty, and counts as just worse than the rest."
                 )
         for reason, names in blank.items():
-            yield f"Nothing is predicted for {', '.join(names)}: {reason}."
+            yield f"Nothing is predicted for {', '.join(names)}{reason}."
         if sheet.has_result[sheet.in_scope].any() and not sheet.feasible.any():
             yield "No result so far is within the limits."

@@ -145,6 +145,14 @@ def test_too_little_is_blank_with_the_reason(truth, results):
     assert "Nothing is predicted for y" in picks.attrs["summary"]["notes"][0]
 
 
+def test_nothing_is_predicted_for_a_setting_that_was_never_varied(truth):
+    runs = sheet(truth, len(truth), ["yield"])
+    runs["yield"] = runs["yield"].where((runs.heat == 80) & (runs.gas == "air")).mask(runs.index == 40)
+    picks = sb.suggest(runs, "yield", runs["yield"].isna().sum())
+    assert picks["mean"].dropna().index.tolist() == [40]
+    assert "at another gas, heat" in picks.attrs["summary"]["notes"][0]
+
+
 def test_another_substrate_informs_but_is_neither_offered_nor_best(truth):
     new = sheet(truth, 0, ["yield"]).assign(substrate="new")
     new.loc[0, "yield"] = 3
