@@ -20,7 +20,10 @@ from benchmarks.lab_tasks import BATCH, BUDGET, GOALS, hidden, play
 from benchmarks.timing import interleave
 
 SEEDS = range(int(os.environ.get("LAB_SEEDS", 20)))
-KINDS = {"one_goal": [n for n in GOALS if len(GOALS[n]) == 1], "several": [n for n in GOALS if len(GOALS[n]) > 1]}
+KINDS = {
+    "one_goal": [n for n in GOALS if len(GOALS[n]) == 1],
+    "several": [n for n in GOALS if len(GOALS[n]) > 1],
+}
 # A goal, and a result that must be in the better quarter of its column.
 LIMITS = {
     "arylation-cost": ("yield", "cost"),
