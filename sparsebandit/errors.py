@@ -33,6 +33,19 @@ class LimitError(InputError):
     """
 
 
+class UnavailableError(InputError):
+    """An `InputError` for a campaign whose store cannot be used now: its server is down, its disk is full, or
+    it stays locked. The same call may work later.
+
+    ```python
+    try:
+        picks = campaign.ask(5, key="request-17")
+    except sb.UnavailableError:
+        picks = []  # answer "try again", and ask under the same key then
+    ```
+    """
+
+
 class ConvergenceError(SparseBanditError):
     """An eigensolver could not reach the accuracy asked for. Try a larger `tol`, or another `solver`.
 

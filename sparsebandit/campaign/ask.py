@@ -10,8 +10,8 @@ from sparsebandit import progress
 from sparsebandit.bandit.core import Rows
 from sparsebandit.bandit.model_core import ModelCore, plan_together
 from sparsebandit.campaign import holdout
+from sparsebandit.campaign.queries import or_blank
 from sparsebandit.campaign.replay import Replay, UserModel
-from sparsebandit.campaign.schema import stored_node, timestamp
 from sparsebandit.campaign.users import User, add_user
 from sparsebandit.errors import ExhaustedError, InputError
 
@@ -27,7 +27,6 @@ class AskTransaction:
         self._replay, self._db = replay, replay.db
         self._count, self._among, self._key = count, among, key
         self._random_share = 1.0 if random else replay.settings.holdout
-        self._now = timestamp()
         self._overspent: dict[str, float] = {}
 
     def serve(self, names: Sequence[str]) -> list[Pick]:
@@ -137,41 +136,31 @@ class AskTransaction:
         for pick, position in enumerate(random.positions):
             order.insert(position, pick)
         candidates = basis.n_nodes if self._among is None else len(self._among)
-        ask = self._db.execute(
-            "INSERT INTO asks (user, key, asked_at, basis, known, open, used, candidates, pool_known) "
-            "SELECT ?, ?, ?, ?, ?, ?, ?, ?, pool_rewards FROM settings",
-            (
-                user.id,
-                self._key,
-                self._now,
-                settings.basis_number,
-                user.rewards,
-                random.open,
-                random.used,
-                candidates,
-            ),
-        ).lastrowid
-        self._db.executemany(
-            "INSERT INTO trials (user, node, source, ask, pick, mean, sd, cost) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            [
-                (
-                    user.id,
-                    stored_node(basis.ids.item(rows[i])),
-                    "random" if i < len(random.rows) else "model",
-                    ask,
-                    user.picks + i,
-                    means.item(i),
-                    deviations.item(i),
-                    None if core.cost is None else core.cost.item(rows[i]),
-                )
-                for i in order
-            ],
+        ask = self._db.insert(
+            "asks",
+            user=user.id,
+            key=self._key,
+            asked_at=self._db.timestamp(),
+            basis=settings.basis_number,
+            known=user.rewards,
+            open=random.open,
+            used=random.used,
+            candidates=candidates,
+            pool_known=settings.pool_rewards,
         )
-        self._db.execute(
-            "UPDATE users SET picks = ?, spent = ? WHERE id = ?", (core.picks, core.used, user.id)
-        )
+        for i in order:
+            model.last_trial = self._db.insert(
+                "trials",
+                user=user.id,
+                node=str(basis.ids.item(rows[i])),
+                source="random" if i < len(random.rows) else "model",
+                ask=ask,
+                pick=user.picks + i,
+                mean=or_blank(means.item(i)),
+                sd=or_blank(deviations.item(i)),
+                cost=None if core.cost is None else core.cost.item(rows[i]),
+            )
+        self._db.write("UPDATE users SET picks = ?, spent = ? WHERE id = ?", (core.picks, core.used, user.id))
         if core.budget is not None and core.used > core.budget * (1 + _ROUND_OFF):
             self._overspent[user.name] = core.used
-        (model.last_trial,) = self._db.execute("SELECT max(id) FROM trials").fetchone()
-        return ask or 0
+        return ask

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from sparsebandit.campaign import snapshots
-from sparsebandit.campaign.ledger import Database, Ledger
 from sparsebandit.campaign.settings import Settings, find_basis, read_settings
+from sparsebandit.campaign.store import Database, Ledger
 from sparsebandit.errors import SparseBanditError
 from sparsebandit.spectrum import Basis
 
@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 
 WARM_USERS = 256
 """Users whose models are kept. The others' are replayed when they come."""
-_LOGS = {"asks": "asked_at", "tells": "told_at"}
+_MARKS = (
+    "SELECT asks.id, asked_at, tells.id, told_at FROM settings "
+    "LEFT JOIN asks ON asks.id = {} LEFT JOIN tells ON tells.id = {}"
+)
+"""An ask and a tell, by which a ledger is known again."""
+_LAST_MARKS = _MARKS.format("(SELECT max(id) FROM asks)", "(SELECT max(id) FROM tells)")
 
 
 class Cache:
@@ -34,7 +39,7 @@ class Cache:
         self.pool: Any = None
         self._values: dict[str, Any] | None = None
         self._settings: Settings | None = None
-        self._last_rows: dict[str, Any] = {}
+        self._marks: Any = None
 
     def basis(self, settings: Settings) -> Basis:
         if self.loaded is None or self.loaded.fingerprint != settings.fingerprint:
@@ -59,9 +64,10 @@ class Cache:
             from sparsebandit.campaign.replay import Replay  # type: ignore[assignment]
 
         self._follow(settings)
-        if not self._continues(db):
+        last = db.execute(_LAST_MARKS).fetchone()
+        if last != self._marks and not self._continues(db):
             self._forget()
-        self._last_rows = _last_rows(db)
+        self._marks = last
         return Replay(self, db, settings)
 
     @contextmanager
@@ -70,7 +76,8 @@ class Cache:
         with self.lock:
             with self.ledger.writing() if write else self.ledger.reading() as db:
                 yield (replay := self.replay(db, read_settings(self.ledger, db)))
-                self._last_rows = _last_rows(db)
+                marks = db.execute(_LAST_MARKS).fetchone()
+            self._marks = marks
             self.models.update(replay.in_use)
             while len(self.models) > WARM_USERS:
                 self.models.popitem(last=False)
@@ -93,19 +100,9 @@ class Cache:
 
     def _forget(self) -> None:
         self.models.clear()
-        self.pool, self._last_rows = None, {}
+        self.pool = self._marks = None
 
     def _continues(self, db: Database) -> bool:
         """Whether this is the ledger that was last seen, or a later state of it, and not a backup."""
-        return all(
-            db.execute(f"SELECT id, {_LOGS[table]} FROM {table} WHERE id = ?", row[:1]).fetchone() == row
-            for table, row in self._last_rows.items()
-            if row
-        )
-
-
-def _last_rows(db: Database) -> dict[str, Any]:
-    return {
-        table: db.execute(f"SELECT id, {time} FROM {table} ORDER BY id DESC LIMIT 1").fetchone()
-        for table, time in _LOGS.items()
-    }
+        marks = self._marks
+        return marks is not None and db.execute(_MARKS.format("?", "?"), marks[::2]).fetchone() == marks

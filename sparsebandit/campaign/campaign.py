@@ -16,8 +16,9 @@ import numpy as np
 from sparsebandit import checks
 from sparsebandit.campaign import outcomes, queries
 from sparsebandit.campaign.cache import Cache
-from sparsebandit.campaign.ledger import Ledger
-from sparsebandit.campaign.settings import open_basis_file, read_settings
+from sparsebandit.campaign.copying import copy
+from sparsebandit.campaign.settings import basis_path, check_output, read_settings, use_own_basis
+from sparsebandit.campaign.store import ledger_at
 from sparsebandit.campaign.tell import tell
 from sparsebandit.campaign.users import checked_key, user_name, user_or_all
 from sparsebandit.errors import InputError, LimitError, SparseBanditError
@@ -35,12 +36,15 @@ MOST_PICKS = 1_000_000
 
 
 class Campaign:
-    """Live trials in one SQLite file. `Campaign(path)` opens one, and `Campaign.create` starts one.
+    """Live trials in a ledger. `Campaign(path)` opens one, and `Campaign.create` starts one.
+
+    `path` is an SQLite file, or a URL such as `postgresql://host/db?campaign=spring`. `basis` is the file or
+    folder where this host keeps the campaign's basis, if that is not where the ledger recorded it.
 
     A method that returns has put its work on disk, and one that raises has changed nothing. Bad input raises
-    `InputError`. No lock is held between calls, and any number of threads and processes may use a
-    campaign at once. Keep the object to serve many requests, since it keeps its models up to date. Results
-    are plain dicts and lists, with the keys that the commands print with `--json`.
+    `InputError`, and a store that is down raises `UnavailableError`. No lock is held between calls, and any
+    number of threads, processes and hosts may use a campaign at once. Keep the object, since it keeps its
+    models up to date. Results are plain dicts and lists, with the keys that the commands print with `--json`.
 
     ```python
     basis.save("graph.basis")
@@ -53,12 +57,14 @@ class Campaign:
     ```
     """
 
-    def __init__(self, path: PathLike) -> None:
-        self._ledger = Ledger(path)
+    def __init__(self, path: PathLike, basis: PathLike | None = None) -> None:
+        self._ledger = ledger_at(path)
         self._ledger.verify()
         with self._ledger.reading() as db:
-            read_settings(self._ledger, db)
-        self._kept = Cache(self._ledger)
+            settings = read_settings(self._ledger, db)
+        self._kept = Cache(
+            self._ledger, None if basis is None else use_own_basis(self._ledger, settings, basis)
+        )
 
     @classmethod
     def create(
@@ -83,7 +89,7 @@ class Campaign:
         missing_reward: float | None = None,
         reading: Mapping[str, Any] | None = None,
     ) -> Campaign:
-        """Start a campaign on a saved basis. It never overwrites a file.
+        """Start a campaign on a saved basis. It never overwrites one.
 
         - `holdout`: the share of picks to make at random, which `report` needs.
         - `policy`: "spectral-ts" or "spectral-ucb". It gets `repeat`, `seed`, `model` and `exploration`.
@@ -97,7 +103,7 @@ class Campaign:
           it. `missing_reward` is the reward of the pairs that the history lacks.
         - `reading`: options of the file readers, such as `{"id_column": "sku", "ignore_unknown": True}`.
 
-        Raises `InputError` if the file exists, or for a bad setting.
+        Raises `InputError` if the campaign exists, or for a bad setting.
 
         ```python
         sb.Campaign.create("fading.db", "graph.basis", budget=500, half_life="30d")
@@ -105,17 +111,22 @@ class Campaign:
         """
         from sparsebandit.campaign.create import create
 
-        loaded = open_basis_file(basis)
+        loaded = Basis.load(basis_path(basis))
         options = {
             **{"repeat": repeat, "holdout": holdout, "seed": seed, "policy": policy, "model": model},
             **{"exploration": exploration, "minimize": minimize, "budget": budget, "half_life": half_life},
             **{"pool": pool, "history": history, "missing_reward": missing_reward},
         }
         given = {"prior_mean": prior_mean, "features": features, "cost": cost}
-        create(Ledger(path), loaded, basis, options, given, reading or {})
+        create(ledger_at(path), loaded, basis, options, given, reading or {})
         campaign = cls(path)
         campaign._cache.loaded = loaded
         return campaign
+
+    @property
+    def name(self) -> str:
+        """The path, or the URL without its password."""
+        return self._ledger.name
 
     @property
     def basis(self) -> Basis:
@@ -267,7 +278,7 @@ class Campaign:
         from sparsebandit.campaign import node_values
         from sparsebandit.campaign.rebase import rebase
 
-        loaded = open_basis_file(basis)
+        loaded = Basis.load(basis_path(basis))
         loaded.vectors  # noqa: B018 (its first use checks it for damage)
         given = {"prior_mean": prior_mean, "features": features, "cost": cost}
         values = node_values.read(given, loaded.graph, reading or {}, partial=True)
@@ -276,6 +287,18 @@ class Campaign:
         self._cache.loaded = loaded
         self._cache.refresh_snapshots()
         return result
+
+    def copy(self, path: PathLike) -> Campaign:
+        """Copy the whole campaign, as it is at one moment, to a new file or URL, and open the copy.
+
+        The two then go their own ways, so stop all writers first if you are moving it.
+
+        ```python
+        backup = campaign.copy("backup.db")
+        ```
+        """
+        copy(self._ledger, ledger_at(path))
+        return type(self)(path)
 
     def status(self, *, user: Name | None = None) -> dict[str, Any]:
         """The counts of trials, of one user or of all, what they have spent, and the settings.
@@ -376,19 +399,23 @@ class Campaign:
 
         return make_report(self._cache, user, plot, html)
 
+    def check_output(self, path: PathLike) -> None:
+        """Raise `InputError` if `path` cannot be written, or is the campaign's own ledger or basis."""
+        check_output(self._ledger, path)
+
     def __repr__(self) -> str:
         try:
             with self._ledger.reading() as db:
                 settings, counts = read_settings(self._ledger, db), queries.counts(db, None)
         except SparseBanditError:
-            return f"Campaign({self._ledger.name!r}, unreadable)"
+            return f"Campaign({self.name!r}, unreadable)"
         return (
-            f"Campaign({self._ledger.name!r}, {settings.policy['policy']} on {settings.nodes:,} nodes, "
+            f"Campaign({self.name!r}, {settings.policy['policy']} on {settings.nodes:,} nodes, "
             f"{counts['recorded']:,} recorded, {counts['pending']:,} pending)"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._ledger.path,)
+        return type(self), (self._ledger,)
 
     @property
     def _cache(self) -> Cache:

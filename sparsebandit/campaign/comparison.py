@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.campaign import archives, lift
-from sparsebandit.campaign.ledger import Database
+from sparsebandit.campaign import lift
 from sparsebandit.campaign.lift import Estimate, Values
 from sparsebandit.campaign.queries import user_filter
 from sparsebandit.campaign.settings import Settings
+from sparsebandit.campaign.store import Database, archives
 from sparsebandit.campaign.users import User
 from sparsebandit.numerals import number
 

@@ -11,12 +11,11 @@ from sparsebandit import checks
 from sparsebandit.bandit.policy import core_of
 from sparsebandit.bandit.registry import POLICIES, STORABLE, from_settings
 from sparsebandit.bandit.settings import settings_of
-from sparsebandit.campaign import archives, node_values
+from sparsebandit.campaign import node_values
 from sparsebandit.campaign.durations import parse_duration
-from sparsebandit.campaign.ledger import Ledger
 from sparsebandit.campaign.node_values import NodeValues
-from sparsebandit.campaign.schema import timestamp
 from sparsebandit.campaign.settings import POOLED, record_basis
+from sparsebandit.campaign.store import Ledger, archives
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike
 from sparsebandit.spectrum import Basis
@@ -109,10 +108,10 @@ def create(
     for key, arrays in inputs.items():
         archives.check_size(key, sum(array.nbytes for array in arrays.values()))
     with ledger.creating() as db:
-        db.execute(
+        db.write(
             "INSERT INTO settings (policy, seed, holdout, created_at, half_life_seconds) "
             "VALUES (?, ?, ?, ?, ?)",
-            (json.dumps(policy), seed, float(holdout), timestamp(), seconds),
+            (json.dumps(policy), seed, float(holdout), db.timestamp(), seconds),
         )
         record_basis(ledger, db, basis, basis_path)
         for key, arrays in inputs.items():

@@ -108,7 +108,8 @@ def explain_trial(replay: Replay, trial: int, count: int) -> dict[str, Any]:
         raise InputError(
             f"there is no trial {trial}. Give a number from the trial column, or `node=` for a node."
         )
-    name, node, source, mean, basis, *known = found
+    name, stored, source, mean, basis, *known = found
+    node = replay.settings.node_id(stored)
     if source == "elsewhere":
         raise InputError(
             f"trial {trial} was observed elsewhere, not picked. Give `node=` to explain its node."

@@ -12,8 +12,7 @@ from scipy import sparse
 from sparsebandit import checks, formats, progress
 from sparsebandit.bandit.models.node_features import NodeFeatures, is_file_or_frame
 from sparsebandit.bandit.models.side_information import PerNode
-from sparsebandit.campaign import archives
-from sparsebandit.campaign.ledger import Database
+from sparsebandit.campaign.store import Database, archives
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.graph.frames import has_columns

@@ -4,18 +4,18 @@ row is first set against the rewards that it may be a copy of."""
 import warnings
 from collections import defaultdict
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.campaign.entries import FAILED, Entry, Sheet, TellCounts
-from sparsebandit.campaign.ledger import Database
 from sparsebandit.campaign.outcomes import Outcomes
 from sparsebandit.campaign.queries import STATE
-from sparsebandit.campaign.schema import stored_node
 from sparsebandit.campaign.settings import Settings
 from sparsebandit.campaign.spreadsheets import as_number, garbled
+from sparsebandit.campaign.store import Database
+from sparsebandit.campaign.store.schema import plain_node
 from sparsebandit.campaign.users import add_user, find_user
 from sparsebandit.graph import Graph
 from sparsebandit.graph.ids import NodeId
@@ -60,7 +60,7 @@ class Observations:
         names, content, default = set(), [], self._sheet.user
         rows = self._find_rows([entry.node for entry in entries])
         for entry, row in zip(entries, rows, strict=True):
-            name, node = entry.user or default, stored_node(entry.node)
+            name, node = entry.user or default, plain_node(entry.node)
             if default and name != default:
                 raise self._sheet.error(
                     entry.position, f"this row is for user {name!r}, not {default!r}. Leave out `user=`."
@@ -71,7 +71,7 @@ class Observations:
             if row < 0:
                 node, row = self._absent_node(entry, name)
             else:
-                node = stored_node(self._nodes.graph.ids.item(row))
+                node = plain_node(self._nodes.graph.ids.item(row))
             if entry.reward is None:
                 self._counts.blank += 1
             else:
@@ -85,14 +85,16 @@ class Observations:
         names = dict.fromkeys(name for name, _ in self._groups)
         self._counts.new_users = sum(not find_user(self._db, name) for name in names if name)
         users = {name: add_user(self._db, name).id for name in names}
-        groups = [(users[name], node, rows) for (name, node), rows in self._groups.items()]
+        self._outcomes.expect(users.values())
+        trials = self._trials_so_far(users)
+        groups = [
+            (users[name], node, rows, self._past(trials[name, node], told_before))
+            for (name, node), rows in self._groups.items()
+        ]
         # Where every row has a trial waiting for it, the rows are the answers, even if they equal old ones.
-        answers = self._sheet.key is None and all(
-            len(rows) <= self._past(user, node, told_before).asked_since for user, node, rows in groups
-        )
+        answers = self._sheet.key is None and all(len(rows) <= past.asked_since for *_, rows, past in groups)
         waiting = 0
-        for user, node, rows in groups:
-            past = self._past(user, node, told_before)
+        for user, node, rows, past in groups:
             if answers and not self._sheet.correct:
                 self._settle(user, node, rows, past)
             elif told_before and not self._sheet.correct:
@@ -119,13 +121,13 @@ class Observations:
     def _absent_node(self, entry: Entry, name: str) -> tuple[NodeId, int]:
         """A node that left with a rebase can still get its reward, and 7.0 is the number 7."""
         whole, _, zeros = entry.node.partition(".")
-        spellings = [stored_node(entry.node)]
-        if zeros and not zeros.strip("0") and isinstance(stored_node(whole), int):
+        spellings = [plain_node(entry.node)]
+        if zeros and not zeros.strip("0") and isinstance(plain_node(whole), int):
             spellings.append(int(whole))
         query = "SELECT 1 FROM trials JOIN users ON user = users.id WHERE name = ? AND node = ?"
         for node in spellings:
             row = int(self._nodes.graph.find_rows([node])[0])
-            if row >= 0 or self._db.execute(query, (name, node)).fetchone():
+            if row >= 0 or self._db.execute(query, (name, str(node))).fetchone():
                 return node, row
         raise self._sheet.error(
             entry.position,
@@ -166,16 +168,25 @@ class Observations:
                 f"{repr(like) if like else 'a long number'}. Keep the user column as text.",
             )
 
-    def _past(self, user: int, node: NodeId, told_before: bool) -> _Past:
+    def _trials_so_far(self, users: dict[str, int]) -> dict[tuple[str, NodeId], list[Any]]:
+        query = (
+            f"SELECT node, trials.id, {STATE}, reward, by_node, tells.key, told, known FROM trials "
+            "LEFT JOIN tells ON tell = tells.id LEFT JOIN asks ON ask = asks.id "
+            "WHERE trials.user = ? AND node IN (...)"
+        )
+        nodes, trials = defaultdict(list), defaultdict(list)
+        for name, node in self._groups:
+            nodes[name].append(str(node))
+        for name, user in users.items():
+            for node, *trial in self._db.among(query, nodes[name], (user,)):
+                trials[name, plain_node(node)].append(trial)
+        return trials
+
+    def _past(self, trials: list[Any], told_before: bool) -> _Past:
         by_state: dict[str, list[int]] = defaultdict(list)
         copies: dict[str, list[Row]] = defaultdict(list)
         last, known_when_asked = 0, []
-        for trial, state, reward, by_node, key, told, known in self._db.execute(
-            f"SELECT trials.id, {STATE}, reward, by_node, tells.key, told, known "
-            "FROM trials INDEXED BY trials_by_node LEFT JOIN tells ON tell = tells.id "
-            "LEFT JOIN asks ON ask = asks.id WHERE trials.user = ? AND node = ? ORDER BY trials.id",
-            (user, node),
-        ).fetchall():
+        for trial, state, reward, by_node, key, told, known in sorted(trials):
             by_state[state].append(trial)
             if state == "pending":
                 known_when_asked.append(known)

@@ -18,7 +18,7 @@ def _best(replay: Replay, user: User | None) -> list[dict[str, Any]]:
     order = "ASC" if replay.settings.minimize else "DESC"
     rows = replay.db.execute(
         "SELECT node, avg(reward) AS observed, count(*) AS rewards, min(trials.id) AS first, "
-        "CASE count(DISTINCT user) WHEN 1 THEN name END FROM trials JOIN users ON user = users.id "
+        "CASE count(DISTINCT user) WHEN 1 THEN min(name) END FROM trials JOIN users ON user = users.id "
         f"WHERE told IS NOT NULL AND {queries.user_filter(user)} GROUP BY node "
         f"ORDER BY observed {order}, rewards DESC, first LIMIT {_LISTED}"
     )

@@ -11,10 +11,11 @@ import numpy as np
 from sparsebandit import progress
 from sparsebandit.bandit.core import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.campaign import archives, snapshots
+from sparsebandit.campaign import snapshots
 from sparsebandit.campaign.node_values import dialect_of
 from sparsebandit.campaign.replay import Replay, Rewards, UserModel
 from sparsebandit.campaign.settings import POOLED
+from sparsebandit.campaign.store import archives
 from sparsebandit.campaign.users import User, checked_name, find_user
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
@@ -158,8 +159,7 @@ class PooledReplay(Replay):
             warm = self._new()
             if (arrays := snapshots.load(self.db, self.settings, snapshots.POOL, 2**62)[1]) is not None:
                 warm.pool.restore(arrays)
-        (last,) = self.db.execute("SELECT pool_rewards FROM settings").fetchone()
-        self._cache.pool = self._advanced(warm, last)
+        self._cache.pool = self._advanced(warm, self.settings.pool_rewards)
         return warm
 
     def _advanced(self, warm: WarmPool, stop: int) -> WarmPool:

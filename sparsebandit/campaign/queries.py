@@ -1,10 +1,11 @@
 """What the ledger says without any model: its counts, and its rows."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
-from sparsebandit.campaign.ledger import Database
 from sparsebandit.campaign.settings import Settings, find_basis
+from sparsebandit.campaign.store import Database
 from sparsebandit.campaign.users import User
 from sparsebandit.errors import InputError
 
@@ -16,14 +17,18 @@ PENDING = "told IS NULL AND expired_at IS NULL AND failed_at IS NULL AND ask IS 
 STANDING = "(ask IS NOT NULL OR told IS NOT NULL OR failed_at IS NOT NULL)"
 """All trials but observations from elsewhere that were withdrawn, which count as never made."""
 STATE = (
-    "CASE WHEN told THEN 'recorded' WHEN failed_at IS NOT NULL THEN 'failed' "
+    "CASE WHEN told IS NOT NULL THEN 'recorded' WHEN failed_at IS NOT NULL THEN 'failed' "
     "WHEN ask IS NULL THEN 'withdrawn' WHEN expired_at IS NULL THEN 'pending' ELSE 'expired' END"
 )
 
 
+def or_blank(value: float) -> float | None:
+    return None if math.isnan(value) else value
+
+
 def user_filter(user: User | None) -> str:
     """An SQL condition on trials."""
-    return "1" if user is None else f"trials.user = {user.id:d}"
+    return "TRUE" if user is None else f"trials.user = {user.id:d}"
 
 
 def counts(db: Database, user: User | None) -> dict[str, Any]:
@@ -40,8 +45,8 @@ def counts(db: Database, user: User | None) -> dict[str, Any]:
         "corrected": "count(CASE WHEN trials.id IN (SELECT trial FROM corrections) THEN 1 END)",
         "withdrawn": "count(CASE WHEN trials.id IN "
         "(SELECT trial FROM events WHERE kind = 'withdrawn') THEN 1 END)",
-        "spent": f"total(CASE WHEN {STANDING} THEN coalesce(cost, 1) END)",
-        "total_reward": "total(reward)",
+        "spent": f"coalesce(sum(CASE WHEN {STANDING} THEN coalesce(cost, 1.0) END), 0.0)",
+        "total_reward": "coalesce(sum(reward), 0.0)",
         "mean_reward": "avg(reward)",
         "oldest_pending": f"min(CASE WHEN {PENDING} THEN asked_at END)",
         "last_asked": "max(asked_at)",
@@ -59,7 +64,7 @@ def _changes(db: Database) -> dict[int, str]:
     changes = defaultdict(list)
     for trial, old, when, withdrawn in db.execute(
         "SELECT trial, old_reward, corrected_at, 0 FROM corrections UNION ALL "
-        "SELECT trial, reward, happened_at, 1 FROM events WHERE kind = 'withdrawn' ORDER BY 3"
+        "SELECT trial, reward, happened_at, 1 FROM events WHERE kind = 'withdrawn' ORDER BY 3, 4, 2"
     ):
         before = "failed" if old is None else repr(old)
         changes[trial].append(f"was {before} until {'withdrawn at ' if withdrawn else ''}{when}")
@@ -73,7 +78,7 @@ def export(db: Database, settings: Settings, user: User | None, pending: bool) -
         "source, asked_at, told_at, expired_at, asks.key, tells.key, NULL, failed_at, cost "
         "FROM trials JOIN users ON trials.user = users.id LEFT JOIN asks ON ask = asks.id "
         "LEFT JOIN tells ON tell = tells.id "
-        f"WHERE {user_filter(user)} AND {PENDING if pending else 1} ORDER BY trials.id"
+        f"WHERE {user_filter(user)} AND {PENDING if pending else 'TRUE'} ORDER BY trials.id"
     )
     trials = [dict(zip(EXPORT_COLUMNS, row, strict=True)) for row in rows]
     for trial in trials:

@@ -3,12 +3,12 @@
 import warnings
 from typing import Any
 
-from sparsebandit.campaign import archives, node_values
+from sparsebandit.campaign import node_values
 from sparsebandit.campaign.create import check_model
-from sparsebandit.campaign.ledger import Database, Ledger
 from sparsebandit.campaign.node_values import NodeValues
 from sparsebandit.campaign.outcomes import void_models
-from sparsebandit.campaign.settings import read_settings, record_basis
+from sparsebandit.campaign.settings import read_settings, record_basis, record_place
+from sparsebandit.campaign.store import Database, Ledger, archives
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
@@ -35,7 +35,10 @@ def rebase(
     tried = db.execute("SELECT node, count(*) FROM trials GROUP BY node").fetchall()
     rows = graph.find_rows([node for node, _ in tried]).tolist()
     gone = [trials for (_, trials), row in zip(tried, rows, strict=True) if row < 0]
-    record_basis(ledger, db, basis, path, None if moved else before.basis_number)
+    if moved:
+        record_basis(ledger, db, basis, path)
+    else:
+        record_place(ledger, db, path)
     for name, new in given.items():
         values[name] = _combined(values.get(name), new, graph)
         archives.store(db, name, values[name].arrays())

@@ -14,10 +14,9 @@ from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.registry import from_settings
 from sparsebandit.campaign import snapshots
 from sparsebandit.campaign.cache import WARM_USERS, Cache
-from sparsebandit.campaign.ledger import Database
 from sparsebandit.campaign.queries import STANDING, STATE
-from sparsebandit.campaign.schema import SNAPSHOT_EVERY
 from sparsebandit.campaign.settings import Settings
+from sparsebandit.campaign.store import Database
 from sparsebandit.campaign.users import User, known_user
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import NodeId
@@ -48,6 +47,11 @@ class UserModel:
     """The rows whose latest trial failed."""
 
 
+def _seconds_since(start: str, times: Sequence[str]) -> Values:
+    moments = np.array([time.removesuffix("Z") for time in (start, *times)], "datetime64[ms]")
+    return (moments[1:] - moments[0]) / np.timedelta64(1, "s")
+
+
 class Replay:
     """Valid for the one transaction `db`."""
 
@@ -60,9 +64,7 @@ class Replay:
 
     def rows(self, nodes: Sequence[NodeId]) -> Rows:
         """-1 for a node that has gone from the graph."""
-        if self.settings.text_ids or str in set(map(type, nodes)):
-            return self.basis.graph.find_rows(nodes)
-        return self.basis.graph.find_rows(np.array(nodes, dtype=np.int64))
+        return self.basis.graph.find_rows(nodes)
 
     def user(self, name: str) -> User:
         return known_user(self.db, name)
@@ -108,7 +110,7 @@ class Replay:
         model = self._cache.models.pop(user.id, None)
         if model is None or not self._caught_up(model, user):
             model = self._rebuilt(user, user.rewards)
-        if user.rewards - model.snapshot_rewards >= SNAPSHOT_EVERY:
+        if user.rewards - model.snapshot_rewards >= snapshots.EVERY:
             # Pending picks change without a reward, so they always come from the trials.
             arrays = model.core.snapshot() | {"pending": np.zeros((0, 2), np.int64)}
             snapshots.store(self.db, self.settings, user.id, user.rewards, arrays)
@@ -121,18 +123,16 @@ class Replay:
 
     def _told(self, label: str, condition: str, values: tuple[Any, ...]) -> list[Any]:
         by_time = self.settings.half_life_seconds is not None
-        days = (
-            "(SELECT julianday(told_at) - julianday(created_at) FROM tells, settings WHERE tells.id = tell)"
-        )
-        query = f"SELECT id, node, reward, {days if by_time else 0}, {label} FROM trials WHERE {condition}"
+        time = "(SELECT told_at FROM tells WHERE tells.id = tell)" if by_time else "0"
+        query = f"SELECT id, node, reward, {time}, {label} FROM trials WHERE {condition}"
         return self.db.execute(query, values).fetchall()
 
     def _in_graph(self, told: list[Any]) -> Rewards:
         rows, seconds = self.rows([reward[1] for reward in told]), self.settings.half_life_seconds
         if len(rows) and rows.min() < 0:
             told, rows = [told[i] for i in np.flatnonzero(rows >= 0).tolist()], rows[rows >= 0]
-        trials, _, values, days, labels = zip(*told, strict=True) if told else ((),) * 5
-        clock = None if seconds is None else np.array(days, np.float64) * (86_400 / seconds)
+        trials, _, values, times, labels = zip(*told, strict=True) if told else ((),) * 5
+        clock = None if seconds is None else _seconds_since(self.settings.created_at, times) / seconds
         return Rewards(np.array(trials, np.int64), rows, np.array(values, np.float64), clock, list(labels))
 
     def _caught_up(self, model: UserModel, user: User) -> bool:
@@ -158,7 +158,7 @@ class Replay:
         except (KeyError, TypeError) as error:
             raise self._unknown_policy() from error
         done = 0
-        if rewards >= SNAPSHOT_EVERY:
+        if rewards >= snapshots.EVERY:
             done, arrays = snapshots.load(self.db, self.settings, user.id, rewards)
             if arrays is not None:
                 core.restore(arrays, 0)
@@ -171,13 +171,13 @@ class Replay:
         """Add the trials without a reward that the model has not seen."""
         core = model.core
         retried = (
-            "state = 'failed' AND EXISTS (SELECT 1 FROM trials INDEXED BY trials_by_node "
-            f"WHERE user = ?1 AND node = old.node AND id > old.id AND {STANDING})"
+            "state = 'failed' AND EXISTS (SELECT 1 FROM trials "
+            f"WHERE user = ?1 AND node = tried.node AND id > tried.id AND {STANDING})"
         )
         trials = self.db.execute(
             f"SELECT id, node, pick, state, {retried} "
             f"FROM (SELECT id, node, pick, {STATE} AS state FROM trials "
-            f"WHERE user = ?1 AND told IS NULL AND id > ?2 AND {STANDING}) AS old ORDER BY pick",
+            f"WHERE user = ?1 AND told IS NULL AND id > ?2 AND {STANDING}) AS tried ORDER BY pick",
             (user.id, model.last_trial),
         ).fetchall()
         if trials:

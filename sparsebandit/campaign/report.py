@@ -7,8 +7,8 @@ import numpy as np
 
 from sparsebandit.campaign import comparison, remaining
 from sparsebandit.campaign.cache import Cache
-from sparsebandit.campaign.ledger import Database
 from sparsebandit.campaign.settings import Settings, check_output, read_settings
+from sparsebandit.campaign.store import Database
 from sparsebandit.campaign.users import User, only_user, user_or_all
 from sparsebandit.campaign.wording import without_advice
 from sparsebandit.errors import InputError
@@ -45,7 +45,7 @@ def make_report(cache: Cache, name: object, plot: PathLike | None, html: PathLik
         if html is not None:
             from sparsebandit.campaign.page import page_data
 
-            page = page_data(cache.replay(db, settings), ledger.path.name, user, report, picks)
+            page = page_data(cache.replay(db, settings), ledger.title, user, report, picks)
     for warning in report["warnings"]:
         warnings.warn(warning, stacklevel=3)
     if plot is not None:

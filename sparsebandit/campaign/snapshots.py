@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from sparsebandit import __version__
-from sparsebandit.campaign import archives, schema
-from sparsebandit.campaign.ledger import Database
 from sparsebandit.campaign.settings import Settings
+from sparsebandit.campaign.store import Database, archives, schema
 
+EVERY = 256
+"""Rewards of one user. Fewer replay quickly, and a snapshot takes the room of several hundred trials."""
 POOL = 0
 """Stands for the user in the snapshot of what all users share."""
 
@@ -28,17 +29,17 @@ def overdue(db: Database, users: list[int] | None) -> list[str]:
     """The names of those of `users` (default all) who have many rewards since their snapshot."""
     query = (
         "SELECT name FROM users LEFT JOIN snapshots ON user = id "
-        f"WHERE users.rewards - coalesce(snapshots.rewards, 0) >= {schema.SNAPSHOT_EVERY}"
+        f"WHERE users.rewards - coalesce(snapshots.rewards, 0) >= {EVERY}"
     )
-    if users is None:
-        return [name for (name,) in db.execute(query)]
-    return [name for user in users for (name,) in db.execute(f"{query} AND id = ?", (user,))]
+    rows = db.execute(query) if users is None else db.among(f"{query} AND id IN (...)", users)
+    return [name for (name,) in rows]
 
 
 def store(db: Database, settings: Settings, user: int, rewards: int, arrays: Mapping[str, Any]) -> None:
     if len(state := archives.to_bytes(arrays)) <= archives.LARGEST_BYTES:
         row = (user, rewards, _checksum(settings, user, rewards, state), state)
-        db.execute("INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?)", row)
+        db.write("DELETE FROM snapshots WHERE user = ?", (user,))
+        db.write("INSERT INTO snapshots VALUES (?, ?, ?, ?)", row)
 
 
 def load(db: Database, settings: Settings, user: int, most: int) -> tuple[int, archives.Arrays | None]:

@@ -8,14 +8,14 @@ from dataclasses import asdict
 from typing import Any
 
 from sparsebandit import formats, progress
-from sparsebandit.campaign import archives, snapshots
+from sparsebandit.campaign import snapshots
 from sparsebandit.campaign.cache import Cache
 from sparsebandit.campaign.entries import FAILED, Entry, Sheet, TellCounts, read_sheet, shown_reward
-from sparsebandit.campaign.ledger import Database
 from sparsebandit.campaign.observations import Nodes, Observations
-from sparsebandit.campaign.outcomes import Outcomes, Trial, find_trial, no_such_trial
+from sparsebandit.campaign.outcomes import Outcomes, Trial, find_trials, no_such_trial
 from sparsebandit.campaign.settings import Settings, read_settings
 from sparsebandit.campaign.spreadsheets import may_have_become
+from sparsebandit.campaign.store import Database, archives
 from sparsebandit.errors import InputError
 
 
@@ -78,6 +78,7 @@ class TellTransaction:
         # Stored, so not `repr`, whose escapes follow each Python's version of Unicode.
         self.outcomes.digest = hashlib.sha256(ascii(sorted(content)).encode()).hexdigest()
         told_before = observations is not None and self._told_before()
+        self._warn_if_withdrawn({trial.id: new for trial, _, new in numbered if trial.reward is None})
         for trial, position, reward in numbered:
             self._answer(trial, position, reward)
         if observations is not None:
@@ -86,15 +87,17 @@ class TellTransaction:
         return self._counts
 
     def _told_before(self) -> bool:
-        query = "SELECT 1 FROM tells WHERE digest = ?1 AND (?2 IS NULL OR key = ?2)"
-        return self._db.execute(query, (self.outcomes.digest, self._sheet.key)).fetchone() is not None
+        keys = self._db.execute("SELECT key FROM tells WHERE digest = ?", (self.outcomes.digest,)).fetchall()
+        return any(self._sheet.key in (None, key) for (key,) in keys)
 
     def _numbered(self, entries: list[Entry]) -> list[tuple[Trial, int, float]]:
         """Each trial with its row's position and reward. They come in the order of the trials, so that
         sorting the sheet does not change the model."""
         found: dict[int, tuple[Trial, int, float]] = {}
+        trials = find_trials(self._db, {entry.trial or 0 for entry in entries})
+        self.outcomes.expect(trial.user for trial in trials.values())
         for entry in entries:
-            trial = self._checked_trial(entry)
+            trial = self._checked_trial(entry, trials.get(entry.trial or 0))
             if entry.reward is None:
                 self._counts.blank += 1
             elif trial.id not in found:
@@ -109,8 +112,7 @@ class TellTransaction:
                 )
         return [found[number] for number in sorted(found)]
 
-    def _checked_trial(self, entry: Entry) -> Trial:
-        trial = find_trial(self._db, entry.trial or 0)
+    def _checked_trial(self, entry: Entry, trial: Trial | None) -> Trial:
         if trial is None:
             problem = no_such_trial(self._db, entry.trial or 0)
             raise self._sheet.error(entry.position, f"{problem} Check that the file came from this campaign.")
@@ -128,7 +130,6 @@ class TellTransaction:
     def _answer(self, trial: Trial, position: int, new: float) -> None:
         old = FAILED if trial.state == "failed" else trial.reward
         if old is None:
-            self._warn_if_withdrawn(trial, new)
             self._settle(trial, new, trial.state == "withdrawn")
             self._counts.failed += new == FAILED
             self._counts.recorded += new != FAILED
@@ -142,7 +143,7 @@ class TellTransaction:
             )
         elif FAILED in (old, new):
             self.outcomes.withdraw(trial)
-            self._settle(trial, new, (find_trial(self._db, trial.id) or trial).state == "withdrawn")
+            self._settle(trial, new, trial.ask is None)
             self._counts.corrected += 1
         else:
             self.outcomes.correct(trial.id, trial.user, old, new)
@@ -156,12 +157,13 @@ class TellTransaction:
         else:
             self.outcomes.record(trial.id, trial.user, reward, by_node=False)
 
-    def _warn_if_withdrawn(self, trial: Trial, reward: float) -> None:
+    def _warn_if_withdrawn(self, rewards: dict[int, float]) -> None:
         """A sheet that is told daily would otherwise bring a withdrawn mistake back in silence."""
-        query = "SELECT reward FROM events WHERE trial = ? AND reward IS NOT NULL"
-        if any(_same(old, reward) for (old,) in self._db.execute(query, (trial.id,)).fetchall()):
-            warnings.warn(
-                f"trial {trial.id} gets the reward {reward:.15g} that was withdrawn from it. If it is still "
-                "wrong, withdraw it again, and clear it from the file.",
-                stacklevel=2,
-            )
+        query = "SELECT DISTINCT trial, reward FROM events WHERE reward IS NOT NULL AND trial IN (...)"
+        for trial, old in self._db.among(query, rewards):
+            if _same(old, rewards[trial]):
+                warnings.warn(
+                    f"trial {trial} gets the reward {old:.15g} that was withdrawn from it. If it is still "
+                    "wrong, withdraw it again, and clear it from the file.",
+                    stacklevel=2,
+                )

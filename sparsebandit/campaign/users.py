@@ -4,7 +4,7 @@ import unicodedata
 import warnings
 from typing import NamedTuple
 
-from sparsebandit.campaign.ledger import Database
+from sparsebandit.campaign.store import Database
 from sparsebandit.errors import InputError
 
 
@@ -48,7 +48,7 @@ def add_user(db: Database, name: str) -> User:
     """The user of that name, added if new."""
     if user := find_user(db, name):
         return user
-    number = db.execute("INSERT INTO users (name) VALUES (?)", (name,)).lastrowid or 0
+    number = db.insert("users", name=name)
     if number > 1 and (not name or (number == 2 and find_user(db, ""))):
         warnings.warn(
             "this campaign now has trials both with and without a user's name. Those without "

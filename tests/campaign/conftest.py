@@ -1,7 +1,7 @@
 import pytest
 
 import sparsebandit as sb
-from tests.campaign.worlds import save_ring
+from tests.campaign.worlds import contents, save_ring
 
 
 @pytest.fixture(scope="session")
@@ -10,9 +10,10 @@ def ring(tmp_path_factory):
     return save_ring(tmp_path_factory.mktemp("bases") / "ring.basis", [1000 + 3 * i for i in range(120)])
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "c.db"
+@pytest.fixture(params=["sqlite", "postgres"])
+def path(request, tmp_path):
+    """Where the test's ledger goes. Tests marked `file_only` have the first store alone."""
+    return tmp_path / "c.db" if request.param == "sqlite" else request.getfixturevalue("postgres").new_url()
 
 
 @pytest.fixture
@@ -26,9 +27,9 @@ def tell(cli, path, tmp_path):
 
     def run(text, *options, status=0):
         (tmp_path / "told.csv").write_text(text, encoding="utf-8")
-        before = path.read_bytes()
+        before = contents(path)
         result = cli("campaign", "tell", path, tmp_path / "told.csv", *options, status=status)
-        assert status == 0 or path.read_bytes() == before
+        assert status == 0 or contents(path) == before
         return result
 
     return run

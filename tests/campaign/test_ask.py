@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from tests.campaign.worlds import column, filled, hill, observed, sql
+from tests.campaign.worlds import column, contents, file_only, filled, hill, observed, sql
 
 
 @pytest.mark.parametrize("repeat", [True, False])
 @pytest.mark.parametrize("model", [None, sb.PaperModel(0.1)], ids=["adaptive", "paper"])
 @pytest.mark.parametrize(("name", "kind"), [("spectral-ts", sb.SpectralTS), ("spectral-ucb", sb.SpectralUCB)])
+@file_only
 def test_picks_are_those_of_a_policy_that_never_stopped(start, path, ring, name, kind, model, repeat):
     prior = np.cos(np.arange(120) / 9)
     options = {"seed": 5, "repeat": repeat, "model": model, "prior_mean": prior}
@@ -43,7 +44,7 @@ def test_a_snapshot_changes_nothing_and_may_be_deleted_or_spoilt(start, path, tm
         ["SELECT 1", "DELETE FROM snapshots", "UPDATE snapshots SET state = substr(state, 2)"]
     ):
         copy = tmp_path / f"{number}.db"
-        copy.write_bytes(path.read_bytes())
+        campaign.copy(copy)
         sql(copy, harm)
         batches.append(sb.Campaign(copy).ask(10))
     assert batches[0] == batches[1] == batches[2]
@@ -52,7 +53,6 @@ def test_a_snapshot_changes_nothing_and_may_be_deleted_or_spoilt(start, path, tm
 def test_a_snapshot_spares_the_replay(start, path):
     campaign = start()
     campaign.tell(observed([1000] * 300))
-    sql(path, "DROP TRIGGER corrections_void_snapshots")
     sql(path, "UPDATE trials SET reward = 50.0")
     assert campaign.top(1)[0]["mean"] < 1
     sql(path, "DELETE FROM snapshots")
@@ -99,6 +99,7 @@ def test_a_batch_is_distinct_and_within_only_with_repeats_and_a_holdout(start):
         assert sorted(column(campaign.ask(6, only=stock), "node")) == stock
 
 
+@file_only
 def test_the_holdout_is_uniform_and_has_its_share_of_every_batch(start):
     campaign, stock = start(holdout=0.25), list(range(1000, 1030, 3))
     campaign.tell(observed(stock))
@@ -116,13 +117,13 @@ def test_a_key_replays_its_picks_and_changes_nothing(start, cli, path):
     campaign = start()
     first = cli("campaign", "ask", path, "-n", 4, "--key", "monday").stdout
     campaign.tell([{"trial": 1, "reward": 1}])
-    before = path.read_bytes()
+    before = contents(path)
     again = cli("campaign", "ask", path, "-n", 4, "--key", "monday")
     assert again.stdout == first
     assert "used before" in again.stderr
     assert "batch of 4, not 5" in cli("campaign", "ask", path, "-n", 5, "--key", "monday", status=2).stderr
     assert "key is empty" in cli("campaign", "ask", path, "--key", "", status=2).stderr
-    assert path.read_bytes() == before
+    assert contents(path) == before
     assert column(campaign.ask(2, key="monday", users=["ann", "bo"]), "trial") == [5, 6, 7, 8]
     assert column(campaign.ask(2, key="monday", users=["cy", "ann"]), "trial") == [9, 10, 5, 6]
 
@@ -143,12 +144,13 @@ def test_users_learn_apart_and_pick_the_same_alone_or_together(start, ring, tmp_
 def test_one_user_out_of_nodes_refuses_the_whole_ask(start, path):
     campaign = start(repeat=False)
     campaign.tell(observed([1000]), user="bo")
-    before = path.read_bytes()
+    before = contents(path)
     with pytest.raises(sb.ExhaustedError, match="user 'bo'"):
         campaign.ask(2, only=[1000, 1003], users=["ann", "bo"])
-    assert path.read_bytes() == before
+    assert contents(path) == before
 
 
+@file_only
 def test_a_user_costs_a_few_hundred_bytes_even_with_a_prior(start, path):
     campaign = start(prior_mean=np.arange(120.0))
     empty = path.stat().st_size
@@ -156,6 +158,7 @@ def test_a_user_costs_a_few_hundred_bytes_even_with_a_prior(start, path):
     assert (path.stat().st_size - empty) / 500 < 300
 
 
+@file_only
 def test_the_command_reads_lists_and_writes_csv_or_json(cli, path, ring, tmp_path):
     (tmp_path / "prior.csv").write_text("node,guess\n1090,9\n1093,1\n1096,2\n")
     (tmp_path / "stock.csv").write_text("title,node\ncup,1090\npot,1093\nmug,1200000\nurn,1300\n")
@@ -183,6 +186,7 @@ def test_the_command_reads_lists_and_writes_csv_or_json(cli, path, ring, tmp_pat
     assert column(picks, "user") == ["=ann"] * 3 + ["007"] * 3
 
 
+@file_only
 def test_output_cannot_land_on_the_ledger_or_its_basis_or_nowhere(start, cli, path, ring, tmp_path):
     campaign = start()
     for target, words in [(path, "destroy"), (ring, "destroy"), (tmp_path / "no" / "x.csv", "folder")]:
@@ -204,6 +208,7 @@ def test_output_cannot_land_on_the_ledger_or_its_basis_or_nowhere(start, cli, pa
         {"only": [5]},
     ],
 )
+@file_only
 def test_bad_arguments_are_refused(start, arguments):
     with pytest.raises(sb.InputError):
         start().ask(**arguments)
@@ -223,6 +228,7 @@ def test_bad_arguments_are_refused(start, arguments):
         {"basis": 7},
     ],
 )
+@file_only
 def test_a_refused_start_leaves_no_file(start, path, options):
     with pytest.raises(sb.InputError):
         start(**options)

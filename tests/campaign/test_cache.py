@@ -11,7 +11,7 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit.campaign import replay
-from tests.campaign.worlds import column, filled, hill, observed, random_history, sql
+from tests.campaign.worlds import column, file_only, filled, hill, observed, random_history, sql
 
 SETTINGS = {
     "plain": {"holdout": 0.2},
@@ -54,7 +54,8 @@ def test_whatever_any_process_writes_the_picks_are_those_of_a_replay(start, path
     kept, other, chance = start(**options), sb.Campaign(path), random.Random(name)
     few = None if "repeat" in options else list(range(1060, 1120, 3))  # so that a node is often pending twice
     for step in range(30):
-        user, copy = chance.choice("ab"), shutil.copy(path, tmp_path / "copy.db")
+        user, copy = chance.choice("ab"), tmp_path / f"copy-{step}.db"
+        other.copy(copy)
         sql(copy, "DELETE FROM snapshots")
         assert kept.ask(2, user=user, only=few) == sb.Campaign(copy).ask(2, user=user, only=few)
         disturb(chance.choice([kept, other]), chance, step)
@@ -70,6 +71,7 @@ def test_models_are_built_once_even_when_others_write(start, path, monkeypatch):
 
 
 @pytest.mark.parametrize("put", [shutil.copy, shutil.move])
+@file_only
 def test_a_backup_put_in_the_ledgers_place_is_noticed(start, path, tmp_path, put):
     campaign = start()
     for _ in range(20):  # enough for it to keep its connection

@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.campaign import ledger
-from tests.campaign.worlds import STORED, column, filled, observed, sql
+from sparsebandit.campaign.store import schema, sqlite
+from tests.campaign.worlds import STORED, column, file_only, filled, observed, sql
 
+pytestmark = file_only
 COMMANDS = [
     ["ask"],
     ["expire", "--older-than", "0"],
@@ -66,14 +67,14 @@ def test_writes_that_fail_at_every_page(start, path, drill, command, fatal):
 
 
 @pytest.mark.parametrize("fatal", [False, True], ids=["error", "death"])
-def test_a_migration_stopped_at_every_page_leaves_the_old_file(drill, tmp_path, fatal):
+def test_a_migration_stopped_at_every_page_leaves_the_old_file(drill, path, tmp_path, fatal):
     for name in ("campaign-1.db", "campaign-1.basis"):
         shutil.copy(STORED / name, tmp_path)
-    path = tmp_path / "campaign-1.db"
+    (tmp_path / "campaign-1.db").rename(path)
     failures, torn = drill("run_out_of_room", path, ("withdraw", path, 2), fatal)
     assert failures > 8
     assert torn > 0
-    assert sql(path, "PRAGMA user_version") == [(2,)]
+    assert sql(path, "PRAGMA user_version") == [(schema.VERSION,)]
     assert sb.Campaign(path).status()["recorded"] == 6
 
 
@@ -122,7 +123,7 @@ def test_a_writer_waits_its_turn_but_not_for_ever(start, path, monkeypatch):
     with closing(sqlite3.connect(path, isolation_level=None, check_same_thread=False)) as other:
         other.execute("BEGIN EXCLUSIVE")
         with monkeypatch.context() as patch, pytest.raises(sb.InputError, match="keeps it locked"):
-            patch.setattr(ledger, "LOCK_TIMEOUT_SECONDS", 0.0)
+            patch.setattr(sqlite, "LOCK_TIMEOUT_SECONDS", 0.0)
             campaign.ask()
         release = threading.Timer(0.4, other.rollback)
         release.start()

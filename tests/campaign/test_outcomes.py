@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 import sparsebandit as sb
-from tests.campaign.worlds import column, filled, hill, observed
+from tests.campaign.worlds import column, contents, file_only, filled, hill, observed
 
 
 def states(campaign):
@@ -46,9 +46,9 @@ def test_a_sheet_can_say_failed(start, tell, path):
     campaign.ask(4)
     sheet = "trial,reward\n1,0.5\n2, Failed\n3,\n4,FAILED\n"
     assert tell(sheet).stdout == "Recorded 1 reward, 2 failed, 1 left blank.\n"
-    before = path.read_bytes()
+    before = contents(path)
     tell(sheet)
-    assert path.read_bytes() == before
+    assert contents(path) == before
     assert states(campaign) == ["recorded", "failed", "pending", "failed"]
     assert "line 3" in tell("trial,reward\n2,failed\n3,flopped\n", status=2).stderr
     assert "marked as failed" in tell("trial,reward\n2,1\n", status=2).stderr
@@ -119,7 +119,7 @@ def test_a_withdrawn_reward_does_not_come_back_in_silence(start):
 def test_the_commands_change_all_or_nothing(start, cli, path):
     campaign = start()
     campaign.tell(filled(campaign.ask(4)[:1]))
-    before = path.read_bytes()
+    before = contents(path)
     for arguments, words in [
         (["fail", 2, 1], "`withdraw` it first"),
         (["fail", 2, 9], "no trial 9"),
@@ -127,7 +127,7 @@ def test_the_commands_change_all_or_nothing(start, cli, path):
         (["withdraw"], "TRIAL"),
     ]:
         assert words in cli("campaign", arguments[0], path, *arguments[1:], status=2).stderr
-    assert path.read_bytes() == before
+    assert contents(path) == before
     assert json.loads(cli("campaign", "fail", path, 2, 3, "--json").stdout) == {"failed": 2}
     assert "2 trials" in cli("campaign", "withdraw", path, 1, 2).stdout
     assert campaign.expire(timedelta(0)) == 3
@@ -136,6 +136,7 @@ def test_the_commands_change_all_or_nothing(start, cli, path):
 
 
 @pytest.mark.parametrize("trials", ["12", [1.5], [True], None, [{"node": 1000}]])
+@file_only
 def test_only_trial_numbers_are_taken(start, trials):
     campaign = start()
     campaign.ask(2)

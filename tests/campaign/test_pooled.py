@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from tests.campaign.worlds import column, filled, hill, observed, random_history, save_ring, sql
+from tests.campaign.worlds import (
+    column,
+    file_only,
+    filled,
+    hill,
+    observed,
+    random_history,
+    save_ring,
+    sql,
+)
 
 
 def taste(user):
@@ -64,6 +73,7 @@ def test_a_withdrawn_reward_leaves_the_pool_too(start, path, ring, tmp_path):
     assert wrong.ask(3, users=range(6)) == right.ask(3, users=range(6))
 
 
+@file_only
 def test_a_prior_mean_is_refused_by_name(start, path):
     with pytest.raises(sb.InputError, match="prior_mean="):
         start(pool=True, prior_mean=np.arange(120.0))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import sparsebandit as sb
-from tests.campaign.worlds import column, filled, hill, observed, save_ring, sql
+from tests.campaign.worlds import column, contents, file_only, filled, hill, observed, save_ring, sql
 
 
 def test_status_and_export_account_for_every_trial(start, cli, path):
@@ -45,12 +45,13 @@ def test_a_query_works_on_an_empty_campaign_changes_nothing_and_knows_its_users(
     campaign = start(holdout=0.1)
     cli("campaign", command, path)
     campaign.tell(filled(campaign.ask(3, user="ann")))
-    before = path.read_bytes()
+    before = contents(path)
     assert isinstance(json.loads(cli("campaign", command, path, "--user", "ann", "--json").stdout), dict)
     assert "such as 'ann'" in cli("campaign", command, path, "--user", "anne", status=2).stderr
-    assert path.read_bytes() == before
+    assert contents(path) == before
 
 
+@file_only
 def test_top_ranks_by_the_policys_mean(start, cli, path, ring):
     campaign, nodes = start(), list(range(1000, 1360, 12))
     campaign.tell(observed(nodes))
@@ -68,6 +69,7 @@ def test_top_ranks_by_the_policys_mean(start, cli, path, ring):
 
 
 @pytest.mark.parametrize("minimize", [False, True])
+@file_only
 def test_the_interval_of_a_chance_stays_between_0_and_1(start, minimize):
     campaign = start(minimize=minimize)
     campaign.tell({"node": node, "reward": int(node < 1100)} for node in range(1000, 1360, 30))
@@ -76,6 +78,7 @@ def test_the_interval_of_a_chance_stays_between_0_and_1(start, minimize):
     assert all(node["low"] <= node["mean"] <= node["high"] for node in nodes)
 
 
+@file_only
 def test_effects_are_those_of_a_dense_ridge_regression(start, ring):
     campaign, basis = start(model=sb.PaperModel(0.1)), sb.Basis.load(ring)
     rows, rewards = [3, 10, 115, 60], np.array([1.0, -2.0, 4.0, 0.5])
@@ -110,6 +113,7 @@ def test_a_pick_is_explained_by_what_was_known_when_it_was_made(start, cli, path
         assert words in cli("campaign", "explain", path, *arguments, status=2).stderr
 
 
+@file_only
 def test_start_is_the_mean_with_no_reward_above_or_below_the_level(start):
     campaign, nodes = start(repeat=False), range(1000, 1081, 3)  # all 27 have been fitted to
     campaign.tell(observed(nodes))
@@ -131,6 +135,7 @@ def test_a_corrected_history_is_not_passed_off_as_what_was_known(start, cli, pat
     assert f"its mean was {pick['mean']:.4g}." in said
 
 
+@file_only
 def test_equal_rewards_are_not_taken_for_knowledge(start, cli, path):
     campaign = start()
     campaign.tell(observed([1000, 1090], lambda _: 1))
@@ -140,12 +145,14 @@ def test_equal_rewards_are_not_taken_for_knowledge(start, cli, path):
     assert not cli("campaign", "top", path).stderr
 
 
+@file_only
 def test_csv_is_not_written_under_a_workbooks_name(start, cli, path, tmp_path):
     campaign = start()
     assert ".csv" in cli("campaign", "ask", path, "-o", tmp_path / "picks.XLSX", status=2).stderr
     assert campaign.status()["asked"] == 0
 
 
+@file_only
 def test_the_parts_of_a_mean_are_said_in_words(start, cli, path):
     ids = np.arange(1000, 1360, 3)
     frame = pd.DataFrame({"node": ids, "size": ids % 7, "age": ids % 5})[::-1]
@@ -164,6 +171,7 @@ def test_the_parts_of_a_mean_are_said_in_words(start, cli, path):
 @pytest.mark.parametrize(
     "model", [sb.PaperModel(), sb.AdaptiveModel(revision=1)], ids=["paper", "revision 1"]
 )
+@file_only
 def test_older_models_tell_the_prior_and_the_trials_from_the_level(start, model):
     campaign = start(model=model, prior_mean=np.arange(120) / 100)
     campaign.tell(observed(range(1000, 1360, 18)))

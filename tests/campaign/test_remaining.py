@@ -74,7 +74,7 @@ def test_without_random_picks_of_the_whole_graph_it_says_how_to_get_them(start, 
     assert campaign.report()["remaining"]["interval"] == [0, 0]
 
 
-def test_it_is_for_one_user_and_follows_a_rebase(start, tmp_path):
+def test_it_is_for_one_user_and_follows_a_rebase(start, path, tmp_path):
     campaign = start(repeat=False)
     for user in ("ann", "bo"):
         campaign.tell(filled(picks := campaign.ask(20, user=user, random=True)))
@@ -85,4 +85,4 @@ def test_it_is_for_one_user_and_follows_a_rebase(start, tmp_path):
     assert found["untried"] == len(set(ids) - set(column(picks, "node")))
     assert "Nodes added since" in found["message"]
     (tmp_path / "new.basis").unlink()
-    assert "cannot find" in sb.Campaign(tmp_path / "c.db").report(user="bo")["remaining"]["message"]
+    assert "cannot find" in sb.Campaign(path).report(user="bo")["remaining"]["message"]

@@ -7,7 +7,7 @@ from scipy import stats
 
 from sparsebandit.campaign.lift import mean_estimate
 from tests.campaign.simulation import clicks, coverage, gaussian, purchases, simulate_reports
-from tests.campaign.worlds import filled, hill, observed, save_ring, sql
+from tests.campaign.worlds import file_only, filled, hill, observed, save_ring, sql
 
 BUMP = np.exp(-(((np.arange(400) - 100) / 16.0) ** 2))
 
@@ -39,6 +39,7 @@ def test_for_many_normal_rewards_it_is_nearly_students():
     ],
     ids=["rare clicks, late and lost", "skewed amounts, changing stock", "drifting days"],
 )
+@file_only
 def test_the_interval_covers_the_true_lift(path, large_ring, means, world):
     results = simulate_reports(path, large_ring, means, campaigns=60, days=5, batch=25, holdout=0.2, **world)
     assert coverage(results) >= 0.9
@@ -47,6 +48,7 @@ def test_the_interval_covers_the_true_lift(path, large_ring, means, world):
     assert np.mean(widths) < 10 * np.std(errors)  # an exact normal interval would have 3.9
 
 
+@file_only
 def test_using_up_the_good_nodes_does_not_flatter_the_lift(path, large_ring):
     means = (BUMP > 0.001).astype(float)
     results = simulate_reports(
@@ -58,6 +60,7 @@ def test_using_up_the_good_nodes_does_not_flatter_the_lift(path, large_ring):
     assert np.mean([report["verdict"] == "better" for report, _ in results]) > 0.8
 
 
+@file_only
 def test_no_lift_is_claimed_where_there_is_none(path, large_ring):
     results = simulate_reports(
         path, large_ring, np.full(400, 0.2), campaigns=60, days=4, batch=25, holdout=0.2, noise=clicks
@@ -65,6 +68,7 @@ def test_no_lift_is_claimed_where_there_is_none(path, large_ring):
     assert np.mean([report["verdict"] == "unclear" for report, _ in results]) >= 0.9
 
 
+@file_only
 def test_it_says_when_it_is_too_early(start, cli, path, tmp_path):
     campaign = start(holdout=0.2)
     campaign.tell(filled(campaign.ask(45), lambda _: 0))
@@ -76,12 +80,14 @@ def test_it_says_when_it_is_too_early(start, cli, path, tmp_path):
     assert "every reward so far is 0" in report["message"]
 
 
+@file_only
 def test_without_a_holdout_it_claims_nothing(start):
     campaign = start()
     campaign.tell(filled(campaign.ask(50)))
     assert campaign.report()["verdict"] == "no-holdout"
 
 
+@file_only
 def test_a_loss_and_uneven_answers_are_reported_and_drawn(start, cli, path, tmp_path):
     campaign = start(holdout=0.5)
     campaign.tell([{"node": 1000, "reward": 1e6}])  # no pick, so no part of the report
@@ -119,6 +125,7 @@ def told_by_source(campaign, path, model, random):
         ((10, 5), (-1, 1), "better", "cost", 3),
     ],
 )
+@file_only
 def test_losses_are_not_divided_by_costs(start, path, sign, model, random, verdict, per, lift):
     campaign = start(holdout=0.5, cost=np.ones(120), minimize=sign < 0)
     told_by_source(campaign, path, *((sign * reward, cost) for reward, cost in (model, random)))
@@ -127,6 +134,7 @@ def test_losses_are_not_divided_by_costs(start, path, sign, model, random, verdi
 
 
 @pytest.mark.parametrize("sign", [1, -1])
+@file_only
 def test_the_page_shows_costs_and_ranks_the_cheap_losses_first(start, tmp_path, sign):
     campaign = start(cost=np.where(np.arange(120) % 2, 50.0, 2.0), minimize=sign < 0)
     campaign.tell(observed(range(1000, 1360, 15), lambda node: sign * (hill(node) - 5)))

@@ -10,8 +10,8 @@ import pytest
 from scipy import sparse
 
 import sparsebandit as sb
-from sparsebandit.campaign import archives
-from tests.campaign.worlds import column, filled, hill, observed, save_ring, sql
+from sparsebandit.campaign.store import archives
+from tests.campaign.worlds import column, file_only, filled, hill, observed, save_ring, sql
 
 IDS = 1000 + 3 * np.arange(120)
 COSTS = 1.0 + np.arange(120) % 10
@@ -107,12 +107,14 @@ def test_rewards_fade_by_the_time_between_them(ring, tmp_path):
         ({"features": np.broadcast_to(np.float32(1), (120, 3_000_000))}, "at most 1 GB of features"),
     ],
 )
+@file_only
 def test_a_bad_setting_is_named_and_leaves_no_file(start, path, options, words):
     with pytest.raises(sb.InputError, match=words):
         start(**options)
     assert not path.exists()
 
 
+@file_only
 def test_sparse_features_past_the_limit_are_not_called_damaged(start, path, monkeypatch):
     monkeypatch.setattr(archives, "LARGEST_BYTES", 10_000)
     with pytest.raises(sb.LimitError, match="at most 1 GB of features"):

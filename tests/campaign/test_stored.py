@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 import sparsebandit as sb
-from tests.campaign.worlds import STORED, column, save_ring, sql
+from tests.campaign.worlds import STORED, column, file_only, save_ring, sql
 
 
 def test_version_1_opens_and_goes_on(tmp_path):
@@ -66,6 +66,7 @@ def test_a_pooled_version_2_keeps_its_history_and_its_picks(tmp_path, statement)
     assert column(campaign.ask(3, users=["u1", "ann"]), "node") == ["n13", "n7", "n2", "n10", "n4", "n18"]
 
 
+@file_only
 def test_version_1_is_migrated_by_its_first_write_and_not_by_looking(start, path, tmp_path):
     old = shutil.copy(STORED / "campaign-1.db", tmp_path / "old.db")
     shutil.copy(STORED / "campaign-1.basis", tmp_path)
@@ -93,6 +94,7 @@ def test_version_1_is_migrated_by_its_first_write_and_not_by_looking(start, path
         assert sql(old, query) == sql(path, query)
 
 
+@file_only
 def test_new_ledgers_have_the_schema_of_their_version(start, path, tmp_path):
     start()
     ((version,),) = sql(path, "PRAGMA user_version")

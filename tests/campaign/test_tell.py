@@ -7,7 +7,7 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit.campaign.spreadsheets import may_have_become
-from tests.campaign.worlds import column, filled, observed, save_ring
+from tests.campaign.worlds import column, contents, file_only, filled, observed, save_ring
 
 
 def rewards(campaign):
@@ -26,9 +26,9 @@ def test_a_file_filled_in_over_days_counts_each_reward_once(start, tell, path):
     campaign = start()
     picks = campaign.ask(3)
     assert tell(sheet(picks, [1, "", 0])).stdout == "Recorded 2 rewards, 1 left blank.\n"
-    before = path.read_bytes()
+    before = contents(path)
     tell(sheet(picks, [1, "", 0]))
-    assert path.read_bytes() == before
+    assert contents(path) == before
     assert campaign.status()["pending"] == 1
     told = json.loads(tell(sheet(picks, ["", 0.5, 0]), "--json").stdout)
     assert (told["recorded"], told["unchanged"], told["blank"]) == (1, 1, 1)
@@ -45,6 +45,7 @@ def test_a_conflict_needs_correct_and_the_old_value_is_kept(start, tell):
     assert campaign.export()[1]["corrections"].startswith("was 1.0 until 20")
 
 
+@file_only
 def test_a_spreadsheets_15_digits_are_no_conflict(start, tell):
     picks = start().ask(1)
     tell(sheet(picks, [1 / 3]))
@@ -70,6 +71,7 @@ def test_a_spreadsheets_15_digits_are_no_conflict(start, tell):
         (",,5,1", "not in the graph"),
     ],
 )
+@file_only
 def test_one_bad_row_refuses_the_file_and_names_its_line(start, tell, row, words):
     start().ask(3)
     message = tell(f"trial,user,node,reward\n1,,,1\n\n{row}\n3,,,1\n", "--correct", status=2).stderr
@@ -80,11 +82,13 @@ def test_one_bad_row_refuses_the_file_and_names_its_line(start, tell, row, words
 @pytest.mark.parametrize(
     "text", ["1,0.5\n2,1\n", "trial,result\n1,2\n", "user,reward\nann,1\n", "trial\n1000\n"]
 )
+@file_only
 def test_columns_are_never_guessed(start, tell, text):
     start().ask(2)
     assert "trial and reward, or node and reward" in tell(text, status=2).stderr
 
 
+@file_only
 def test_a_column_sorted_on_its_own_is_caught(start, tell):
     picks = start().ask(3)
     slipped = [pick | {"trial": 4 - pick["trial"]} for pick in picks]
@@ -98,6 +102,7 @@ def test_sorted_rows_give_the_same_model(start, ring, tmp_path):
     assert one.ask(5) == other.ask(5)
 
 
+@file_only
 def test_a_european_csv_and_a_workbook(start, tell, tmp_path):
     campaign = start()
     picks = campaign.ask(4)
@@ -245,6 +250,7 @@ def test_an_old_file_of_observations_never_answers_a_later_trial(start, tell):
 @pytest.mark.parametrize(
     "text", ["1090\n1000\n", "node\r\n1090\r\n1000\r\n1090\r\n", "\ufeffgene\n1090\n1000"]
 )
+@file_only
 def test_a_bare_list_is_a_list_of_hits(start, tell, text):
     campaign = start()
     assert "each with reward 1" in tell(text).stderr
@@ -261,6 +267,7 @@ def test_ids_that_excel_garbled_are_understood_and_make_no_new_user(start, tell,
     assert "as Excel garbles it" in tell("user,node,reward\nJosÃ©,Bo,1\n", status=2).stderr
 
 
+@file_only
 def test_hits_may_hold_spaces_and_come_through_a_pipe(start, cli, path, tmp_path):
     campaign = start(save_ring(tmp_path / "text.basis", ["Ada Lovelace", "Bo", "Carl F Gauss", "Di"], k=2))
     cli("campaign", "tell", path, "-", stdin="Carl F Gauss\nBo\nAda Lovelace\n")
@@ -269,6 +276,7 @@ def test_hits_may_hold_spaces_and_come_through_a_pipe(start, cli, path, tmp_path
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
+@file_only
 def test_a_frames_nan_stays_pending(start, library):
     frame, campaign = pytest.importorskip(library).DataFrame, start()
     picks = campaign.ask(4)
@@ -305,6 +313,7 @@ def test_numpy_values_are_taken(start):
 @pytest.mark.parametrize(
     "row", [{"trial": 2, "reward": float("nan")}, {"trial": 2, "reward": "1"}, {"trial": 2}, (2, 1.0)]
 )
+@file_only
 def test_a_bad_row_in_python_refuses_them_all(start, row):
     campaign = start()
     campaign.ask(2)
@@ -314,6 +323,7 @@ def test_a_bad_row_in_python_refuses_them_all(start, row):
 
 
 @pytest.mark.parametrize("name", ["user_id", "UserID", "Customer"])
+@file_only
 def test_a_user_column_under_another_name_is_not_passed_over(start, tell, name):
     campaign = start()
     assert "Rename it to user" in tell(f"{name},node,reward\nann,1000,1\nbo,1003,0\n", status=2).stderr
@@ -329,12 +339,14 @@ def test_mixing_named_and_unnamed_users_is_remarked_on(start, tell, cli, path, r
     assert "with and without" in cli("campaign", "ask", tmp_path / "named.db").stderr
 
 
+@file_only
 def test_a_data_frames_missing_name_is_no_name(start):
     campaign = start()
     campaign.tell([{"user": float("nan"), "node": 1000, "reward": 1}])
     assert column(campaign.export(), "user") == [""]
 
 
+@file_only
 def test_rows_that_a_spreadsheet_left_in_one_cell_get_advice(start, tell):
     start().ask()
     assert "split the cells" in tell("trial,user,node,reward;\n1,,1000,1;\n", status=2).stderr

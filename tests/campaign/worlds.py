@@ -6,11 +6,15 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scipy import sparse
 
 import sparsebandit as sb
+from sparsebandit.campaign.store import ledger_at, schema
 
 STORED = Path(__file__).parents[1] / "stored"
+file_only = pytest.mark.parametrize("path", ["sqlite"], indirect=True)
+server_only = pytest.mark.parametrize("path", ["postgres"], indirect=True)
 
 
 def save_ring(path, ids, k=12):
@@ -37,7 +41,19 @@ def column(rows, name):
     return [row[name] for row in rows]
 
 
+def contents(path):
+    """What a call that changes nothing must leave as it was: a file's bytes, or the rows on a server."""
+    if isinstance(path, Path):
+        return path.read_bytes()
+    with ledger_at(path).reading() as db:
+        return [db.execute(f"SELECT * FROM {table} ORDER BY 1").fetchall() for table in schema.TABLES]
+
+
 def sql(path, statement, *values):
+    if not isinstance(path, Path):
+        with ledger_at(path).writing() as db:
+            cursor = db.execute(statement, values)
+            return cursor.fetchall() if cursor.description else []
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         return db.execute(statement, values).fetchall()
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sparsebandit.cli.options import Command
 from sparsebandit.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 
 _NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".tsv")
 
-ledger_argument = click.argument("path", metavar="C.db")
+ledger_argument = click.argument("path", metavar="C.db|URL")
+_BASIS_HELP = "The file or folder where this host keeps the basis, if the recorded place is wrong here."
 user_option = click.option("--user", metavar="NAME", help="The user, in a campaign that has several.")
 output_option = click.option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
 id_column_option = click.option(
@@ -26,14 +28,17 @@ ignore_unknown_option = click.option(
 )
 
 
-def open_campaign(path: str, output: str | None = None) -> "Campaign":
-    from sparsebandit.campaign import Campaign
-    from sparsebandit.campaign.ledger import Ledger
-    from sparsebandit.campaign.settings import check_output
+def ledger_options(command: Command) -> Command:
+    """The ledger, and where this host keeps its basis."""
+    return ledger_argument(click.option("--basis", metavar="PATH", help=_BASIS_HELP)(command))
 
-    campaign = Campaign(path)
+
+def open_campaign(path: str, basis: str | None = None, output: str | None = None) -> "Campaign":
+    from sparsebandit.campaign import Campaign
+
+    campaign = Campaign(path, basis)
     if output not in (None, "-"):
-        check_output(Ledger(path), str(output))
+        campaign.check_output(str(output))
         if str(output).lower().endswith(_NOT_CSV):
             raise InputError(f"the output is CSV, which would not open as {output}. End its name in .csv.")
     return campaign

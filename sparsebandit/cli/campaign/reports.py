@@ -26,16 +26,16 @@ def _minute(timestamp: str | None) -> str | None:
 
 
 @click.command()
-@options.ledger_argument
+@options.ledger_options
 @options.user_option
 @json_option
-def status(path: str, user: str | None, as_json: bool) -> None:
+def status(path: str, basis: str | None, user: str | None, as_json: bool) -> None:
     """Show how many trials are asked, pending and recorded.
 
     \b
       sparsebandit campaign status c.db
     """
-    facts = open_campaign(path).status(user=user)
+    facts = open_campaign(path, basis).status(user=user)
     if as_json:
         print_json(facts)
         return
@@ -66,14 +66,20 @@ def status(path: str, user: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@options.ledger_argument
+@options.ledger_options
 @click.option("-n", "count", default=10, type=click.IntRange(min=1), help="How many nodes.")
 @click.option("--tried/--untried", default=None, help="Only nodes with a reward, or only those without.")
 @options.user_option
 @click.option("-o", "--output", metavar="FILE", help="Write CSV here, or to standard output with -.")
 @json_option
 def top(
-    path: str, count: int, tried: bool | None, user: str | None, output: str | None, as_json: bool
+    path: str,
+    basis: str | None,
+    count: int,
+    tried: bool | None,
+    user: str | None,
+    output: str | None,
+    as_json: bool,
 ) -> None:
     """List the most promising nodes, with 95% intervals.
 
@@ -82,7 +88,7 @@ def top(
 
     Until two rewards differ, the order and the intervals say little. --untried leaves out nodes that failed.
     """
-    nodes = open_campaign(path, output).top(count, user=user, tried=tried)
+    nodes = open_campaign(path, basis, output).top(count, user=user, tried=tried)
     if output is not None and not (as_json and output == "-"):
         options.write_rows(output, ("node", "mean", "sd", "low", "high", "rewards", "observed"), nodes)
     if as_json:
@@ -103,14 +109,20 @@ def _distance(hops: int | None) -> str:
 
 
 @click.command()
-@options.ledger_argument
+@options.ledger_options
 @click.argument("trial", type=click.IntRange(min=0), required=False)
 @click.option("--node", help="Explain this node's mean now, in place of a trial.")
 @click.option("-n", "count", default=5, type=click.IntRange(min=1), help="How many past trials to name.")
 @options.user_option
 @json_option
 def explain(
-    path: str, trial: int | None, node: str | None, count: int, user: str | None, as_json: bool
+    path: str,
+    basis: str | None,
+    trial: int | None,
+    node: str | None,
+    count: int,
+    user: str | None,
+    as_json: bool,
 ) -> None:
     """Say why a node was picked, and which trials led to it.
 
@@ -120,7 +132,7 @@ def explain(
     It splits the node's predicted reward into parts, and names the trials that moved it most. Far trials can
     matter too, through the eigenvectors, degrees and features.
     """
-    found = open_campaign(path).explain(trial, node=node, user=user, count=count)
+    found = open_campaign(path, basis).explain(trial, node=node, user=user, count=count)
     if as_json:
         print_json(found)
         return
@@ -163,14 +175,16 @@ def explain(
 
 
 @click.command()
-@options.ledger_argument
+@options.ledger_options
 @options.user_option
 @click.option("--plot", metavar="P.png", help="Draw the lift as the evidence came in (.png, .svg or .pdf).")
 @click.option(
     "--html", metavar="R.html", help="Write one self-contained page, for people who do not use this tool."
 )
 @json_option
-def report(path: str, user: str | None, plot: str | None, html: str | None, as_json: bool) -> None:
+def report(
+    path: str, basis: str | None, user: str | None, plot: str | None, html: str | None, as_json: bool
+) -> None:
     """Say whether it is working, and worth going on.
 
     \b
@@ -187,7 +201,7 @@ def report(path: str, user: str | None, plot: str | None, html: str | None, as_j
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*" + re.escape(MISSING_REWARDS))  # they are part of the result
-        found = open_campaign(path).report(user=user, plot=plot, html=html)
+        found = open_campaign(path, basis).report(user=user, plot=plot, html=html)
     if as_json:
         print_json(found)
         return
@@ -214,12 +228,14 @@ def report(path: str, user: str | None, plot: str | None, html: str | None, as_j
 
 
 @click.command()
-@options.ledger_argument
+@options.ledger_options
 @click.option("--pending", is_flag=True, help="Only the trials that wait for a reward.")
 @options.user_option
 @options.output_option
 @json_option
-def export(path: str, pending: bool, user: str | None, output: str | None, as_json: bool) -> None:
+def export(
+    path: str, basis: str | None, pending: bool, user: str | None, output: str | None, as_json: bool
+) -> None:
     """Write every trial as CSV, which `tell` can read.
 
     \b
@@ -230,7 +246,7 @@ def export(path: str, pending: bool, user: str | None, output: str | None, as_js
     """
     from sparsebandit.campaign.queries import EXPORT_COLUMNS
 
-    trials = open_campaign(path, output).export(user=user, pending=pending)
+    trials = open_campaign(path, basis, output).export(user=user, pending=pending)
     if output not in (None, "-") or not as_json:
         options.write_rows(output, EXPORT_COLUMNS, trials)
     if as_json:

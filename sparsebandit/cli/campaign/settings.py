@@ -1,4 +1,4 @@
-"""`init` and `rebase`"""
+"""`init`, `rebase` and `copy`"""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from sparsebandit.cli.campaign.options import (
     id_column_option,
     ignore_unknown_option,
     ledger_argument,
+    ledger_options,
     open_campaign,
     settings_in_words,
 )
@@ -82,8 +83,9 @@ def init(
     \b
       sparsebandit campaign init c.db --basis g.basis --no-repeat --holdout 0.1
 
-    The ledger is one SQLite file, which holds the whole state. Keep it on a local disk. The settings are
-    fixed for good, and an existing file is never overwritten.
+    The ledger holds the whole state. It is one SQLite file on a local disk or, for several hosts, a URL such
+    as 'postgresql://HOST/DB?campaign=NAME'. The settings are fixed for good, and an existing campaign is
+    never overwritten.
 
     Files of prior means and costs have a node and a value on each line. Nodes that they omit get the average.
     """
@@ -92,12 +94,13 @@ def init(
 
     reading = _take_reading(options, table)
     chosen = PaperModel() if model == "paper" else None
-    status = Campaign.create(path, repeat=not no_repeat, model=chosen, reading=reading, **options).status()
+    campaign = Campaign.create(path, repeat=not no_repeat, model=chosen, reading=reading, **options)
+    status = campaign.status()
     if as_json:
         print_json(status)
     else:
         on = f"{status['policy']} on {counted(status['nodes'], 'node')}"
-        click.echo(f"Started {for_terminal(path)}: {', '.join([on, *settings_in_words(status)])}.")
+        click.echo(f"Started {for_terminal(campaign.name)}: {', '.join([on, *settings_in_words(status)])}.")
 
 
 @click.command()
@@ -144,3 +147,28 @@ def rebase(
         f"Of {counted(tried, 'node')} tried, {gone:,} {'has' if gone == 1 else 'have'} gone. "
         "All trials are kept."
     )
+
+
+@click.command()
+@ledger_options
+@click.argument("to")
+@json_option
+def copy(path: str, basis: str | None, to: str, as_json: bool) -> None:
+    """Copy a whole campaign to a new file or URL.
+
+    \b
+      sparsebandit campaign copy c.db 'postgresql://HOST/DB?campaign=spring'
+
+    The copy has every trial and setting, and makes the same next picks. The two then go their own ways, so
+    stop all writers first if you are moving it. The basis is not copied.
+    """
+    copied = open_campaign(path, basis).copy(to)
+    status = copied.status()
+    if as_json:
+        print_json(status)
+    else:
+        trials, rewards = (
+            counted(status["asked"] + status["elsewhere"], "trial"),
+            counted(status["recorded"], "reward"),
+        )
+        click.echo(f"Copied {trials} with {rewards} to {for_terminal(copied.name)}.")

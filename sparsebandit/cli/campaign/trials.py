@@ -18,7 +18,7 @@ _COLUMNS = ("trial", "user", "node", "mean", "sd", "reward")
 
 
 @click.command()
-@options.ledger_argument
+@options.ledger_options
 @click.option("-n", "count", default=1, type=click.IntRange(min=1), help="Picks for each user.")
 @click.option("--only", metavar="FILE", help="Pick among the nodes listed here.")
 @options.user_option
@@ -32,6 +32,7 @@ _COLUMNS = ("trial", "user", "node", "mean", "sd", "reward")
 @json_option
 def ask(
     path: str,
+    basis: str | None,
     count: int,
     only: str | None,
     user: str | None,
@@ -58,7 +59,7 @@ def ask(
     """
     if user is not None and users is not None:
         raise click.UsageError("Give --user or --users, not both.")
-    campaign = open_campaign(path, output)
+    campaign = open_campaign(path, basis, output)
     joining: dict[str, Any] = {"id_column": id_column, "ignore_unknown": ignore_unknown}
     picks = campaign.ask(
         count,
@@ -80,7 +81,7 @@ def ask(
 
 
 @click.command()
-@options.ledger_argument
+@options.ledger_options
 @click.argument("file")
 @click.option("--correct", is_flag=True, help="Replace rewards that were recorded with another value.")
 @click.option("--user", metavar="NAME", help="The user of rows that name none.")
@@ -91,6 +92,7 @@ def ask(
 @json_option
 def tell(
     path: str,
+    basis: str | None,
     file: str,
     correct: bool,
     user: str | None,
@@ -111,7 +113,7 @@ def tell(
     the node's oldest pending trial, if it has one. A row that repeats an earlier reward changes nothing, so
     tell a true second measurement under a new --key.
     """
-    told = open_campaign(path).tell(file, user=user, key=key, correct=correct, **table)
+    told = open_campaign(path, basis).tell(file, user=user, key=key, correct=correct, **table)
     if as_json:
         print_json(told)
     else:
@@ -128,11 +130,11 @@ def tell(
 
 def _trials_command(function: Command) -> click.Command:
     trials = click.argument("trials", metavar="TRIAL...", nargs=-1, required=True, type=click.IntRange(min=1))
-    return click.command()(options.ledger_argument(trials(json_option(function))))
+    return click.command()(options.ledger_options(trials(json_option(function))))
 
 
 @_trials_command
-def fail(path: str, trials: tuple[int, ...], as_json: bool) -> None:
+def fail(path: str, basis: str | None, trials: tuple[int, ...], as_json: bool) -> None:
     """Close trials that will never have a reward.
 
     \b
@@ -141,7 +143,7 @@ def fail(path: str, trials: tuple[int, ...], as_json: bool) -> None:
     They teach the model nothing, and their nodes are not offered again unless `ask --only` lists just those.
     Writing "failed" in the reward column of a file that you `tell` does the same.
     """
-    failed = open_campaign(path).fail(trials)
+    failed = open_campaign(path, basis).fail(trials)
     if as_json:
         print_json({"failed": failed})
     else:
@@ -149,7 +151,7 @@ def fail(path: str, trials: tuple[int, ...], as_json: bool) -> None:
 
 
 @_trials_command
-def withdraw(path: str, trials: tuple[int, ...], as_json: bool) -> None:
+def withdraw(path: str, basis: str | None, trials: tuple[int, ...], as_json: bool) -> None:
     """Take back rewards, or failures, that were told by mistake.
 
     \b
@@ -157,7 +159,7 @@ def withdraw(path: str, trials: tuple[int, ...], as_json: bool) -> None:
 
     The trials are pending again, and the model is as if the rewards had never come. `export` shows both.
     """
-    withdrawn = open_campaign(path).withdraw(trials)
+    withdrawn = open_campaign(path, basis).withdraw(trials)
     if as_json:
         print_json({"withdrawn": withdrawn})
     else:
@@ -179,13 +181,13 @@ def _age(context: click.Context, parameter: click.Parameter, text: str) -> timed
 
 
 @click.command()
-@options.ledger_argument
+@options.ledger_options
 @click.option(
     "--older-than", required=True, metavar="AGE", callback=_age, help="Such as 7d or 12h; 7 is 7 days."
 )
 @options.user_option
 @json_option
-def expire(path: str, older_than: timedelta, user: str | None, as_json: bool) -> None:
+def expire(path: str, basis: str | None, older_than: timedelta, user: str | None, as_json: bool) -> None:
     """Give up on old pending trials.
 
     \b
@@ -193,7 +195,7 @@ def expire(path: str, older_than: timedelta, user: str | None, as_json: bool) ->
 
     They count as neither good nor bad. A reward that comes after all is still taken.
     """
-    expired = open_campaign(path).expire(older_than, user=user)
+    expired = open_campaign(path, basis).expire(older_than, user=user)
     if as_json:
         print_json({"expired": expired})
     else:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import sqlite3
 import zipfile
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.campaign.store.ledger import Database
 from sparsebandit.errors import LimitError
 
 Arrays = dict[str, NDArray[Any]]
@@ -21,7 +21,7 @@ def check_size(name: str, size: int) -> None:
     if size > LARGEST_BYTES:
         advice = "Give fewer columns, or a sparse matrix" if name == "features" else "Give a part of it"
         raise LimitError(
-            f"a campaign file holds at most 1 GB of {name}, and this takes {size / 1e9:.2f} GB. {advice}."
+            f"a campaign holds at most 1 GB of {name}, and this takes {size / 1e9:.2f} GB. {advice}."
         )
 
 
@@ -52,16 +52,17 @@ def unpack_ids(packed: NDArray[Any]) -> Any:
     return json.loads(packed.tobytes()) if packed.dtype == np.uint8 else packed
 
 
-def store(db: sqlite3.Connection, name: str, arrays: Arrays) -> None:
+def store(db: Database, name: str, arrays: Arrays) -> None:
     check_size(name, sum(array.nbytes for array in arrays.values()))
-    db.execute("INSERT OR REPLACE INTO inputs VALUES (?, ?)", (name, to_bytes(arrays)))
+    db.write("DELETE FROM inputs WHERE name = ?", (name,))
+    db.write("INSERT INTO inputs VALUES (?, ?)", (name, to_bytes(arrays)))
 
 
-def has(db: sqlite3.Connection, name: str) -> bool:
+def has(db: Database, name: str) -> bool:
     return db.execute("SELECT 1 FROM inputs WHERE name = ?", (name,)).fetchone() is not None
 
 
-def load(db: sqlite3.Connection, name: str) -> Arrays | None:
+def load(db: Database, name: str) -> Arrays | None:
     found = db.execute("SELECT CAST(archive AS BLOB) FROM inputs WHERE name = ?", (name,)).fetchone()
     try:
         return found and from_bytes(found[0])
