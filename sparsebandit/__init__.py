@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from sparsebandit.errors import InputError as InputError
     from sparsebandit.errors import LimitError as LimitError
     from sparsebandit.errors import SparseBanditError as SparseBanditError
+    from sparsebandit.errors import UnavailableError as UnavailableError
     from sparsebandit.experiment import Environment as Environment
     from sparsebandit.experiment import compare as compare
     from sparsebandit.experiment import simulate as simulate
@@ -49,6 +50,7 @@ _HOMES = {
     "ConvergenceError": "errors",
     "ExhaustedError": "errors",
     "LimitError": "errors",
+    "UnavailableError": "errors",
     "Graph": "graph",
     "read_graph": "formats",
     "Basis": "spectrum",

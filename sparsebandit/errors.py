@@ -38,8 +38,9 @@ class UnavailableError(InputError):
     it stays locked. The same call may work later.
 
     ```python
+    basis.save("served.basis")
     try:
-        picks = campaign.ask(5, key="request-17")
+        picks = sb.Campaign.create("served.db", "served.basis").ask(5, key="request-17")
     except sb.UnavailableError:
         picks = []  # answer "try again", and ask under the same key then
     ```

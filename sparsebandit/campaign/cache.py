@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from sparsebandit.campaign import snapshots
 from sparsebandit.campaign.settings import Settings, find_basis, read_settings
 from sparsebandit.campaign.store import Database, Ledger
-from sparsebandit.errors import SparseBanditError
+from sparsebandit.campaign.table_words import TableWords
+from sparsebandit.errors import InputError, SparseBanditError
 from sparsebandit.spectrum import Basis
 
 if TYPE_CHECKING:
@@ -32,8 +33,8 @@ _LAST_MARKS = _MARKS.format("(SELECT max(id) FROM asks)", "(SELECT max(id) FROM 
 class Cache:
     """Take `lock` before the ledger's own lock, never after it."""
 
-    def __init__(self, ledger: Ledger, basis: Basis | None = None) -> None:
-        self.ledger, self.loaded = ledger, basis
+    def __init__(self, ledger: Ledger, goal: str | None, basis: Basis | None) -> None:
+        self.ledger, self.goal, self.loaded = ledger, goal, basis
         self.lock, self.process = threading.RLock(), os.getpid()
         self.models: OrderedDict[int, UserModel] = OrderedDict()
         self.pool: Any = None
@@ -45,6 +46,16 @@ class Cache:
         if self.loaded is None or self.loaded.fingerprint != settings.fingerprint:
             self.loaded = find_basis(settings)[0]
         return self.loaded
+
+    def words(self, settings: Settings) -> TableWords | None:
+        """None for a graph. Also where the basis cannot be found, since rewards are taken even then."""
+        with suppress(InputError):
+            return TableWords.of(self.basis(settings))
+        return None
+
+    def worded(self, settings: Settings, records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """With the settings of their nodes, on a table's basis."""
+        return words.added(records) if (words := self.words(settings)) else records
 
     def node_values(self, db: Database, settings: Settings) -> dict[str, Any]:
         """As a policy's keyword arguments."""

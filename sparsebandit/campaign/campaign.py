@@ -62,9 +62,8 @@ class Campaign:
         self._ledger.verify()
         with self._ledger.reading() as db:
             settings = read_settings(self._ledger, db)
-        self._kept = Cache(
-            self._ledger, None if basis is None else use_own_basis(self._ledger, settings, basis)
-        )
+        loaded = None if basis is None else use_own_basis(self._ledger, settings, basis)
+        self._kept = Cache(self._ledger, settings.goal, loaded)
 
     @classmethod
     def create(
@@ -87,6 +86,7 @@ class Campaign:
         pool: bool = False,
         history: Any = None,
         missing_reward: float | None = None,
+        goal: str | None = None,
         reading: Mapping[str, Any] | None = None,
     ) -> Campaign:
         """Start a campaign on a saved basis. It never overwrites one.
@@ -101,6 +101,7 @@ class Campaign:
         - `half_life`: old rewards fade, by a count of rewards, or by a time (a `timedelta`, or "30d").
         - `pool`: users learn from each other. `history`, a file or frame of user, node and reward, implies
           it. `missing_reward` is the reward of the pairs that the history lacks.
+        - `goal`: what the rewards measure, such as "yield". A table's basis knows its own.
         - `reading`: options of the file readers, such as `{"id_column": "sku", "ignore_unknown": True}`.
 
         Raises `InputError` if the campaign exists, or for a bad setting.
@@ -115,7 +116,7 @@ class Campaign:
         options = {
             **{"repeat": repeat, "holdout": holdout, "seed": seed, "policy": policy, "model": model},
             **{"exploration": exploration, "minimize": minimize, "budget": budget, "half_life": half_life},
-            **{"pool": pool, "history": history, "missing_reward": missing_reward},
+            **{"pool": pool, "history": history, "missing_reward": missing_reward, "goal": goal},
         }
         given = {"prior_mean": prior_mean, "features": features, "cost": cost}
         create(ledger_at(path), loaded, basis, options, given, reading or {})
@@ -127,6 +128,11 @@ class Campaign:
     def name(self) -> str:
         """The path, or the URL without its password."""
         return self._ledger.name
+
+    @property
+    def goal(self) -> str | None:
+        """What the rewards measure, if that has a name."""
+        return self._kept.goal
 
     @property
     def basis(self) -> Basis:
@@ -145,7 +151,7 @@ class Campaign:
         random: bool = False,
     ) -> list[dict[str, Any]]:
         """Pick `count` distinct nodes for each user, as rows of trial, user, node, mean, sd and an empty
-        reward.
+        reward. On a table's basis, each row also has its settings.
 
         - `only`: the candidates. Nodes that failed are offered only if it lists nothing else.
         - `user`, `users`: one name or a list. Trials without a name belong to one more user.
@@ -177,7 +183,8 @@ class Campaign:
             self.basis.graph  # noqa: B018 (loaded before other writers are locked out)
         with self._cache.replaying(write=True) as replay:
             among = None if only is None else np.unique(replay.basis.graph.rows_of(only))
-            return AskTransaction(replay, count, among, key, checks.flag("random", random)).serve(names)
+            picks = AskTransaction(replay, count, among, key, checks.flag("random", random)).serve(names)
+        return self._cache.worded(replay.settings, picks)
 
     def tell(
         self,
@@ -186,19 +193,22 @@ class Campaign:
         user: Name | None = None,
         key: Name | None = None,
         correct: bool = False,
+        ignore_unknown: bool = False,
         **table: Any,
     ) -> dict[str, int]:
         """Record rewards from a file, a frame, or rows such as `ask` returns: all of them, or none.
 
-        A row has a trial or a node, and a reward: a number, a blank (None, or NaN in a frame) or "failed". A
-        bare list of nodes is a list of hits, each with the reward 1.
+        A row has a trial, a node or a table's settings, and a reward: a number, a blank (None, or NaN in a
+        frame) or "failed". Its other cells are kept for `export`. A bare list of nodes is a list of hits,
+        each with the reward 1.
 
-        A row with only a node changes nothing if it repeats an earlier reward. Otherwise it answers the
-        node's oldest pending trial, or an expired one, or is recorded as from elsewhere.
+        A row without a trial answers its node's oldest pending trial, or an expired one, or is recorded as
+        from elsewhere. With repeats, one that equals an earlier reward may be old or new, and is refused.
 
         - `user`: the user of rows that name none.
-        - `key`: under a new one, rows without a trial are new observations.
-        - `correct`: let a row replace a recorded reward. The old value stays in the ledger.
+        - `key`: under a new one, rows without a trial are new observations. Under an old one, they are not.
+        - `correct`: let a row replace or repeat a recorded reward. The old value stays in the ledger.
+        - `ignore_unknown`: skip nodes that are not in the graph.
         - Other keywords say how to read a file, as in `read_graph`.
 
         Returns how many rows were `recorded`, `corrected`, `unchanged`, `blank` or `failed`. Raises
@@ -209,7 +219,8 @@ class Campaign:
         campaign.tell([{"trial": picks[0]["trial"], "reward": 0.5}])
         ```
         """
-        return tell(self._cache, rows, table, user_name(user), checked_key(key), correct)
+        flags = {"correct": correct, "ignore_unknown": ignore_unknown}
+        return tell(self._cache, rows, table, user=user_name(user), key=checked_key(key), **flags)
 
     def fail(self, trials: Trials) -> int:
         """Close trials that will never have a reward, and count those that were not closed already.
@@ -316,14 +327,16 @@ class Campaign:
         return facts
 
     def export(self, *, user: Name | None = None, pending: bool = False) -> list[dict[str, Any]]:
-        """Every trial, or the pending ones, with its state and times. The rows can be filled in and told.
+        """Every trial, or the pending ones, with its state, times and notes. The rows can be told again.
 
         ```python
         waiting = campaign.export(pending=True)
         ```
         """
         with self._ledger.reading() as db:
-            return queries.export(db, read_settings(self._ledger, db), user_or_all(db, user), pending)
+            settings = read_settings(self._ledger, db)
+            trials = queries.export(db, settings, user_or_all(db, user), pending)
+        return self._cache.worded(settings, trials)
 
     def top(
         self, count: int = 10, *, user: Name | None = None, tried: bool | None = None
@@ -341,7 +354,8 @@ class Campaign:
 
         count = checks.whole_number("count", count, 1)
         with self._cache.replaying(write=False) as replay:
-            return ranking.top(replay, replay.user(user_name(user)), count, tried)
+            nodes = ranking.top(replay, replay.user(user_name(user)), count, tried)
+        return self._cache.worded(replay.settings, nodes)
 
     def explain(
         self,
@@ -420,5 +434,5 @@ class Campaign:
     @property
     def _cache(self) -> Cache:
         if self._kept.process != os.getpid():  # after a fork, another thread may seem to hold its lock
-            self._kept = Cache(self._ledger, self._kept.loaded)
+            self._kept = Cache(self._ledger, self._kept.goal, self._kept.loaded)
         return self._kept

@@ -14,8 +14,11 @@ from sparsebandit.bandit.settings import settings_of
 from sparsebandit.campaign import node_values
 from sparsebandit.campaign.durations import parse_duration
 from sparsebandit.campaign.node_values import NodeValues
+from sparsebandit.campaign.queries import EXPORT_COLUMNS
 from sparsebandit.campaign.settings import POOLED, record_basis
 from sparsebandit.campaign.store import Ledger, archives
+from sparsebandit.campaign.table_words import goal_of
+from sparsebandit.campaign.users import checked_name
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike
 from sparsebandit.spectrum import Basis
@@ -83,6 +86,11 @@ def create(
         raise InputError(
             "`missing_reward=` is the reward of pairs that the history lacks. Give `history=` too."
         )
+    goal = goal_of(basis) if (goal := options.pop("goal")) is None else checked_name("goal", goal)
+    if goal is not None and goal.lower() in ("", *EXPORT_COLUMNS):
+        raise InputError(
+            f"the goal cannot be named {goal!r}, as a column of `export` is. Choose another name."
+        )
     options["half_life"], seconds = split_half_life(options["half_life"])
     ledger.check_new()
     values = node_values.read(given, basis.graph, reading)
@@ -109,9 +117,9 @@ def create(
         archives.check_size(key, sum(array.nbytes for array in arrays.values()))
     with ledger.creating() as db:
         db.write(
-            "INSERT INTO settings (policy, seed, holdout, created_at, half_life_seconds) "
-            "VALUES (?, ?, ?, ?, ?)",
-            (json.dumps(policy), seed, float(holdout), db.timestamp(), seconds),
+            "INSERT INTO settings (policy, seed, holdout, created_at, half_life_seconds, goal) "
+            "VALUES (?, ?, ?, ?, ?, ?)",
+            (json.dumps(policy), seed, float(holdout), db.timestamp(), seconds, goal),
         )
         record_basis(ledger, db, basis, basis_path)
         for key, arrays in inputs.items():

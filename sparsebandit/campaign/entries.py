@@ -6,11 +6,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from sparsebandit import checks, formats
+from sparsebandit.campaign.queries import EXPORT_COLUMNS
 from sparsebandit.campaign.users import checked_name
 from sparsebandit.checks import LARGEST_REWARD
 from sparsebandit.errors import InputError
@@ -22,7 +24,6 @@ RowError = Callable[[int, str], InputError]
 """From a row's position and what is wrong with it, to the error that names its line."""
 FAILED = math.inf
 """Stands for the reward of a row that says "failed"."""
-_FAILURES = ("failed", "fail")
 _REWARD_WORD = re.compile(r"\breward\b", re.IGNORECASE)
 _COLUMNS = ("trial", "user", "node", "reward")
 _LIKE_USER = ("users", "user id", "user name", "username", "uid", "customer", "customer id")
@@ -35,6 +36,8 @@ class Entry(NamedTuple):
     """Empty where none is given, like `node`."""
     node: str
     reward: float | None
+    others: dict[str, str]
+    """The row's other cells that are filled in: a table's settings, and notes."""
 
 
 class Sheet(NamedTuple):
@@ -44,9 +47,14 @@ class Sheet(NamedTuple):
     error: RowError
     hits: bool = False
     """Whether it was a bare list of nodes."""
+    unit: str = ""
+    in_words: bool = False
+    """Whether some rewards were written as yes or no."""
+    file: Path | None = None
     user: str = ""
     key: str | None = None
     correct: bool = False
+    ignore_unknown: bool = False
 
 
 @dataclass
@@ -61,53 +69,61 @@ class TellCounts:
     """Of `unchanged`, those with no trial number, which might have been meant as second observations."""
     new_users: int = 0
     failed: int = 0
+    unknown: int = 0
 
 
 def shown_reward(reward: float) -> str:
     return '"failed"' if reward == FAILED else f"{reward:.15g}"
 
 
-def _entry(position: int, trial: float, user: str, node: str, reward: float, row_error: RowError) -> Entry:
-    """NaN stands for a blank number."""
+def _entry(position: int, cells: tuple[float, str, str, float, dict[str, str]], row_error: RowError) -> Entry:
+    """From the trial, user, node, reward and other cells. NaN stands for a blank number."""
+    trial, user, node, reward, others = cells
     if trial == trial and not (1 <= trial < 2**53 and trial == int(trial)):
         raise row_error(position, f"{trial:g} is not a trial number. Keep the numbers that `ask` wrote.")
     if abs(reward) > LARGEST_REWARD and reward != FAILED:
         raise row_error(position, f"a reward must be finite and within ±{LARGEST_REWARD:g}. Correct it.")
-    if trial != trial and not node and reward == reward:
-        raise row_error(
-            position, "this reward has neither a trial nor a node. Fill one in, or delete the row."
-        )
     try:
         user = user and checked_name("user", user)
     except InputError as error:
         raise row_error(position, str(error)) from None
-    return Entry(
-        position,
-        int(trial) if trial == trial else None,
-        user,
-        node,
-        reward + 0.0 if reward == reward else None,
-    )
+    number = int(trial) if trial == trial else None
+    return Entry(position, number, user, node, reward + 0.0 if reward == reward else None, others)
 
 
-def read_sheet(rows: Any, reading: Mapping[str, Any], read_hits: Callable[[Any], list[Any]]) -> Sheet:
-    """`read_hits` gives the nodes of a bare list."""
-    if isinstance(rows, str | os.PathLike) or (not isinstance(rows, list | tuple) and formats.is_frame(rows)):
-        from sparsebandit.formats.archives import unpack
+def _kept_as(name: str, is_export: bool) -> str | None:
+    """The name under which `export` shows a column that was told, or None for one that we wrote."""
+    if name.lower() not in EXPORT_COLUMNS:
+        return name
+    return None if is_export or name.lower() in (*_COLUMNS, "mean", "sd") else f"told_{name}"
 
-        source = unpack(rows) if isinstance(rows, str | os.PathLike) else rows  # a pipe can be read only once
-        options = {"expect": ("trial", "node", "reward"), **reading}
-        table: Table | None = None
-        with suppress(InputError):  # it is read again below
-            table = formats.read_table(source, blanks=False, **options)  # the ids in a list may hold spaces
-        if table is not None and _is_list(table):
-            return _hits(read_hits(source))
-        if table is None or table.find("reward") is None:
-            table = formats.read_table(source, **options)
-        return Sheet(_from_table(table), table.error)
-    if reading:
-        raise InputError(f"{', '.join(reading)} can be given only with a file.")
-    return _from_python(rows, read_hits)
+
+def read_sheet(
+    rows: Any, reading: Mapping[str, Any], goal: str | None, read_hits: Callable[[Any], list[Any]]
+) -> Sheet:
+    """The rewards may stand under the name of the `goal`. `read_hits` gives the nodes of a bare list."""
+    is_file = isinstance(rows, str | os.PathLike)
+    if not is_file and (isinstance(rows, list | tuple) or not formats.is_frame(rows)):
+        if unused := reading.keys() - {"roles", "decimal"}:
+            raise InputError(f"{', '.join(unused)} can be given only with a file.")
+        rows = _listed(rows)
+        if rows and not isinstance(rows[0], Mapping):
+            return _hits(read_hits(rows))
+        if not reading and all(_is_plain(row, goal) for row in rows):
+            return Sheet([_from_mapping(*pair) for pair in enumerate(rows)], _row_error)
+    from sparsebandit.formats.archives import unpack
+
+    source = unpack(rows) if is_file else rows  # a pipe can be read only once
+    options = {"expect": ("trial", "node", "reward", goal or "reward"), **reading}
+    table: Table | None = None
+    with suppress(InputError):  # it is read again below
+        table = formats.read_table(source, blanks=False, **options)  # the ids in a list may hold spaces
+    if table is not None and _is_list(table):
+        return _hits(read_hits(source))
+    if table is None or table.find("reward", goal or "reward") is None:
+        table = formats.read_table(source, **options)
+    file = Path(rows) if is_file and os.path.isfile(rows) else None
+    return _from_table(table, goal)._replace(file=file)
 
 
 def _is_list(table: "Table") -> bool:
@@ -120,42 +136,64 @@ def _is_list(table: "Table") -> bool:
 
 def _hits(nodes: Iterable[Any]) -> Sheet:
     distinct = dict.fromkeys(map(_text, nodes))
-    return Sheet(
-        [_entry(i, math.nan, "", node, 1.0, _row_error) for i, node in enumerate(distinct)], _row_error, True
-    )
+    return Sheet([Entry(i, None, "", node, 1.0, {}) for i, node in enumerate(distinct)], _row_error, True)
 
 
-def _rewards(table: "Table", column: int) -> list[float]:
-    failed = np.array([cell.strip().lower() in _FAILURES for cell in table.text(column)], dtype=bool)
-    rewards = np.full(len(table), FAILED)
-    remedy = 'Write a number, "failed" if none will come, or nothing yet.'
-    rewards[~failed] = table.select(~failed).numbers(column, blank=True, remedy=remedy)
-    return list(rewards.tolist())
+def _find_columns(table: "Table", goal: str | None) -> list[int | None]:
+    """Those of the trial, user, node and reward: as declared, or else by their names."""
+    from sparsebandit.formats.roles import Roles
 
+    roles = Roles(table, _COLUMNS)
 
-def _from_table(table: "Table") -> list[Entry]:
-    trial, user, node, reward = map(table.find, _COLUMNS)
-    if reward is None or (trial is None and node is None):
-        found = table.listing() if table.has_header else "It has no header."
+    def free(name: str | None) -> int | None:
+        return column if name and (column := table.find(name)) in roles.free else None
+
+    trial, user, node, reward = ((roles.of(role) or [free(role)])[0] for role in _COLUMNS)
+    if free(goal) is not None and (reward is None or table.blank(reward).all()):
+        reward = free(goal)
+    if reward is None or (trial is None and node is None and goal is None):
+        found, name = table.listing() if table.has_header else "It has no header.", goal or "reward"
         raise InputError(
-            f"{table.name} needs the columns trial and reward, or node and reward. {found} Name them so in "
-            "its first line. If a spreadsheet put each row in one cell, split the cells at their commas."
+            f"{table.name} needs the columns trial and {name}, or node and {name}. {found} Name them so in "
+            "its first line, or with `roles={'COLUMN': 'reward'}`. If a spreadsheet put each row in one "
+            "cell, split the cells at their commas."
         )
+    by_node = trial is None or table.blank(trial).any()
+    if by_node and user is None and (like := table.find(*_LIKE_USER)) in roles.free:
+        raise roles.doubt(
+            like or 0,
+            "looks like the users",
+            user="each has rewards of their own",
+            note="all the rewards are to count as one user's",
+        )
+    return [trial, user, node, reward]
+
+
+def _from_table(table: "Table", goal: str | None) -> Sheet:
+    from sparsebandit.formats.tables.results import State, read_results
+
+    trial, user, node, reward = ours = _find_columns(table, goal)
+    assert reward is not None
+    results = read_results(table, reward)
+    others: list[dict[str, str]] = [{} for _ in range(len(table))]
+    is_export = "asked_at" in table.columns
+    for column, title in enumerate(table.columns):
+        nameless = "" if column < table.facts.get("index_columns", 0) else table.label(column)
+        if column not in ours and (name := _kept_as(title or nameless, is_export)):
+            name += f" ({column + 1})" * (title in table.columns[:column] and bool(title))
+            for cells, text in zip(others, table.text(column), strict=True):
+                cells.update({name: text} if text else {})
+    for row in np.flatnonzero(np.isin(results.states, (State.BELOW, State.ABOVE))).tolist():
+        others[row]["told_reward"] = table.cell(row, reward)  # the reward is the bound
     columns = (
         [math.nan] * len(table) if trial is None else table.numbers(trial, blank=True).tolist(),
         [""] * len(table) if user is None else table.text(user),
         [""] * len(table) if node is None else table.text(node),
-        _rewards(table, reward),
+        np.where(results.states == State.FAILED, FAILED, results.values).tolist(),
+        others,
     )
-    rows = enumerate(zip(*columns, strict=True))
-    entries = [_entry(position, *cells, table.error) for position, cells in rows]
-    by_node = any(entry.trial is None and entry.node for entry in entries)
-    if by_node and user is None and (like := table.find(*_LIKE_USER)) is not None:
-        raise InputError(
-            f"{table.name} has no column named user, but {table.label(like)} looks like one. Rename it to "
-            "user if each has their own rewards, or remove it if all the rewards are to count as one user's."
-        )
-    return entries
+    entries = [_entry(*row, table.error) for row in enumerate(zip(*columns, strict=True))]
+    return Sheet(entries, table.error, unit=results.unit, in_words=results.in_words)
 
 
 def _row_error(position: int, problem: str) -> InputError:
@@ -165,8 +203,6 @@ def _row_error(position: int, problem: str) -> InputError:
 def _number(position: int, name: str, value: Any) -> float:
     if value is None:
         return math.nan
-    if name == "reward" and isinstance(value, str) and value.strip().lower() in _FAILURES:
-        return FAILED
     # Outside a frame, NaN is refused and not taken for a blank: it is more often a failed computation.
     if not abs(number := checks.as_float(value)) <= LARGEST_REWARD:
         raise _row_error(position, f"{name} must be a finite number, or None for a blank, not {value!r}.")
@@ -180,18 +216,30 @@ def _text(value: Any) -> str:
     return "" if missing else str(value)
 
 
-def _from_python(rows: Any, read_hits: Callable[[Any], list[Any]]) -> Sheet:
+def _listed(rows: Any) -> list[Any]:
+    """All ids, or all mappings."""
     example = '{"trial": 1, "reward": 0.5} or {"node": 7, "reward": 0.5}'
     if not isinstance(rows, Iterable) or isinstance(rows, Mapping):
         raise InputError(f"expected a file, a frame, or a list of rows such as {example}.")
-    rows, entries = list(rows), []
-    if rows and all(isinstance(row, str | int | np.integer) and not isinstance(row, bool) for row in rows):
-        return _hits(read_hits(rows))
-    for position, row in enumerate(rows):
-        if not isinstance(row, Mapping) or "reward" not in row:
-            raise _row_error(position, f"expected a row such as {example}, not {row!r}.")
-        trial, reward = (_number(position, name, row.get(name)) for name in ("trial", "reward"))
-        entries.append(
-            _entry(position, trial, _text(row.get("user")), _text(row.get("node")), reward, _row_error)
-        )
-    return Sheet(entries, _row_error)
+    rows = list(rows)
+    if not all(isinstance(row, str | int | np.integer) and not isinstance(row, bool) for row in rows):
+        for position, row in enumerate(rows):
+            if not isinstance(row, Mapping) or ("reward" in rows[0] and "reward" not in row):
+                raise _row_error(position, f"expected a row such as {example}, not {row!r}.")
+    return list(rows)
+
+
+def _is_plain(row: Mapping[str, Any], goal: str | None) -> bool:
+    """Whether a row can do without the reader of tables, which would cost a request more than its commit."""
+    if "reward" not in row or goal in row or ("trial" not in row and row.keys() - _COLUMNS):
+        return False
+    return not any(isinstance(row.get(name), str) for name in ("trial", "reward"))
+
+
+def _from_mapping(position: int, row: Mapping[str, Any]) -> Entry:
+    trial, reward = (_number(position, name, row.get(name)) for name in ("trial", "reward"))
+    kept = ((_kept_as(str(name), "asked_at" in row), value) for name, value in row.items())
+    others = {name: text for name, value in kept if name and (text := _text(value))}
+    return _entry(
+        position, (trial, _text(row.get("user")), _text(row.get("node")), reward, others), _row_error
+    )

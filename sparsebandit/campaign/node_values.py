@@ -19,7 +19,7 @@ from sparsebandit.graph.frames import has_columns
 
 NAMES = ("prior_mean", "features", "cost")
 _JOINING = ("id_column", "reward_column", "ignore_unknown")
-_DIALECT = ("header", "encoding", "delimiter", "decimal", "sheet", "comments")
+_DIALECT = ("header", "encoding", "delimiter", "decimal", "sheet", "comments", "roles", "types")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@ row is first set against the rewards that it may be a copy of."""
 
 import warnings
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -54,8 +55,12 @@ class Observations:
         self._outcomes, self._counts = outcomes, counts
         self._groups: dict[tuple[str, NodeId], list[Row]] = defaultdict(list)
         self._rows: dict[NodeId, int] = {}
+        self._notes: dict[int, dict[str, str]] = {}
+        self._may_be_news = False
 
-    def read(self, entries: list[Entry]) -> list[tuple[str, str, float]]:
+    def read(
+        self, entries: list[Entry], notes: Callable[[Entry, NodeId], dict[str, str]]
+    ) -> list[tuple[str, str, float]]:
         """Check the rows, and return the user, node and reward of those that are filled in."""
         names, content, default = set(), [], self._sheet.user
         rows = self._find_rows([entry.node for entry in entries])
@@ -68,20 +73,25 @@ class Observations:
             if name not in names:
                 self._check_user(entry.position, name)
                 names.add(name)
-            if row < 0:
-                node, row = self._absent_node(entry, name)
-            else:
+            if row >= 0:
                 node = plain_node(self._nodes.graph.ids.item(row))
+            elif absent := self._absent_node(entry, name):
+                node, row = absent
+            else:
+                self._counts.unknown += 1
+                continue
             if entry.reward is None:
                 self._counts.blank += 1
             else:
-                self._rows[node] = row
+                self._rows[node], self._notes[entry.position] = row, notes(entry, node)
                 self._groups[name, node].append((entry.position, entry.reward))
                 content.append((name, str(node), entry.reward))
         return content
 
-    def apply(self, told_before: bool) -> None:
-        """`told_before` says that the very same rows have been told already."""
+    def apply(self, told_before: bool, is_retry: bool) -> None:
+        """`told_before` says that the very same rows have been told, and `is_retry` from this very file."""
+        sheet = self._sheet
+        self._may_be_news = self._repeat and not (is_retry or sheet.key or sheet.correct or sheet.hits)
         names = dict.fromkeys(name for name, _ in self._groups)
         self._counts.new_users = sum(not find_user(self._db, name) for name in names if name)
         users = {name: add_user(self._db, name).id for name in names}
@@ -98,11 +108,12 @@ class Observations:
             if answers and not self._sheet.correct:
                 self._settle(user, node, rows, past)
             elif told_before and not self._sheet.correct:
-                self._count_repeats(len(rows))
+                for row in rows:
+                    self._count_repeat(node, row, past)
                 waiting += bool(past.by_state["pending"])
             else:
                 self._settle(user, node, self._news(user, node, rows, past, told_before), past)
-        if self._counts.unchanged_by_node and self._sheet.key is None:
+        if self._counts.unchanged_by_node and not (sheet.key or sheet.correct):
             pending = f" Trials of {waiting:,} of their nodes are pending, and stay so." if waiting else ""
             warnings.warn(
                 f"{self._counts.unchanged_by_node:,} of the rows without a trial number repeated earlier "
@@ -118,7 +129,7 @@ class Observations:
             rows = match_ids(nodes, self._nodes.graph)
         return list(rows.tolist())
 
-    def _absent_node(self, entry: Entry, name: str) -> tuple[NodeId, int]:
+    def _absent_node(self, entry: Entry, name: str) -> tuple[NodeId, int] | None:
         """A node that left with a rebase can still get its reward, and 7.0 is the number 7."""
         whole, _, zeros = entry.node.partition(".")
         spellings = [plain_node(entry.node)]
@@ -129,10 +140,12 @@ class Observations:
             row = int(self._nodes.graph.find_rows([node])[0])
             if row >= 0 or self._db.execute(query, (name, str(node))).fetchone():
                 return node, row
+        if self._sheet.ignore_unknown:
+            return None
         raise self._sheet.error(
             entry.position,
             f"node {entry.node!r} is not in the graph. Use the graph's own ids, kept as text in a "
-            "spreadsheet, or `rebase` onto a graph that has it.",
+            "spreadsheet, `rebase` onto a graph that has it, or skip it with `ignore_unknown=True`.",
         )
 
     @cached_property
@@ -206,15 +219,14 @@ class Observations:
         """The rows that neither repeat nor correct what the ledger has."""
         fresh, pending, failures = [], past.by_state["pending"], len(past.by_state["failed"])
         for position, reward in rows:
-            if copies := past.copies.get(f"{reward:.15g}"):
-                copies.pop()
-                self._count_repeats(1)
+            if past.copies.get(f"{reward:.15g}"):
+                self._count_repeat(node, (position, reward), past)
             elif reward == FAILED and failures:
                 failures -= 1
-                self._count_repeats(1)
+                self._count_repeat(node, (position, reward), past)
             else:
                 fresh.append((position, reward))
-        if pending and not fresh and not (self._sheet.key or told_before):
+        if pending and not fresh and not (self._sheet.key or self._sheet.correct or told_before):
             raise self._sheet.error(
                 rows[0][0],
                 f"node {node!r} has had this reward before, and its trial {pending[0]} is pending. Add "
@@ -242,15 +254,17 @@ class Observations:
                 f"node {node!r} has {len(unmatched)} other rewards, and it is unclear which to correct. "
                 "Give its trial number, which `export` shows.",
             )
-        for (trial, old), (_, new) in zip(unmatched, fresh, strict=False):
+        for (trial, old), (position, new) in zip(unmatched, fresh, strict=False):
+            self._outcomes.note(trial, self._notes[position])
             self._outcomes.correct(trial, user, old, new)
             self._counts.corrected += 1
         return fresh[len(unmatched) :]
 
     def _settle(self, user: int, node: NodeId, rows: list[Row], past: _Past) -> None:
         unanswered = iter(past.by_state["pending"] + past.by_state["expired"])
-        for _, reward in rows:
+        for position, reward in rows:
             trial = next(unanswered, None) or self._outcomes.add_observation(user, node, self._cost(node))
+            self._outcomes.note(trial, self._notes[position])
             if reward == FAILED:
                 self._outcomes.fail(trial, user)
                 self._counts.failed += 1
@@ -262,6 +276,17 @@ class Observations:
         costs, row = self._nodes.costs, self._rows[node]
         return None if costs is None else float(costs[row] if row >= 0 else costs.mean())
 
-    def _count_repeats(self, count: int) -> None:
-        self._counts.unchanged += count
-        self._counts.unchanged_by_node += count
+    def _count_repeat(self, node: NodeId, row: Row, past: _Past) -> None:
+        position, reward = row
+        if self._may_be_news and reward != FAILED:
+            pending = "".join(f" Its trial {trial} is pending." for trial in past.by_state["pending"][:1])
+            raise self._sheet.error(
+                position,
+                f"node {node!r} has had the reward {reward:.15g} before, so this row may be old or new."
+                f"{pending} If the rows are all new observations, name them with a new `key=`. If they "
+                "list all results so far, give `correct=True`, which records only what differs.",
+            )
+        if copies := past.copies.get(f"{reward:.15g}"):
+            self._outcomes.note(copies.pop(0)[0], self._notes[position])
+        self._counts.unchanged += 1
+        self._counts.unchanged_by_node += 1

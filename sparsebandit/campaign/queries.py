@@ -1,5 +1,6 @@
 """What the ledger says without any model: its counts, and its rows."""
 
+import json
 import math
 from collections import defaultdict
 from typing import Any
@@ -75,12 +76,14 @@ def export(db: Database, settings: Settings, user: User | None, pending: bool) -
     changes = _changes(db)
     rows = db.execute(
         f"SELECT trials.id, name, node, mean, sd, reward, {STATE}, "
-        "source, asked_at, told_at, expired_at, asks.key, tells.key, NULL, failed_at, cost "
+        "source, asked_at, told_at, expired_at, asks.key, tells.key, NULL, failed_at, cost, notes "
         "FROM trials JOIN users ON trials.user = users.id LEFT JOIN asks ON ask = asks.id "
         "LEFT JOIN tells ON tell = tells.id "
         f"WHERE {user_filter(user)} AND {PENDING if pending else 'TRUE'} ORDER BY trials.id"
     )
-    trials = [dict(zip(EXPORT_COLUMNS, row, strict=True)) for row in rows]
+    noted = [(row, json.loads(notes or "{}")) for *row, notes in rows]
+    blanks = dict.fromkeys(name for _, notes in noted for name in notes)
+    trials = [dict(zip(EXPORT_COLUMNS, row, strict=True)) | blanks | notes for row, notes in noted]
     for trial in trials:
         trial.update(node=settings.node_id(trial["node"]), corrections=changes.get(trial["trial"]))
     return trials
@@ -92,7 +95,7 @@ def status(db: Database, settings: Settings, user: User | None) -> dict[str, Any
         path, problem = find_basis(settings)[1], None
     except InputError as error:
         path, problem = settings.basis_paths[0], str(error)
-    plain = ("half_life_seconds", "holdout", "seed", "created_at", "nodes", "fingerprint")
+    plain = ("half_life_seconds", "holdout", "seed", "created_at", "nodes", "fingerprint", "goal", "unit")
     return {
         **counts(db, user),
         **{"budget": None, "minimize": False, "half_life": None, **settings.policy},

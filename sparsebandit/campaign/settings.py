@@ -33,7 +33,7 @@ class Settings:
     half_life_seconds: float | None
     edit_stamp: int
     goal: str | None
-    percent: int = field(compare=False)
+    unit: str | None = field(compare=False)
     pool_rewards: int = field(compare=False)
     """These two change with rewards, which models catch up on."""
 
@@ -57,7 +57,7 @@ def read_settings(ledger: Ledger, db: Database) -> Settings:
     try:
         text, seed, holdout, created, relative, absolute, number, fingerprint, *rest = db.execute(
             "SELECT policy, seed, holdout, created_at, relative_path, absolute_path, id, fingerprint, nodes, "
-            "text_ids, half_life_seconds, edit_stamp, goal, percent, pool_rewards "
+            "text_ids, half_life_seconds, edit_stamp, goal, unit, pool_rewards "
             "FROM settings, bases ORDER BY id DESC LIMIT 1"
         ).fetchone()
         stored = json.loads(text)

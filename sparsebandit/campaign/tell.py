@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from datetime import datetime, timedelta
 from typing import Any
 
 from sparsebandit import formats, progress
@@ -16,36 +17,37 @@ from sparsebandit.campaign.outcomes import Outcomes, Trial, find_trials, no_such
 from sparsebandit.campaign.settings import Settings, read_settings
 from sparsebandit.campaign.spreadsheets import may_have_become
 from sparsebandit.campaign.store import Database, archives
+from sparsebandit.campaign.table_words import TableWords
 from sparsebandit.errors import InputError
+from sparsebandit.graph.ids import NodeId
+
+_RETRY = timedelta(minutes=10)
+"""A job that is tried again may write its file again. One that is written later holds a new day's rows."""
 
 
 def _same(one: float, other: float) -> bool:
     return math.isclose(one, other, rel_tol=1e-14)  # a spreadsheet keeps 15 digits
 
 
-def tell(
-    cache: Cache, rows: Any, table: Mapping[str, Any], user: str, key: str | None, correct: bool
-) -> dict[str, int]:
+def tell(cache: Cache, rows: Any, table: Mapping[str, Any], **options: Any) -> dict[str, int]:
+    """`options` are the last fields of a `Sheet`."""
     ledger = cache.ledger
 
     def read_hits(source: Any) -> list[Any]:
         with ledger.reading() as db:
             graph = cache.basis(read_settings(ledger, db)).graph
-        return list(formats.read_hits(source, graph, **table).tolist())
+        return list(formats.read_hits(source, graph, options["ignore_unknown"], **table).tolist())
 
     def nodes() -> Nodes:
         costs = cache.node_values(db, settings)["cost"].array if archives.has(db, "cost") else None
         return Nodes(cache.basis(settings).graph, costs)
 
-    sheet = read_sheet(rows, table, read_hits)._replace(user=user, key=key, correct=correct)
+    sheet = read_sheet(rows, table, cache.goal, read_hits)._replace(**options)
     with cache.lock, ledger.writing() as db:
         settings = read_settings(ledger, db)
-        if sheet.hits and settings.minimize:
-            raise InputError(
-                "a bare list of nodes gives each the reward 1, but in this campaign lower is better. "
-                "Add a reward column."
-            )
-        transaction = TellTransaction(db, settings, sheet, nodes)
+        words = cache.words(settings) if any(entry.others for entry in sheet.entries) else None
+        sheet = _with_nodes(_in_the_ledgers_unit(db, settings, sheet), words)
+        transaction = TellTransaction(db, settings, sheet, nodes, words)
         counts, touched = transaction.apply(), list(transaction.outcomes.reward_counts)
         overdue = not settings.pooled and snapshots.overdue(db, touched)
     if sheet.hits:
@@ -57,13 +59,71 @@ def tell(
     return asdict(counts)
 
 
+def _in_the_ledgers_unit(db: Database, settings: Settings, sheet: Sheet) -> Sheet:
+    """A sheet must agree with the rewards told before it, as its own cells must with each other."""
+    if sheet.hits and settings.minimize:
+        raise InputError(
+            "a bare list of nodes gives each the reward 1, but in this campaign lower is better. "
+            "Add a reward column."
+        )
+    filled = [entry for entry in sheet.entries if entry.reward not in (None, FAILED)]
+    if not filled:
+        return sheet
+
+    def size(condition: str) -> float:
+        """Of the largest reward so far that meets the condition."""
+        query = f"SELECT max(abs(reward)) FROM trials JOIN tells ON tell = tells.id WHERE {condition}"
+        return db.execute(query).fetchone()[0] or 0.0
+
+    problem, unit, ours = None, sheet.unit, settings.unit
+    if sheet.in_words and (amount := size("reward NOT IN (0, 1)")):
+        problem = f"yes and no stand for 1 and 0, but this campaign has amounts such as {amount:g}. "
+        problem += 'Write a number, or "failed" if there is none.'
+    elif unit and ours and unit != ours:
+        problem = f"these rewards are in {unit!r}, but the campaign's are in {ours!r}. Convert them."
+    elif ours == "%" and not unit and 0 < max(abs(entry.reward or 0) for entry in filled) <= 1:
+        problem = "the campaign's rewards are percentages, and these may be fractions. Write them with %."
+    elif unit == "%" and not ours and 0 < size("file IS NULL") <= 1:  # version 2 read 45% in xlsx as 0.45
+        fractions = [e._replace(reward=e.reward and e.reward / 100) for e in sheet.entries]
+        return sheet._replace(entries=fractions)
+    elif unit == "%" and not ours and 0 < size("TRUE") <= 1:
+        problem = "the rewards so far may be fractions or percentages. Write these like them, without %."
+    if problem:
+        raise sheet.error(filled[0].position, problem)
+    if unit and not ours:
+        db.write("UPDATE settings SET unit = ?", (unit,))
+    return sheet
+
+
+def _with_nodes(sheet: Sheet, words: TableWords | None) -> Sheet:
+    """On a table's basis, a row that has neither a trial nor a node is known by its settings."""
+    entries = [e._replace(others=words.renamed(e.others)) if words else e for e in sheet.entries]
+    bare = [i for i, entry in enumerate(entries) if entry.trial is None and not entry.node]
+    nodes = words.nodes_with([entries[i].others for i in bare]) if words and bare else [None] * len(bare)
+    for i, node in zip(bare, nodes, strict=True):
+        if node is not None:
+            entries[i] = entries[i]._replace(node=str(node))
+        elif entries[i].reward is not None:
+            also = f", and no row of the table has its {', '.join(words.names)}" if words else ""
+            problem = f"this reward has neither a trial nor a node{also}. Fill one in, or delete the row."
+            raise sheet.error(entries[i].position, problem)
+    return sheet._replace(entries=entries)
+
+
 class TellTransaction:
     """`nodes` is called only for rows that come without a trial number, so the rest need no basis."""
 
-    def __init__(self, db: Database, settings: Settings, sheet: Sheet, nodes: Callable[[], Nodes]) -> None:
-        self._db, self._settings, self._sheet, self._nodes = db, settings, sheet, nodes
+    def __init__(
+        self,
+        db: Database,
+        settings: Settings,
+        sheet: Sheet,
+        nodes: Callable[[], Nodes],
+        words: TableWords | None,
+    ) -> None:
+        self._db, self._settings, self._sheet, self._nodes, self._words = db, settings, sheet, nodes, words
         self._counts = TellCounts()
-        self.outcomes = Outcomes(db, settings, sheet.key)
+        self.outcomes = Outcomes(db, settings, sheet.key, sheet.file.name if sheet.file else "")
 
     def apply(self) -> TellCounts:
         entries = self._sheet.entries
@@ -74,21 +134,43 @@ class TellTransaction:
             observations = Observations(
                 self._db, self._settings, self._sheet, self._nodes(), self.outcomes, self._counts
             )
-            content += observations.read(by_node)
+            content += observations.read(by_node, self._notes)
         # Stored, so not `repr`, whose escapes follow each Python's version of Unicode.
         self.outcomes.digest = hashlib.sha256(ascii(sorted(content)).encode()).hexdigest()
-        told_before = observations is not None and self._told_before()
+        earlier = [] if observations is None else self._earlier_tells()
         self._warn_if_withdrawn({trial.id: new for trial, _, new in numbered if trial.reward is None})
         for trial, position, reward in numbered:
             self._answer(trial, position, reward)
         if observations is not None:
-            observations.apply(told_before)
+            observations.apply(bool(earlier), any(self._is_retry(*tell) for tell in earlier))
         self.outcomes.finish()
         return self._counts
 
-    def _told_before(self) -> bool:
-        keys = self._db.execute("SELECT key FROM tells WHERE digest = ?", (self.outcomes.digest,)).fetchall()
-        return any(self._sheet.key in (None, key) for (key,) in keys)
+    def _earlier_tells(self) -> list[tuple[str | None, str]]:
+        """The files and times of those that had these very rows."""
+        rows = self._db.execute(
+            "SELECT key, file, told_at FROM tells WHERE digest = ?", (self.outcomes.digest,)
+        )
+        return [(file, time) for key, file, time in rows if self._sheet.key in (None, key)]
+
+    def _is_retry(self, name: str | None, told_at: str) -> bool:
+        """Whether this is the file of that tell, and not another that happens to say the same."""
+        if (file := self._sheet.file) is None or name not in (None, file.name):
+            return False
+        return file.stat().st_mtime < (datetime.fromisoformat(told_at) + _RETRY).timestamp()
+
+    def _notes(self, entry: Entry, node: NodeId) -> dict[str, str]:
+        """The row's other cells, less the settings, which must be the node's."""
+        if self._words is None:
+            return entry.others
+        if mismatch := self._words.mismatch(node, entry.others):
+            subject = f"trial {entry.trial} was for" if entry.trial else f"node {node!r} has"
+            raise self._sheet.error(
+                entry.position,
+                f"{subject} {mismatch}. Was a column sorted on its own? If it was run so, clear the row's "
+                "trial and node.",
+            )
+        return {name: text for name, text in entry.others.items() if name not in self._words.names}
 
     def _numbered(self, entries: list[Entry]) -> list[tuple[Trial, int, float]]:
         """Each trial with its row's position and reward. They come in the order of the trials, so that
@@ -98,6 +180,7 @@ class TellTransaction:
         self.outcomes.expect(trial.user for trial in trials.values())
         for entry in entries:
             trial = self._checked_trial(entry, trials.get(entry.trial or 0))
+            self.outcomes.note(trial.id, self._notes(entry, trial.node))
             if entry.reward is None:
                 self._counts.blank += 1
             elif trial.id not in found:

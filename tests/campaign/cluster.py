@@ -18,7 +18,8 @@ def find_programs():
 
 
 class Cluster:
-    def __init__(self, programs):
+    def __init__(self, programs, fsync=False):
+        """Without `fsync` it is quick, and survives its own crash but not the machine's."""
         self._programs, self._numbers = programs, count()
         self.folder = Path(tempfile.mkdtemp(prefix="sparsebandit-"))
         self._owner = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None  # it refuses root
@@ -32,6 +33,7 @@ class Cluster:
         self._run("initdb", "--username=tester", *options)
         with (self.folder / "data" / "postgresql.conf").open("a") as file:
             file.write(f"listen_addresses = '127.0.0.1'\nport = {self.port}\nunix_socket_directories = ''\n")
+            file.write(f"fsync = {'on' if fsync else 'off'}\n")
             # Settings that a ledger must not depend on.
             file.write("synchronous_commit = off\nextra_float_digits = -3\ntimezone = 'Asia/Tokyo'\n")
             file.write("default_transaction_isolation = 'serializable'\n")

@@ -137,6 +137,10 @@ def run_out_of_room(path, job, fatal):
     raise AssertionError("it never succeeded")
 
 
+def start_without_room(path, ring):
+    return outcome(launch("init", path, "--basis", ring, before=lambda: _limit(9000, False)))
+
+
 def print_to_a_full_disk(path):
     def redirect():
         sys.stdout = open("/dev/full", "w")  # noqa: SIM115

@@ -11,6 +11,7 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit.campaign import replay
+from tests.campaign.cluster import PASSWORD
 from tests.campaign.worlds import column, file_only, filled, hill, observed, random_history, sql
 
 SETTINGS = {
@@ -48,7 +49,11 @@ def disturb(campaign, chance, step):
 
 
 @pytest.mark.filterwarnings("ignore:trial .* withdrawn")
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [*(("sqlite", name) for name in SETTINGS), ("postgres", "fading by time"), ("postgres", "history")],
+    indirect=["path"],
+)
 def test_whatever_any_process_writes_the_picks_are_those_of_a_replay(start, path, tmp_path, name):
     options = {key: value(tmp_path) if callable(value) else value for key, value in SETTINGS[name].items()}
     kept, other, chance = start(**options), sb.Campaign(path), random.Random(name)
@@ -97,7 +102,8 @@ def test_a_refused_ask_leaves_no_picks_in_the_models(start, ring, tmp_path):
     assert one.ask(3, user="ann") == other.ask(3, user="ann")
 
 
-def test_threads_share_one_campaign_and_it_can_be_pickled(start):
+def test_threads_share_one_campaign_and_it_can_be_pickled(start, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
     campaign = start(repeat=False)
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: campaign.tell(filled(campaign.ask(2))), range(20)))

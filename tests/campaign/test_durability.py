@@ -78,6 +78,11 @@ def test_a_migration_stopped_at_every_page_leaves_the_old_file(drill, path, tmp_
     assert sb.Campaign(path).status()["recorded"] == 6
 
 
+def test_a_start_on_a_full_disk_leaves_nothing(path, ring, drill):
+    assert drill("start_without_room", path, ring) == 2
+    assert list(path.parent.iterdir()) == []
+
+
 def test_a_path_is_not_made_into_an_address(start, path, monkeypatch):
     """SQLite refuses file://server/share, which is what a Windows network path would become."""
     monkeypatch.setattr(Path, "as_uri", lambda self: f"file://server{self}")

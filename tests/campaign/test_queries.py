@@ -148,7 +148,7 @@ def test_equal_rewards_are_not_taken_for_knowledge(start, cli, path):
 @file_only
 def test_csv_is_not_written_under_a_workbooks_name(start, cli, path, tmp_path):
     campaign = start()
-    assert ".csv" in cli("campaign", "ask", path, "-o", tmp_path / "picks.XLSX", status=2).stderr
+    assert ".csv" in cli("campaign", "ask", path, "-o", tmp_path / "picks.XLS", status=2).stderr
     assert campaign.status()["asked"] == 0
 
 

@@ -1,6 +1,7 @@
 """A ledger of each schema version, as its release wrote it. These files are never made again."""
 
 import hashlib
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -64,6 +65,24 @@ def test_a_pooled_version_2_keeps_its_history_and_its_picks(tmp_path, statement)
     assert {name: status[name] for name in expected} == expected
     assert len(campaign.top(24, user="u7", tried=True)) == 8
     assert column(campaign.ask(3, users=["u1", "ann"]), "node") == ["n13", "n7", "n2", "n10", "n4", "n18"]
+
+
+@pytest.mark.parametrize("name", ["2-plain-full", "2-pooled-full", "3"])
+def test_every_trial_and_setting_is_as_its_release_showed_it(tmp_path, name):
+    """Each has pending picks, costs, features and a half-life, and a prior mean or a history."""
+    for file in (f"campaign-{name}.db", "campaign-1.basis"):
+        shutil.copy(STORED / file, tmp_path)
+    shown = json.loads((STORED / f"campaign-{name[0]}.json").read_text())[f"campaign-{name}.db"]
+    campaign = sb.Campaign(tmp_path / f"campaign-{name}.db")
+    for _ in ("as stored", "after the write that migrates it"):
+        assert campaign.export() == shown["trials"]
+        assert {key: campaign.status()[key] for key in shown["status"]} == pytest.approx(shown["status"])
+        assert column(campaign.ask(4, user="ann", key="last"), "trial") == [35, 36, 37, 38]
+    told = [row for row in shown["trials"] if row["user"] == "ann" and row["state"] == "recorded"]
+    assert sum(column(campaign.top(24, user="ann"), "rewards")) == len(told)
+    assert campaign.tell([{"trial": 38, "reward": 2}])["recorded"] == 1
+    picks = campaign.ask(3, user="ann")
+    assert column(campaign.export()[-3:], "cost") == [1 + int(pick["node"][1:]) % 4 for pick in picks]
 
 
 @file_only

@@ -56,7 +56,6 @@ def test_a_spreadsheets_15_digits_are_no_conflict(start, tell):
 @pytest.mark.parametrize(
     ("row", "words"),
     [
-        ("2,,,NaN", "NaN"),
         ("2,,,inf", "inf"),
         ("2,,,good", "good"),
         ("2,,,1e200", "within"),
@@ -185,7 +184,7 @@ def test_observations_count_once_when_retold_resorted_or_extended(start, tell, r
     tell("node,reward\n1000,1\n1003,2\n1000,1\n")
     assert "--key" in tell("Reward;Node\n2,0;1003\n1;1000\n1;1000.0\n").stderr
     assert campaign.status()["recorded"] == 3
-    tell("node,reward\n1000,1\n1003,2\n1000,1\n1006,0\n1003,7\n")
+    tell("node,reward\n1000,1\n1003,2\n1000,1\n1006,0\n1003,7\n", *["--correct"] * repeat)
     assert sorted(rewards(campaign)) == [0, 1, 1, 2, 7]
 
 
@@ -214,7 +213,7 @@ def test_a_node_answers_its_pending_trial_and_the_same_sheet_without_trials_is_n
     campaign.tell(observed(column(first, "node")))
     campaign.tell(filled(second))
     campaign.tell(filled(first))
-    campaign.tell(observed(column(second, "node")))
+    campaign.tell(observed(column(second, "node")), correct=repeat)
     status = campaign.status()
     assert [status[name] for name in ("recorded", "elsewhere", "pending", "expired")] == [4, 0, 0, 0]
 
@@ -231,7 +230,7 @@ def test_a_retry_does_not_answer_a_second_trial(start):
     campaign = start()
     campaign.ask(only=[1000]), campaign.ask(only=[1000])
     campaign.tell([{"node": 1000, "reward": 1}])
-    with pytest.warns(UserWarning, match="pending, and stay so"):
+    with pytest.raises(sb.InputError, match="trial 2 is pending"):
         campaign.tell([{"node": 1000, "reward": 1}])
     assert rewards(campaign) == [1, None]
 
@@ -311,7 +310,7 @@ def test_numpy_values_are_taken(start):
 
 
 @pytest.mark.parametrize(
-    "row", [{"trial": 2, "reward": float("nan")}, {"trial": 2, "reward": "1"}, {"trial": 2}, (2, 1.0)]
+    "row", [{"trial": 2, "reward": float("nan")}, {"trial": 2, "reward": [1]}, {"trial": 2}, (2, 1.0)]
 )
 @file_only
 def test_a_bad_row_in_python_refuses_them_all(start, row):
@@ -326,9 +325,11 @@ def test_a_bad_row_in_python_refuses_them_all(start, row):
 @file_only
 def test_a_user_column_under_another_name_is_not_passed_over(start, tell, name):
     campaign = start()
-    assert "Rename it to user" in tell(f"{name},node,reward\nann,1000,1\nbo,1003,0\n", status=2).stderr
+    assert f"--role {name}=user" in tell(f"{name},node,reward\nann,1000,1\nbo,1003,0\n", status=2).stderr
     campaign.ask()
     tell(f"trial,{name},reward\n1,ann,1\n")
+    tell(f"{name},node,paid\nann,1000,2\n", "--role", f"{name}=user", "--role", "paid=reward")
+    assert [(row["user"], row["reward"]) for row in campaign.export()] == [("", 1), ("ann", 2)]
 
 
 def test_mixing_named_and_unnamed_users_is_remarked_on(start, tell, cli, path, ring, tmp_path):

@@ -22,7 +22,7 @@ CREATE TABLE settings (
     pool_rewards INTEGER NOT NULL DEFAULT 0,  -- ever told to a pooled campaign, withdrawn ones included
     edit_stamp INTEGER NOT NULL DEFAULT 0,    -- random, and replaced when open models cannot just catch up
     goal TEXT,                      -- what the rewards measure, such as yield
-    percent INTEGER NOT NULL DEFAULT 0        -- whether rewards have been told as percentages
+    unit TEXT                       -- such as %, once rewards have been told with one
 );
 
 CREATE TABLE bases (                -- the last row is in use

@@ -14,12 +14,14 @@ from sparsebandit.errors import InputError
 if TYPE_CHECKING:
     from sparsebandit.campaign import Campaign
 
-_NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".tsv")
+_NOT_CSV = (".xls", ".ods", ".parquet", ".tsv")
 
 ledger_argument = click.argument("path", metavar="C.db|URL")
 _BASIS_HELP = "The file or folder where this host keeps the basis, if the recorded place is wrong here."
 user_option = click.option("--user", metavar="NAME", help="The user, in a campaign that has several.")
-output_option = click.option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
+output_option = click.option(
+    "-o", "--output", metavar="FILE", help="Write CSV or .xlsx here, not to standard output."
+)
 id_column_option = click.option(
     "--id-column", metavar="COLUMN", help="The column of node ids, by name or number."
 )
@@ -40,13 +42,18 @@ def open_campaign(path: str, basis: str | None = None, output: str | None = None
     if output not in (None, "-"):
         campaign.check_output(str(output))
         if str(output).lower().endswith(_NOT_CSV):
-            raise InputError(f"the output is CSV, which would not open as {output}. End its name in .csv.")
+            raise InputError(f"cannot write {output} in that format. End its name in .csv or .xlsx.")
     return campaign
 
 
 def write_rows(output: str | None, columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
     from sparsebandit.formats import write_csv
 
+    if str(output).lower().endswith(".xlsx"):
+        from sparsebandit.formats.tables.saving import save_records
+
+        save_records(str(output), [{name: row.get(name) for name in columns} for row in rows or [{}]])
+        return
     cells = ([row[column] for column in columns] for row in rows)
     if output not in (None, "-"):
         write_csv(str(output), columns, cells)
@@ -74,6 +81,7 @@ def settings_in_words(status: Mapping[str, Any]) -> list[str]:
     words = [
         "repeats allowed" if status["repeat"] else "no repeats",
         f"{status['holdout'] * 100:g}% of picks at random" if status["holdout"] else "no holdout",
+        status["goal"] and f"goal {status['goal']}",
         status["minimize"] and "lower is better",
         status["budget"] and f"budget {number(status['budget'])}",
         seconds and f"half-life {format_duration(seconds)}",

@@ -88,20 +88,26 @@ def top(
 
     Until two rewards differ, the order and the intervals say little. --untried leaves out nodes that failed.
     """
-    nodes = open_campaign(path, basis, output).top(count, user=user, tried=tried)
+    campaign = open_campaign(path, basis, output)
+    nodes = campaign.top(count, user=user, tried=tried)
+    figures = ("mean", "sd", "low", "high", "rewards", "observed")
+    names = [name for name in (nodes[0] if nodes else ["node"]) if name not in figures]
     if output is not None and not (as_json and output == "-"):
-        options.write_rows(output, ("node", "mean", "sd", "low", "high", "rewards", "observed"), nodes)
+        options.write_rows(output, [*names, *figures], nodes)
     if as_json:
         print_json({"nodes": nodes})
     elif output is None:
+        names = names[1:] or names  # a table's settings, in place of the row's number
         rows = [
             (
-                *(n["node"], number(n["mean"]), f"{number(n['low'])} to {number(n['high'])}"),
+                *("" if n[name] is None else n[name] for name in names),
+                *(number(n["mean"]), f"{number(n['low'])} to {number(n['high'])}"),
                 *(n["rewards"], number(n["observed"])),
             )
             for n in nodes
         ]
-        print_rows([("node", "mean", "95% interval", "rewards", "observed"), *rows])
+        mean = f"predicted {campaign.goal}" if campaign.goal else "mean"
+        print_rows([(*names, mean, "95% interval", "rewards", "observed"), *rows])
 
 
 def _distance(hops: int | None) -> str:
@@ -248,6 +254,6 @@ def export(
 
     trials = open_campaign(path, basis, output).export(user=user, pending=pending)
     if output not in (None, "-") or not as_json:
-        options.write_rows(output, EXPORT_COLUMNS, trials)
+        options.write_rows(output, list(trials[0]) if trials else EXPORT_COLUMNS, trials)
     if as_json:
         print_json({"trials": trials})

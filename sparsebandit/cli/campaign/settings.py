@@ -73,6 +73,7 @@ def _take_reading(options: dict[str, Any], table: dict[str, Any]) -> dict[str, A
 @click.option("--pool", is_flag=True, help="Let users learn from each other.")
 @click.option("--history", metavar="FILE", help="Earlier rewards as user, node and reward. Implies --pool.")
 @click.option("--missing-reward", type=float, help="The reward of the pairs that the history lacks.")
+@click.option("--goal", metavar="NAME", help="What the rewards measure. A table's basis knows its own.")
 @_node_value_options
 @json_option
 def init(
@@ -100,7 +101,7 @@ def init(
         print_json(status)
     else:
         on = f"{status['policy']} on {counted(status['nodes'], 'node')}"
-        click.echo(f"Started {for_terminal(campaign.name)}: {', '.join([on, *settings_in_words(status)])}.")
+        click.echo(for_terminal(f"Started {campaign.name}: {', '.join([on, *settings_in_words(status)])}."))
 
 
 @click.command()

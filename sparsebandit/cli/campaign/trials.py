@@ -51,8 +51,8 @@ def ask(
       sparsebandit campaign ask c.db -n 20 --key monday -o monday.csv
 
     It writes CSV with the columns trial, user, node, mean, sd and reward. `mean` is the predicted reward, and
-    `sd` is its uncertainty. Fill in the rewards and `tell` the file. You may ask again while trials are
-    pending.
+    `sd` is its uncertainty. A table's settings come after the node, and the last column has the goal's name.
+    Fill in the rewards and `tell` the file. You may ask again while trials are pending.
 
     Give each scheduled job a --key, or a retry makes new trials. If any user has too few nodes left, nobody
     gets any.
@@ -71,7 +71,9 @@ def ask(
     )
     try:
         if output not in (None, "-") or not as_json:
-            options.write_rows(output, _COLUMNS, picks)
+            goal = campaign.goal or "reward"
+            rows = [{goal if name == "reward" else name: pick[name] for name in pick} for pick in picks]
+            options.write_rows(output, list(rows[0]) if rows else _COLUMNS, rows)
     except InputError as error:
         raise InputError(
             f"{error} The picks are recorded: `campaign export --pending` lists them."
@@ -88,6 +90,7 @@ def ask(
 @click.option(
     "--key", help="Names these observations. Under a new key, a node's rewards add to its earlier ones."
 )
+@options.ignore_unknown_option
 @table_options
 @json_option
 def tell(
@@ -97,6 +100,7 @@ def tell(
     correct: bool,
     user: str | None,
     key: str | None,
+    ignore_unknown: bool,
     table: dict[str, Any],
     as_json: bool,
 ) -> None:
@@ -109,11 +113,15 @@ def tell(
     telling a file twice changes nothing. Keep the node column: it lets `tell` notice a column that was sorted
     alone.
 
-    For results from elsewhere, FILE has the columns node and reward, or is a list of hits. Such a row answers
-    the node's oldest pending trial, if it has one. A row that repeats an earlier reward changes nothing, so
-    tell a true second measurement under a new --key.
+    Other columns, such as notes, are kept for `export`.
+
+    For results from elsewhere, FILE has the columns node and reward, or a table's settings and goal, or is a
+    list of hits. Such a row answers the node's oldest pending trial, if it has one. Give each day's file its
+    own --key, since a row that equals an earlier reward may be old or new.
     """
-    told = open_campaign(path, basis).tell(file, user=user, key=key, correct=correct, **table)
+    told = open_campaign(path, basis).tell(
+        file, user=user, key=key, correct=correct, ignore_unknown=ignore_unknown, **table
+    )
     if as_json:
         print_json(told)
     else:
@@ -122,6 +130,7 @@ def tell(
             "corrected": "corrected",
             "unchanged": "already known",
             "blank": "left blank",
+            "unknown": "not in the graph",
         }
         others = "".join(f", {told[fate]:,} {words}" for fate, words in fates.items() if told[fate])
         users = f" Added {counted(told['new_users'], 'new user')}." if told["new_users"] else ""
