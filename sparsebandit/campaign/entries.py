@@ -148,7 +148,7 @@ def _find_columns(table: "Table", goal: str | None) -> list[int | None]:
     def free(name: str | None) -> int | None:
         return column if name and (column := table.find(name)) in roles.free else None
 
-    trial, user, node, reward = ((roles.of(role) or [free(role)])[0] for role in _COLUMNS)
+    trial, user, node, reward = (next(iter(roles.of(role)), free(role)) for role in _COLUMNS)
     if free(goal) is not None and (reward is None or table.blank(reward).all()):
         reward = free(goal)
     if reward is None or (trial is None and node is None and goal is None):

@@ -73,7 +73,7 @@ def test_a_migration_stopped_at_every_page_leaves_the_old_file(drill, path, tmp_
     (tmp_path / "campaign-1.db").rename(path)
     failures, torn = drill("run_out_of_room", path, ("withdraw", path, 2), fatal)
     assert failures > 8
-    assert torn > 0
+    assert (torn > 0) == fatal  # the journal holds every old page, so there is room to roll back at once
     assert sql(path, "PRAGMA user_version") == [(schema.VERSION,)]
     assert sb.Campaign(path).status()["recorded"] == 6
 
