@@ -50,7 +50,7 @@ def write_rows(output: str | None, columns: Sequence[str], rows: Sequence[Mappin
     from sparsebandit.formats import write_csv
 
     if str(output).lower().endswith(".xlsx"):
-        from sparsebandit.formats.tables.saving import save_records
+        from sparsebandit.build.saving import save_records
 
         save_records(str(output), [{name: row.get(name) for name in columns} for row in rows or [{}]])
         return
