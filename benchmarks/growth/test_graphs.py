@@ -9,6 +9,7 @@ import pytest
 import sparsebandit as sb
 from benchmarks.growth.harness import check_growth
 from sparsebandit import formats
+from sparsebandit.build.attributes.reading import read_features
 
 
 @cache
@@ -102,7 +103,7 @@ def test_sparse_features(benchmark, tmp_path, dimension):
         pd.DataFrame(ones.astype(np.int8)).add_prefix("f").to_csv(
             path := tmp_path / str(size), index_label="node"
         )
-        return lambda: formats.read_features(path, path_graph(nodes))
+        return lambda: read_features(path, path_graph(nodes))
 
     check_growth(benchmark, prepare, 2000 if dimension == "nodes" else 200)
 

@@ -292,7 +292,7 @@ class Campaign:
         loaded = Basis.load(basis_path(basis))
         loaded.vectors  # noqa: B018 (its first use checks it for damage)
         given = {"prior_mean": prior_mean, "features": features, "cost": cost}
-        values = node_values.read(given, loaded.graph, reading or {}, partial=True)
+        values = node_values.read(given, loaded.graph, reading or {})
         with self._ledger.writing() as db:
             result = rebase(self._ledger, db, loaded, basis, values)
         self._cache.loaded = loaded

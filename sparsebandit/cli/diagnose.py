@@ -9,6 +9,7 @@ import click
 
 from sparsebandit.advice import as_flags
 from sparsebandit.cli.bases import basis_for, basis_options, open_source
+from sparsebandit.cli.column_names import split_names
 from sparsebandit.cli.options import graph_options, reward_options
 from sparsebandit.cli.printing import json_option, print_json, print_rows
 from sparsebandit.cli.simulation_options import ignore_option, minimize_option
@@ -18,6 +19,7 @@ from sparsebandit.plots.figure import check_figure_path
 
 if TYPE_CHECKING:
     from sparsebandit.experiment.diagnosis import Diagnosis
+    from sparsebandit.experiment.diagnosis_advice import AttributeFit
 
 
 def _print_fits(result: "Diagnosis") -> None:
@@ -27,14 +29,27 @@ def _print_fits(result: "Diagnosis") -> None:
     print_rows([header, *([name, *(f"{p[1]:z.3f}" for p in points)] for name, points in curves.items())], 2)
 
 
+def _print_attributes(found: "AttributeFit") -> None:
+    fits = {"the graph alone": found.graph, "the attributes alone": found.alone, "both": found.both}
+    rows = [(name, f"{fit.r_squared:z.3f}", f"{fit.top_reward:.4g}") for name, fit in fits.items()]
+    click.echo()
+    print_rows([("From", "held-out R²", "mean reward of the best 5%"), *rows])
+    worths = {name: f"{worth:z.3f}" for name, worth in found.columns.items()}
+    names = dict.fromkeys([*worths, *found.descriptions])
+    rows = [(name, worths.get(name, ""), found.descriptions.get(name, "")) for name in names]
+    click.echo()
+    print_rows([("Column", "R² lost without it", "read as"), *rows])
+
+
 def _print_verdict(result: "Diagnosis") -> None:
     best = max(result.fits, key=lambda fit: fit.r_squared)
+    label = "Best fit" if result.attributes is None else "Graph's best fit"
     agreement = f"correlation {result.agreement:z.2f} (p = {result.agreement_p_value:.3g})"
     click.echo()
     print_rows(
         [
             ("Rewards", f"{result.rewards:,} nodes, mean {result.mean_reward:.4g}"),
-            ("Best fit", f"held-out R² {best.r_squared:z.3f} (p = {result.fit_p_value:.3g})"),
+            (label, f"held-out R² {best.r_squared:z.3f} (p = {result.fit_p_value:.3g})"),
             ("Its best 5%", f"mean reward {best.top_reward:.4g}, among the held-out nodes"),
             (
                 "Neighbours",
@@ -49,6 +64,7 @@ def _print_verdict(result: "Diagnosis") -> None:
 @click.command()
 @click.argument("source", metavar="GRAPH|BASIS|TABLE")
 @click.option("--rewards", metavar="FILE", help="For a graph: nodes and their rewards; may be partial.")
+@click.option("--features", metavar="TABLE", help="For a graph: a table of the nodes' attributes.")
 @ignore_option
 @minimize_option
 @click.option("--plot", metavar="P.png", help="Plot the held-out fit against k.")
@@ -60,6 +76,7 @@ def _print_verdict(result: "Diagnosis") -> None:
 def command(
     source: str,
     rewards: str | None,
+    features: str | None,
     ignore: tuple[str, ...],
     minimize: bool,
     plot: str | None,
@@ -72,7 +89,7 @@ def command(
     """Test whether a graph, or a table, predicts its rewards.
 
     \b
-      sparsebandit diagnose edges.csv --rewards sample.csv
+      sparsebandit diagnose edges.csv --rewards sample.csv --features profiles.csv
       sparsebandit diagnose runs.csv --target yield
 
     It needs 20 rewards, and 200 before it will say no. Use a random sample, because rewards that a policy
@@ -82,15 +99,18 @@ def command(
     """
     if plot is not None:
         check_figure_path(plot)
-        check_distinct(plot, [source, rewards])
+        check_distinct(plot, [source, rewards, features])
 
+    from sparsebandit.bandit.models.node_features import NodeFeatures
     from sparsebandit.cli import simulation_tables
     from sparsebandit.experiment.diagnosis import diagnose_with
     from sparsebandit.formats import read_rewards
     from sparsebandit.spectrum import Basis
 
-    table, laplacian = None, embedding.get("laplacian")
-    if simulation_tables.is_table(source, rewards, reading, ignore):
+    table, attributes, laplacian = None, None, embedding.get("laplacian")
+    if simulation_tables.is_table(source, rewards, reading, ignore if features is None else ()):
+        if features is not None:
+            raise InputError("--features is for a graph. Add them to the table as columns.")
         table = simulation_tables.read_source(source, ignore, reward_reading, reading, embedding)
         scenario = simulation_tables.embedded(table, embedding)
         opened, graph, values = scenario.opened, scenario.graph, scenario.rewards[0]
@@ -102,14 +122,18 @@ def command(
         opened = open_source(source, **reading)
         opened = basis_for(opened, **embedding) if isinstance(opened, Basis) else opened
         graph = opened.graph if isinstance(opened, Basis) else opened
+        types = None if features is None else reward_reading.pop("types", None)
         values = read_rewards(rewards, graph, partial=True, **reward_reading)
+        attributes = NodeFeatures.of(
+            features, graph.ids, ignore=split_names(ignore), types=types, **reward_reading
+        )
 
     def basis_of(name: str) -> Basis:
         flags: dict[str, Any] = {**embedding, "laplacian": name}
         return opened if isinstance(opened, Basis) else basis_for(opened, **flags)
 
     laplacian = opened.laplacian if isinstance(opened, Basis) else laplacian
-    result = diagnose_with(basis_of, graph, values, laplacian, seed, minimize)
+    result = diagnose_with(basis_of, graph, values, laplacian, seed, minimize, attributes)
     result = replace(result, recommendation=as_flags(result.recommendation))
     if plot is not None:
         result.plot(plot)
@@ -122,4 +146,6 @@ def command(
         click.echo(f"The fit uses the table's columns, which the basis carries, and {opened.k} eigenvectors.")
     else:
         _print_fits(result)
+    if result.attributes is not None:
+        _print_attributes(result.attributes)
     _print_verdict(result)

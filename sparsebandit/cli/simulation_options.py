@@ -83,7 +83,7 @@ _SIMULATION = [
     ),
     _file("--warm-start", "Past rewards (node, reward), a trace or a list of hits, to learn first."),
     _file("--prior-mean", "A guess at each node's reward (node, value)."),
-    _file("--features", "Numeric attributes of each node: a table, or a SciPy sparse .npz."),
+    _file("--features", "Attributes of the nodes: a table, or a SciPy sparse .npz."),
     _count("--seed", 0, 0, "Fixes all that is random."),
 ]
 

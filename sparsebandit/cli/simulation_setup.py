@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from sparsebandit import formats, progress
 from sparsebandit.advice import as_flags
 from sparsebandit.bandit.models.adaptive import AdaptiveModel
 from sparsebandit.bandit.registry import POLICIES
 from sparsebandit.cli import bases, simulation_tables
+from sparsebandit.cli.column_names import split_names
 from sparsebandit.cli.options import node_reading
 from sparsebandit.cli.simulation_options import Request
 from sparsebandit.errors import InputError
 from sparsebandit.experiment import Environment
-from sparsebandit.experiment.driver import check_run
+from sparsebandit.experiment.driver import check_run, features_for
 from sparsebandit.experiment.geonames import CREDIT, NEIGHBOURS
 from sparsebandit.experiment.objective import Objective
 from sparsebandit.experiment.scenario import Scenario, check_synthetic_size, read_one_value, synthetic_rewards
@@ -55,7 +55,9 @@ def open_scenario(source: str, request: Request, users: int = 1) -> Scenario:
         scenario = Scenario.of_places()
         if unused := reading.keys() - {"encoding", "decimal", "comments"}:  # these also apply to tables
             progress.remark(f"Ignoring --{', --'.join(sorted(unused))}: only a graph file is read with them.")
-    elif simulation_tables.is_table(source, request.rewards, reading, request.ignore):
+    elif simulation_tables.is_table(
+        source, request.rewards, reading, () if request.features else request.ignore
+    ):
         if users > 1:
             raise InputError("a table has one target, and so one user. Leave out --users.")
         ignore = [*request.ignore, *([f'"{request.cost}"'] if _is_cost_column(request) else [])]
@@ -83,11 +85,9 @@ def _read_cost(scenario: Scenario, request: Request) -> Any:
     return None if request.cost is None else read_one_value(request.cost, scenario.graph, "a cost", **reading)
 
 
-def _read_side(
-    request: Request, graph: Graph, policies: Sequence[str]
-) -> tuple[Known, dict[str, Any], list[str]]:
+def _read_side(request: Request, scenario: Scenario) -> tuple[Known, dict[str, Any], list[str]]:
     """The warm start, the policy's options, and a phrase for each thing known beforehand."""
-    reading = node_reading(request.reward_reading)
+    graph, reading = scenario.graph, node_reading(request.reward_reading)
     known, phrases = NOTHING_KNOWN, []
     model = request.model if request.revision is None else AdaptiveModel(request.revision)
     options: dict[str, Any] = {
@@ -102,13 +102,14 @@ def _read_side(
         options["prior_mean"] = read_one_value(request.prior_mean, graph, "a prior mean", **reading)
         phrases.append("a prior mean")
     if request.features is not None:
-        features = formats.read_features(request.features, graph, **reading)
-        options["features"] = matrix = features.matrix
-        # These models work on dense features, and refuse to make many sparse ones dense unasked.
-        needs_dense = request.revision == 1 or any(name.startswith("logistic") for name in policies)
-        if needs_dense and sparse.issparse(matrix):
-            options["features"] = sparse.csr_array(matrix).toarray()
-        phrases.append(f"features: {features.describe()}")
+        reading |= {
+            "ignore": split_names(request.ignore),
+            "reward_column": request.reward_reading.get("reward_column"),
+        }
+        options["features"] = features_for(
+            request.features, graph, scenario.rewards.values(), known, **reading
+        )
+        phrases.append(f"features: {options['features'].describe()}")
     return known, options, phrases
 
 
@@ -152,7 +153,7 @@ def _describe_play(schedule: Schedule, objective: Objective, request: Request) -
 def prepare(scenario: Scenario, request: Request, policies: Sequence[str], users: int = 1) -> Setup:
     """`users` is the number of synthetic rewards to draw, where the scenario has none of its own."""
     graph, synthetic, is_table = scenario.graph, not scenario.rewards, scenario.table is not None
-    known, options, phrases = _read_side(request, graph, policies)
+    known, options, phrases = _read_side(request, scenario)
     objective = Objective.checked(graph, request.minimize, _read_cost(scenario, request), request.budget)
     of_rows = isinstance(scenario.opened, Basis) and scenario.opened.features is not None  # a table's basis
     repeat = not (of_rows or scenario.places) if request.repeat is None else request.repeat

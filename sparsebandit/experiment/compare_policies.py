@@ -13,7 +13,15 @@ from sparsebandit.bandit.models.node_features import NodeFeatures
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.errors import InputError
 from sparsebandit.experiment.comparison import Comparison
-from sparsebandit.experiment.driver import Driver, Entrant, Maker, OneForEachUser, Problem, check_run
+from sparsebandit.experiment.driver import (
+    Driver,
+    Entrant,
+    Maker,
+    OneForEachUser,
+    Problem,
+    check_run,
+    features_for,
+)
 from sparsebandit.experiment.environment import Environment
 from sparsebandit.experiment.execution.executor import Executor, check_run_count
 from sparsebandit.experiment.execution.result_cache import ResultCache, Task
@@ -76,10 +84,10 @@ def _warn_of_unused(options: dict[str, Any], names: Iterable[str | None]) -> Non
 
 
 def _bytes_held(basis: Basis | Graph, graph: Graph, users: int, features: Any) -> int:
-    """About the size of the basis, the graph, the rewards and the features, which it also checks."""
+    """About the size of the basis, the graph, the rewards and the features."""
     size = graph.n_nodes * (4 * getattr(basis, "k", 0) + 8 * users + 16) + 24 * graph.n_edges
-    if (features := getattr(basis, "features", None) if features is None else features) is not None:
-        size += sum(array.nbytes for array in NodeFeatures(features, graph.ids).arrays().values())
+    if (features := features or NodeFeatures.of(getattr(basis, "features", None), graph.ids)) is not None:
+        size += sum(array.nbytes for array in features.arrays().values())
     return size
 
 
@@ -151,6 +159,7 @@ def compare(
     check_hits(known, next(iter(users.values())), objective.minimize)
     if prior_mean is not None:
         prior_mean = checks.node_array("prior_mean", prior_mean, graph.ids)
+    features = features_for(features, graph, (one.means for one in users.values()), known)
     options = {"model": model, "exploration": exploration, "prior_mean": prior_mean}
     options |= {"features": features, "half_life": half_life}
     _warn_of_unused(options, names.values())

@@ -1,6 +1,7 @@
 """Does a graph predict these rewards? Held-out fit of the default model, and agreement of neighbours."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -10,11 +11,21 @@ from numpy.typing import NDArray
 
 from sparsebandit import checks, progress
 from sparsebandit.advice import as_flags, type_name
+from sparsebandit.bandit.model_core import ModelCore
+from sparsebandit.bandit.models.node_features import NodeFeatures, graph_of_ids
 from sparsebandit.bandit.models.outliers import HEAVY_TAIL, clip_outliers, has_heavy_tail
-from sparsebandit.bandit.policy import core_of
-from sparsebandit.bandit.spectral import SpectralTS
+from sparsebandit.bandit.rules import UpperBound
 from sparsebandit.errors import ConvergenceError, InputError
-from sparsebandit.experiment.diagnosis_advice import SHORT_RANGE, Fit, refusal, settings_advice, table_advice
+from sparsebandit.experiment.diagnosis_advice import (
+    SHORT_RANGE,
+    AttributeFit,
+    Fit,
+    attribute_advice,
+    beats,
+    refusal,
+    settings_advice,
+    table_advice,
+)
 from sparsebandit.graph import Graph
 from sparsebandit.graph.laplacian import LAPLACIANS, choose_laplacian
 from sparsebandit.output import PathLike
@@ -28,6 +39,7 @@ Rows = NDArray[np.int64]
 _SIZES = (2, 5, 10, 20, 50, 100, 200, 500, 1000)
 _FEWEST = 20  # rewards, to try at all
 _MOST_TRAINED, _MOST_HELD_OUT = 2_000, 20_000
+_MOST_EXPLAINED = 1_000  # held-out nodes of a block, on which the columns are compared
 _SHUFFLES, _CHANCE = 199, 0.01
 _LEAST_FIT, _LEAST_AGREEMENT = 0.005, 0.07  # weaker than these is real, perhaps, but of no use to a bandit
 
@@ -38,6 +50,9 @@ class Diagnosis:
 
     `helps` is the verdict, and `recommendation` gives it in words, with any settings to change. `rewards`
     counts the known rewards, and `fits` holds the held-out R² for each Laplacian and k.
+
+    With `features=`, `attributes` has the held-out R² of the `graph` alone, of the attributes `alone`, and of
+    `both`. Its `columns` say how much of that R² is lost without each attribute, most first.
     """
 
     helps: bool
@@ -54,9 +69,11 @@ class Diagnosis:
     agreement_p_value: float
     failed: dict[str, str] = field(default_factory=dict)
     """The Laplacians whose eigenvectors did not converge, and why."""
+    attributes: AttributeFit | None = None
 
     def __repr__(self) -> str:
         best = max(fit.r_squared for fit in self.fits)
+        best = best if self.attributes is None else max(best, self.attributes.both.r_squared)
         return f"Diagnosis({self.rewards:,} rewards, held-out R² {best:.3f}: {self.recommendation})"
 
     def curves(self) -> dict[str, list[tuple[int, float, float]]]:
@@ -69,7 +86,11 @@ class Diagnosis:
 
     def plot(self, path: PathLike) -> None:
         """Draw the held-out fit against k, as .png, .svg or .pdf."""
-        plot_fits(path, self.curves(), self.mean_reward, as_flags(self.recommendation))
+        levels = {}
+        if (found := self.attributes) is not None:
+            levels = {"with attributes": found.both, "attributes alone": found.alone}
+        lines = {label: (fit.r_squared, fit.top_reward) for label, fit in levels.items()}
+        plot_fits(path, self.curves(), lines, self.mean_reward, as_flags(self.recommendation))
 
 
 def diagnose(
@@ -80,6 +101,8 @@ def diagnose(
     laplacian: str | None = None,
     seed: int = 0,
     minimize: bool = False,
+    features: Any = None,
+    ignore: Collection[str] = (),
 ) -> Diagnosis:
     """Tell whether a graph predicts these rewards, and with which settings.
 
@@ -88,6 +111,7 @@ def diagnose(
     - `rewards`: of shape (n,), in the order of `graph.ids`, with NaN where unknown.
     - `seed`: fixes which rewards are held out.
     - `minimize`: whether the best rewards are the lowest.
+    - `features`: the nodes' attributes, as in `SpectralTS`, less the columns to `ignore`.
 
     Raises `InputError` for fewer than 20 rewards, or rewards that are all equal.
 
@@ -96,16 +120,20 @@ def diagnose(
     print(sb.diagnose(basis, known).recommendation)
     ```
     """
-    if isinstance(basis := graph, Basis):
+    if not isinstance(graph, Graph | Basis):
+        raise InputError(f"diagnose needs a Graph or a Basis, not a {type_name(graph)}.")
+    features = NodeFeatures.of(features, graph.ids, ignore=ignore)
+    if isinstance(graph, Basis):
+        basis = graph
         if laplacian not in (None, "auto", basis.laplacian):
             raise InputError(
                 f"the basis is of the {basis.laplacian} Laplacian. Pass basis.graph to try another."
             )
         basis = basis.leading(min(k, basis.k))
-        return diagnose_with(lambda _: basis, basis.graph, rewards, basis.laplacian, seed, minimize)
-    if not isinstance(graph, Graph):
-        raise InputError(f"diagnose needs a Graph or a Basis, not a {type_name(graph)}.")
-    return diagnose_with(lambda name: embed(graph, k, name), graph, rewards, laplacian, seed, minimize)
+        return diagnose_with(lambda _: basis, basis.graph, rewards, basis.laplacian, seed, minimize, features)
+    return diagnose_with(
+        lambda name: embed(graph, k, name), graph, rewards, laplacian, seed, minimize, features
+    )
 
 
 def diagnose_with(
@@ -115,6 +143,7 @@ def diagnose_with(
     laplacian: str | None,
     seed: int,
     minimize: bool = False,
+    features: NodeFeatures | None = None,
 ) -> Diagnosis:
     minimize = checks.flag("minimize", minimize)
     given, known = _known(graph, rewards)
@@ -132,6 +161,7 @@ def diagnose_with(
 
     default = choose_laplacian(graph)
     fits, predictions, failed = [], [], {}
+    usual: tuple[Basis, Fit] | None = None
     names = LAPLACIANS if laplacian is None else [default if laplacian == "auto" else laplacian]
     for name in names:
         try:
@@ -148,27 +178,30 @@ def diagnose_with(
                 predictions.append(_held_out(basis.leading(size), blocks, values, minimize))
                 fits.append(Fit(name, size, *_quality(predictions[-1], blocks, values, minimize)))
                 bar.update()
+        usual = (basis, fits[-1]) if usual is None or name == default else usual
 
-    fit_chance = _fit_chance(predictions, [values[block] for block in blocks[1:]], random)
+    held_out = [values[block] for block in blocks[1:]]
+    errors = {fit: _errors(parts, held_out) for fit, parts in zip(fits, predictions, strict=True)}
+    fit_chance = _fit_chance(predictions, held_out, random)
     agreement, agreement_chance, adjacent = _agreement(graph, known, values[known], random)
     predicts = fit_chance <= _CHANCE and max(fit.r_squared for fit in fits) >= _LEAST_FIT
     agrees = agreement_chance <= _CHANCE and agreement >= _LEAST_AGREEMENT
     if basis.features is not None:
         advice = table_advice(predicts or agrees, given[known])
     elif predicts:
-        actual = values[np.concatenate(blocks[1:])]
-        errors = {
-            fit: np.square((np.concatenate(parts) - actual) / np.ptp(values[known]))
-            for fit, parts in zip(fits, predictions, strict=True)
-        }
         advice = settings_advice(errors, default, graph.n_nodes)
     elif agrees:
         advice = SHORT_RANGE
     else:
         connected = int(np.count_nonzero(np.diff(graph.adjacency.indptr)[known]))
         advice = refusal(given[known], adjacent, connected)
+    attributes = None
+    if features is not None and usual is not None:
+        features = features.without_leaks(known, given[known])
+        attributes = _attribute_fit(*usual, errors[usual[1]], features, blocks, values, minimize)
+        advice = attribute_advice(attributes, advice, predicts or agrees, given[known])
     return Diagnosis(
-        predicts or agrees,
+        predicts or agrees or (attributes is not None and attributes.helps),
         advice,
         len(known),
         float(values[known].mean()),
@@ -178,6 +211,7 @@ def diagnose_with(
         agreement,
         agreement_chance,
         failed,
+        attributes,
     )
 
 
@@ -199,12 +233,58 @@ def _known(graph: Graph, rewards: Any) -> tuple[Floats, Rows]:
     return values, known
 
 
-def _held_out(basis: Basis, blocks: Sequence[Rows], values: Floats, minimize: bool) -> list[Floats]:
-    policy, predictions = core_of(SpectralTS(basis, minimize=minimize)), []
+def _trained(
+    basis: Basis, blocks: Sequence[Rows], values: Floats, minimize: bool, features: NodeFeatures | None = None
+) -> Iterator[tuple[ModelCore, Rows]]:
+    """Each block but the first, with the model that has learned those before it."""
+    core = ModelCore(basis, None, UpperBound(), minimize=minimize, features=features)
     for trained, tested in pairwise(blocks):
-        policy.update(trained, values[trained])
-        predictions.append(policy.means(tested))
-    return predictions
+        core.update(trained, values[trained])
+        yield core, tested
+
+
+def _held_out(*arguments: Any) -> list[Floats]:
+    return [core.means(tested) for core, tested in _trained(*arguments)]
+
+
+def _errors(predictions: list[Floats], actual: list[Floats]) -> Floats:
+    joined = np.concatenate(actual)
+    return np.square((np.concatenate(predictions) - joined) / (np.ptp(joined) or np.abs(joined).max() or 1.0))
+
+
+def _attribute_fit(
+    basis: Basis,
+    usual: Fit,
+    usual_errors: Floats,
+    features: NodeFeatures,
+    blocks: Sequence[Rows],
+    values: Floats,
+    minimize: bool,
+) -> AttributeFit:
+    """A column is worth the rise in the held-out error when its part of each prediction is taken away."""
+    unit, both, count = np.ptp(values[np.concatenate(blocks)]), [], 0
+    rises: dict[str, float] = defaultdict(float)
+    for core, tested in _trained(basis, blocks, values, minimize, features):
+        both.append(core.means(tested))
+        for row, residual in zip(tested[:_MOST_EXPLAINED], (values[tested] - both[-1]) / unit, strict=False):
+            count += 1
+            for name, effect in features.effects(core.parts(int(row))).items():
+                rises[name] += (residual + effect / unit) ** 2 - residual**2
+    spread = count * np.var(values[np.concatenate(blocks)] / unit)
+    columns = {name: float(rises[name] / spread) for name in sorted(rises, key=lambda name: -rises[name])}
+
+    n = basis.n_nodes
+    bare = Basis(
+        graph_of_ids(basis.ids), np.zeros(1), np.full((n, 1), n**-0.5), basis.laplacian, basis.evidence
+    )
+    alone = _held_out(bare, blocks, values, minimize, features)
+    fits = [
+        Fit(basis.laplacian, k, *_quality(p, blocks, values, minimize))
+        for k, p in ((0, alone), (basis.k, both))
+    ]
+    gains = usual_errors - _errors(both, [values[block] for block in blocks[1:]])
+    helps = fits[1].r_squared >= _LEAST_FIT and beats(fits[1], usual, gains)
+    return AttributeFit(helps, usual, fits[0], fits[1], columns, features.descriptions())
 
 
 def _quality(

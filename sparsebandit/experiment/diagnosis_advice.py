@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.escaping import shown
+
 Floats = NDArray[np.float64]
 
 _ENOUGH = 200  # rewards, to trust a "no"
 _ENOUGH_HITS = 20  # rewards other than the commonest, to trust a "no"
 _ENOUGH_ADJACENT = 100  # nodes with a known neighbour, to trust a "no" at short range
 _CLEAR_GAIN = 3.0  # standard errors; the best of many fits often leads by two through chance
+_TRY_ATTRIBUTES = " Try another graph, or node attributes (`features=`)."
 SHORT_RANGE = (
     "This graph helps, at short range: neighbours agree, but these eigenvectors predict little. "
     "The default model learns that and follows neighbours. A larger `k=` may add to it."
@@ -25,6 +28,25 @@ class Fit:
     """The share of held-out variance explained, beyond predicting the average."""
     top_reward: float
     """The mean reward of the held-out nodes predicted to be in the best 5%."""
+
+
+@dataclass(frozen=True)
+class AttributeFit:
+    helps: bool
+    """Whether the attributes add to what the graph gives."""
+    graph: Fit
+    alone: Fit
+    """Of the attributes, as if there were no edges."""
+    both: Fit
+    columns: dict[str, float]
+    """The R² that is lost without each attribute, most first."""
+    descriptions: dict[str, str]
+    """How each column was read."""
+
+    def leading(self) -> dict[str, float]:
+        """The few columns that matter."""
+        least = max(0.005, 0.05 * max(self.columns.values(), default=0))
+        return {name: worth for name, worth in list(self.columns.items())[:8] if worth >= least}
 
 
 def _too_few(rewards: Floats, subject: str) -> str | None:
@@ -62,19 +84,31 @@ def refusal(rewards: Floats, adjacent: int, connected: int) -> str:
         )
     return (
         "This graph does not help: it predicts these rewards too little to be of use. "
-        "Expect no more than random play finds. Try another graph, or node attributes (`features=`)."
+        f"Expect no more than random play finds.{_TRY_ATTRIBUTES}"
     )
 
 
-def _beats(fit: Fit, usual: Fit, errors: dict[Fit, Floats]) -> bool:
-    """By enough to matter, and by more than chance."""
-    gains = errors[usual] - errors[fit]
-    large = fit.r_squared >= usual.r_squared + max(0.02, 0.1 * usual.r_squared)
+def attribute_advice(fit: AttributeFit, of_graph: str, graph_helps: bool, rewards: Floats) -> str:
+    """Beside the advice `of_graph` alone."""
+    of_graph = of_graph.removesuffix(_TRY_ATTRIBUTES)
+    if not fit.helps:
+        verdict = (
+            _too_few(rewards, "the attributes add to the graph") or "The attributes add little or nothing."
+        )
+        return f"{of_graph} {verdict}"
+    leading = ", ".join(map(shown, list(fit.leading())[:3]))
+    verdict = f"The attributes help{f', above all {leading}' * (len(fit.columns) > 1 and bool(leading))}."
+    return f"{of_graph if graph_helps else 'The graph alone shows no sign of helping.'} {verdict}"
+
+
+def beats(fit: Fit, usual: Fit, gains: Floats) -> bool:
+    """By enough to matter, and by more than chance. `gains` are the falls in the held-out squared errors."""
+    large = fit.r_squared >= usual.r_squared + max(0.02, 0.1 * min(usual.r_squared, 1 - usual.r_squared))
     return large and bool(gains.mean() > _CLEAR_GAIN * gains.std() / np.sqrt(len(gains)))
 
 
 def _winner(fits: list[Fit], usual: Fit, errors: dict[Fit, Floats]) -> Fit:
-    better = [fit for fit in fits if _beats(fit, usual, errors)]
+    better = [fit for fit in fits if beats(fit, usual, errors[usual] - errors[fit])]
     return max(better, key=lambda fit: fit.r_squared, default=usual)
 
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from inspect import signature
-from itertools import product
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,15 +110,6 @@ class Driver:
     objective: Objective = field(default_factory=Objective)
     known: Known = NOTHING_KNOWN
 
-    @cached_property
-    def _features(self) -> NodeFeatures | None:
-        """One copy for all the runs of a process, which then share what their models make of it."""
-        given = self.options.get("features")
-        return None if given is None else NodeFeatures(given, self.problems(0, 0).basis.ids)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_features"}
-
     def __call__(self, task: Task) -> Result:
         return condense(self.play(*task), self.schedule.spend)
 
@@ -136,7 +126,7 @@ class Driver:
         elif entry == BEST_MEAN:
             policy = _Always(basis.ids.item(int(np.argmax(prior))))
         else:
-            options = self.options | vars(objective) | {"budget": budget, "features": self._features}
+            options = self.options | vars(objective) | {"budget": budget}
             options |= {"exploration": exploration, "prior_mean": prior if uses_prior else None}
             policy = named_policy(entry, basis, environment, schedule, seed, **options)
         return run_policy(checked_player(policy), environment, schedule, objective, self.known, seed)
@@ -157,3 +147,14 @@ def run_named(
     problems = OneForEachUser([Problem(basis, environment, options.get("prior_mean"))])
     driver = Driver(problems, {name: Entrant(name, uses_prior=True)}, schedule, options, objective, known)
     return driver.play(name, options.get("exploration"), seed)
+
+
+def features_for(
+    given: Any, graph: Graph, rewards: Iterable[Any], known: Known, **reading: Any
+) -> NodeFeatures | None:
+    """One copy for all runs, less any column that gives away the `rewards` of the first few users."""
+    if (features := NodeFeatures.of(given, graph.ids, **reading)) is None:
+        return None
+    for means in islice(rewards, 10):
+        features = features.without_leaks(np.arange(graph.n_nodes), means)
+    return features.without_leaks(*known)

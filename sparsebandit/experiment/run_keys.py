@@ -6,11 +6,7 @@ Settings that the first release lacked join a key only where they are used, so i
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import numpy as np
-from scipy import sparse
-
 from sparsebandit.bandit.models.adaptive import AdaptiveModel
-from sparsebandit.bandit.models.node_features import NodeFeatures
 from sparsebandit.bandit.registry import POLICIES
 from sparsebandit.experiment.driver import Driver
 from sparsebandit.experiment.environment import Environment
@@ -24,14 +20,6 @@ _FIRST_OPTIONS = ("model", "exploration", "prior_mean", "features")
 _FIRST_SPELLINGS = (AdaptiveModel(revision=1), None, "adaptive")
 
 
-def _features(given: Any, graph: Graph) -> Any:
-    checked = NodeFeatures(given, graph.ids)
-    if sparse.issparse(checked.matrix):
-        return checked.digest
-    matrix = np.asarray(checked.matrix, dtype=np.float64)
-    return matrix[:, 0] if np.ndim(given) == 1 else matrix
-
-
 def identities(
     basis: Basis | Graph, environments: Collection[Environment], driver: Driver, given: Mapping[str, Any]
 ) -> dict[str | None, list[str]]:
@@ -40,7 +28,7 @@ def identities(
     shared: list[Any] = [basis.fingerprint] if isinstance(basis, Basis) else [*graph_arrays(basis).values()]
     shared += [part for one in environments for part in (one.means, one.noise, one.clicks)]
     shared += [schedule, graph.ids[driver.known[0]].tolist(), driver.known[1], *_FIRST_OPTIONS]
-    features = None if given["features"] is None else _features(given["features"], graph)
+    features = None if given["features"] is None else given["features"].digest
     later = {**vars(objective), "spend": schedule.spend, "half_life": given["half_life"]}
     used = [part for item in later.items() if item[1] is not None and item[1] is not False for part in item]
 

@@ -7,7 +7,6 @@ from sparsebandit.formats.graphs import registry
 
 if TYPE_CHECKING:
     from sparsebandit.formats.graphs.reader import read_graph as read_graph
-    from sparsebandit.formats.nodes.features import read_features as read_features
     from sparsebandit.formats.nodes.frame_ids import frame_id_column as frame_id_column
     from sparsebandit.formats.nodes.hits import read_hits as read_hits
     from sparsebandit.formats.nodes.matching import node_rows as node_rows
@@ -25,7 +24,6 @@ FORMATS = tuple(registry.FORMATS)
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _MODULES = {
     "graphs.reader": ["read_graph"],
-    "nodes.features": ["read_features"],
     "nodes.frame_ids": ["frame_id_column"],
     "nodes.matching": ["node_rows"],
     "nodes.values": ["read_node_values", "read_nodes"],

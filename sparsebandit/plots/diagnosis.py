@@ -8,14 +8,22 @@ from sparsebandit.plots.figure import figure
 
 
 def plot_fits(
-    path: PathLike, curves: Mapping[str, Sequence[tuple[int, float, float]]], mean_reward: float, title: str
+    path: PathLike,
+    curves: Mapping[str, Sequence[tuple[int, float, float]]],
+    levels: Mapping[str, tuple[float, float]],
+    mean_reward: float,
+    title: str,
 ) -> None:
-    """`curves` maps a label to its points (k, R², mean reward of the nodes predicted best)."""
+    """`curves` maps a label to its points (k, R², mean reward of the nodes predicted best), and `levels` to
+    the last two alone."""
     with figure(path, columns=2, size=(9, 3.8)) as (fit, top):
         for label, points in curves.items():
             sizes, r_squared, top_reward = zip(*points, strict=True)
             fit.plot(sizes, r_squared, "o-", markersize=3, label=label)
             top.plot(sizes, top_reward, "o-", markersize=3)
+        for (label, heights), style in zip(levels.items(), ("-", ":"), strict=False):
+            for axes, height in zip((fit, top), heights, strict=True):
+                axes.axhline(height, color="black", linestyle=style, label=label)
         fit.axhline(0, color="0.4", linestyle="--", linewidth=1, label="no graph")
         top.axhline(mean_reward, color="0.4", linestyle="--", linewidth=1)
         fit.set_ylim(top=max(fit.get_ylim()[1], 0.05))  # so that noise around 0 looks as small as it is

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.kernels.posterior.counter_random import normals
@@ -24,13 +23,8 @@ def main_features(features: Any, basis: Basis) -> MainFeatures | None:
     if isinstance(features, MainFeatures):
         return features
     checked = SideInformation(basis, features=basis.features if features is None else features).features
-    if checked is None or checked.matrix.shape[1] == 0:
+    if checked is None or not (matrix := checked.columns(basis.graph).scaled().astype(np.float64)).size:
         return None
-    matrix = checked.matrix.astype(np.float64)
-    if not sparse.issparse(matrix):  # dense columns come in any units
-        matrix -= matrix[0].copy()
-        matrix /= np.maximum(np.abs(matrix).max(axis=0), np.finfo(np.float64).tiny)
-        matrix /= np.maximum(matrix.std(axis=0), 1e-12)
     centre, count = np.asarray(matrix.mean(axis=0)).ravel(), min(_COMPONENTS, *matrix.shape)
     axes = normals(0, len(centre) * count).reshape(-1, count)
     for _ in range(_POWER_STEPS):

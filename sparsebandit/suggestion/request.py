@@ -13,6 +13,10 @@ from sparsebandit.progress import caution
 from sparsebandit.spectrum import Basis
 
 
+def learning_order(rows: Rows, rewards: Values) -> Rows:
+    return np.random.default_rng(0).permutation(np.lexsort((rewards, rows)))
+
+
 @dataclass(frozen=True)
 class Request:
     count: int
@@ -52,6 +56,6 @@ class Request:
             minimize=self.minimize,
         )
         core.belief.refit()  # from now on, the weights are fitted on every reward
-        order = np.random.default_rng(0).permutation(np.lexsort((rewards, rows)))
+        order = learning_order(rows, rewards)
         core.update(rows[order], rewards[order])
         return core

@@ -44,14 +44,14 @@ def test_a_named_index_holds_the_ids():
 def test_whole_features_are_not_taken_for_ids(make):
     counts = np.random.default_rng(0).integers(N, size=N)
     frame = make({"step": np.arange(N), "rank": ORDER, "count": counts, "group_id": ORDER % 4})
-    assert np.array_equal(NodeFeatures(frame, IDS["counted"]).matrix, frame.to_numpy())
+    assert np.array_equal(NodeFeatures(frame, IDS["counted"]).matrix, np.c_[np.arange(N), counts])
 
 
 def test_ids_that_do_not_quite_match_are_never_ignored():
     with pytest.raises(sb.InputError, match="leading zeros"):
         NodeFeatures(shuffled("user_id", IDS["counted"]), IDS["text"])
-    with pytest.raises(sb.InputError, match="1 of 60 ids"):
-        NodeFeatures(shuffled("account", IDS["numbers"] + 3), IDS["numbers"])
+    shifted = NodeFeatures(shuffled("account", IDS["numbers"] + 3), IDS["numbers"])
+    assert "rows not in the graph (1)" in shifted.describe()
     with pytest.warns(UserWarning, match="does not list the graph's nodes"):
         NodeFeatures(shuffled("user_id", IDS["counted"]), IDS["numbers"])
 

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sparsebandit as sb
@@ -116,3 +117,35 @@ def test_units_do_not_matter(grid):
     usual, tiny = (sb.diagnose(grid, waves(5) * unit, k=5, laplacian="auto") for unit in (1, 1e-200))
     assert tiny.recommendation == usual.recommendation
     assert tiny.fits[-1].r_squared == pytest.approx(usual.fits[-1].r_squared)
+
+
+ATTRIBUTES = pd.DataFrame(np.random.default_rng(5).normal(size=(625, 4)), columns=["a", "b", "size", "d"])
+
+
+def test_attributes_are_told_from_the_graph(grid):
+    """Half of the variance is smooth, and the other half is one column's."""
+    rewards = waves(5) / waves(5).std() + ATTRIBUTES["size"].to_numpy()
+    result = sb.diagnose(grid, rewards, k=20, laplacian="auto", features=ATTRIBUTES)
+    found = result.attributes
+    assert [found.graph.r_squared, found.alone.r_squared] == pytest.approx([0.45, 0.5], abs=0.15)
+    assert found.both.r_squared > 0.8
+    assert found.leading() == {"size": pytest.approx(0.5, abs=0.15)}
+    assert "The attributes help, above all 'size'." in result.recommendation
+
+
+def test_attributes_may_help_where_the_graph_does_not_and_the_reverse(grid):
+    rough = sb.diagnose(grid, ATTRIBUTES.a + ATTRIBUTES.b, k=5, laplacian="auto", features=ATTRIBUTES)
+    assert rough.helps and rough.recommendation.startswith("The graph alone shows no sign")
+    smooth = sb.diagnose(grid, waves(5), k=20, laplacian="auto", features=ATTRIBUTES)
+    assert smooth.helps and smooth.recommendation.endswith("The attributes add little or nothing.")
+
+
+def test_the_command_leaves_out_a_leak(cli, grid, tmp_path):
+    sb.embed(grid, 10).save(tmp_path / "b.basis")
+    ATTRIBUTES.assign(node=grid.ids, spend=waves(5)).to_csv(table := tmp_path / "t.csv", index=False)
+    pd.DataFrame({"node": grid.ids, "reward": np.exp(waves(5))}).to_csv(tmp_path / "r.csv", index=False)
+    arguments = ["--rewards", tmp_path / "r.csv", "--features", table, "--ignore", "d"]
+    shown = cli("diagnose", tmp_path / "b.basis", *arguments, "--plot", tmp_path / "p.svg").stdout
+    assert "left out: the reward itself" in shown and "left out: as asked" in shown
+    assert "add little or nothing" in " ".join(shown.split())
+    assert "with attributes" in (tmp_path / "p.svg").read_text()

@@ -93,7 +93,7 @@ def test_a_trace_is_a_warm_start(cli, grid, tmp_path):
 def test_knowledge_of_rough_rewards_is_joined_by_id(cli, grid, tmp_path, flag):
     ids, rough = grid_basis().ids, np.random.default_rng(0).normal(size=108)
     rewards = write_table(tmp_path / "rough.csv", "node,reward", ids, rough)
-    known = write_table(tmp_path / "known.csv", "node,guess", ids[::-1], rough[::-1])
+    known = write_table(tmp_path / "known.csv", "node,guess", ids[::-1], rough.round()[::-1])
     arguments = ["compare", grid[0], "--rewards", rewards, "-k", 20, "--steps", 30, "--no-repeat", "--json"]
     arguments += ["--policies", "spectral-ts", "--seeds", 3, "--workers", 1]
     blind, informed = (

@@ -135,7 +135,7 @@ def test_compare_takes_hits_and_costs_and_writes_a_page(cli, tmp_path):
 def test_features_say_what_was_used_and_what_was_not(cli, tmp_path):
     path = write_table(tmp_path / "f.csv", "node,size,colour", grid_basis().ids, hill(), ["red"] * 108)
     result = cli("run", grid_files(tmp_path)[0], "--features", path, "--steps", 2)
-    assert "1 column (size)" in result.stdout and "left out colour" in result.stdout
+    assert "size (numbers" in result.stdout and "colour (left out: the same in every row)" in result.stdout
 
 
 def test_a_sparse_file_gives_the_same_run_as_a_table(cli, tmp_path):

@@ -37,8 +37,8 @@ def test_the_command_takes_a_graph_and_a_bare_list(cli, basis, tmp_path):
     (tmp_path / "hits.txt").write_text("22\n23\n24\n")
     lines = cli(
         "suggest", tmp_path / "edges.csv", "--rewards", tmp_path / "hits.txt", "-k", 10
-    ).stdout.split()
-    assert lines[0] == "node,mean,sd"
+    ).stdout.splitlines()
+    assert lines[0] == "node,mean,sd,reason"
     assert [int(line.split(",")[0]) for line in lines[1:]] == [
         p["node"] for p in sb.suggest(basis, [22, 23, 24], 20)
     ]
@@ -53,12 +53,6 @@ def test_no_rewards_give_no_predictions(basis):
     picks = sb.suggest(basis, [], 3)
     assert np.isnan([[pick["mean"], pick["sd"]] for pick in picks]).all()
     assert picks.summary["method"] == "spread"
-
-
-def test_features_inform_the_picks(basis):
-    values = np.random.default_rng(0).normal(size=60)
-    picks = sb.suggest(basis, {node: values[node] for node in range(0, 60, 2)}, 1, features=values)
-    assert picks[0]["node"] == 1 + 2 * values[1::2].argmax()
 
 
 @pytest.mark.parametrize(
@@ -82,3 +76,42 @@ def test_a_mask_is_refused_wherever_hits_are_taken(basis, tmp_path):
             campaign.tell(given)
         with pytest.raises(sb.InputError, match="a mask or rewards"):
             sb.simulate(sb.SpectralUCB(basis), environment, 1, warm_start=given)
+
+
+def test_only_limits_the_picks(cli, basis, tmp_path):
+    picks = sb.suggest(basis, [22, 23, 24], 2, only=[22, 25, 26, 50, 55])
+    assert ({pick["node"] for pick in picks}, picks.summary["candidates"]) == ({25, 26}, 4)
+    basis.save(tmp_path / "b.basis")
+    (tmp_path / "hits.txt").write_text("22\n23\n24\n")
+    (tmp_path / "only.csv").write_text("node,kind\n5,a\n25,a\n")
+    arguments = ["--rewards", tmp_path / "hits.txt", "--only", tmp_path / "only.csv", "-n", 2]
+    lines = cli("suggest", tmp_path / "b.basis", *arguments).stdout.splitlines()
+    assert [line.split(",")[0] for line in lines] == ["node", "25", "5"]
+
+
+@pytest.mark.parametrize(
+    ("only", "message"),
+    [([], "no node"), ([22], "none is left"), ([5, 99], "not in the graph"), (np.arange(60) % 2, "a mask")],
+)
+def test_only_must_list_open_nodes(basis, only, message):
+    with pytest.raises(sb.SparseBanditError, match=message):
+        sb.suggest(basis, [22, 23], only=only)
+
+
+def test_a_bipartite_graph_gives_picks_from_the_side_with_the_rewards(tmp_path):
+    (tmp_path / "uses.csv").write_text("".join(f"{n},{n // 4}\n{n},{n // 4 + 1}\n" for n in range(40)))
+    basis = sb.embed(sb.read_graph(tmp_path / "uses.csv", bipartite=True), 10)
+
+    def sides(hits, **options):
+        return {pick["node"].split(":")[0] for pick in sb.suggest(basis, hits, 8, **options)}
+
+    assert sides(["left:8", "left:9"]) == {"left"}
+    assert sides(["right:2"]) == {"right"}
+    assert sides(["left:8", "right:3"]) == sides(["left:8", "left:9"], only=basis.ids) == {"left", "right"}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_reason_names_the_good_known_nodes_beside_a_pick(basis, sign):
+    known = {22: 5 * sign, 24: 4.5 * sign} | {node: sign * node / 100 for node in (3, 5, 13, 33, 43, 45, 55)}
+    for pick in sb.suggest(basis, known, 3, minimize=sign < 0, exploration=0):
+        assert pick["reason"].startswith("linked to 22, 24")

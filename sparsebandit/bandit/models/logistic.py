@@ -34,8 +34,8 @@ class LogisticModel:
         precision = np.full(design.matrix.shape[1], 1 / _LOGIT_VARIANCE)
         if side.features is not None:
             # The attributes come last, and together weigh as much as the graph.
-            count = side.features.matrix.shape[1]
-            precision[-count:] *= count
+            count = len(side.features.columns(basis.graph).groups)
+            precision[len(precision) - count :] *= count
         return RegressionBelief(design, ClickRegression(precision))
 
     def default_exploration(self, rule: str) -> float:

@@ -1,24 +1,36 @@
-"""The features that a user gives a policy, checked and kept in the form in which they came."""
+"""The attributes that a user gives a policy: checked, kept as they came, and made into columns once."""
 
 import hashlib
-import json
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparsebandit import checks, formats
-from sparsebandit.build.columns.attributes import AttributeColumns, attribute_columns
+from sparsebandit import checks
+from sparsebandit.build.attributes import encoding, leaks
+from sparsebandit.build.attributes.encoding import AttributeColumns
+from sparsebandit.build.attributes.reading import read_features
+from sparsebandit.build.attributes.table import FeatureTable, zeroed
+from sparsebandit.build.columns.categories import Categories
+from sparsebandit.build.columns.cells import Cells
+from sparsebandit.build.columns.column import Column, principal_components
+from sparsebandit.build.columns.numbers import Numbers
+from sparsebandit.build.columns.recognition import recognise
 from sparsebandit.errors import InputError
+from sparsebandit.escaping import for_terminal, shown
 from sparsebandit.graph import Graph
 from sparsebandit.graph.edges import GraphParts
 from sparsebandit.graph.frames import has_columns
 from sparsebandit.graph.node_features import GroupedFeatures
+from sparsebandit.graph.sides import side_of
 from sparsebandit.progress import caution
+
+Rows = NDArray[np.int64]
 
 _CHECKED_AT_ONCE = 1 << 20  # numbers; the check makes float64 copies
 
@@ -27,14 +39,12 @@ def _dense(values: Any, ids: NDArray[Any]) -> NDArray[Any]:
     """Whole and single-precision numbers keep their type, since float64 would take up to 8 times the room."""
     array = np.asarray(values) if hasattr(values, "shape") and not np.ma.is_masked(values) else None
     if array is None or array.ndim != 2 or array.dtype.kind not in "biuf" or array.itemsize > 4:
-        array = checks.node_array("features", values, ids)
+        array = checks.node_array("features", values, ids, blanks=True)
         return np.array(array[:, None] if array.ndim == 1 else array, order="C")
-    if hasattr(values, "iloc") and array.size:
-        checks.node_array("features", values.iloc[:, 0], ids)  # for its index
     step = 1 + _CHECKED_AT_ONCE // (1 + array.shape[1])
     for start in range(0, len(array), step):
-        if not np.isfinite(array[start : start + step]).all():
-            checks.finite_array("features", array[: start + step])
+        if np.isinf(array[start : start + step]).any():
+            checks.finite_array("features", array[: start + step], blanks=True)
     return np.array(array, order="C")
 
 
@@ -46,7 +56,7 @@ def _sparse(values: Any) -> sparse.csr_array:
     matrix.eliminate_zeros()
     if matrix.dtype.kind not in "biuf":
         raise InputError("features must be numbers.")
-    if (bad := np.flatnonzero(~(np.abs(matrix.data, dtype=np.float64) <= checks.LARGEST_REWARD))).size:
+    if (bad := np.flatnonzero(np.abs(matrix.data, dtype=np.float64) > checks.LARGEST_REWARD)).size:
         row = matrix.indptr.searchsorted(bad[0], side="right") - 1
         raise InputError(
             f"features must be finite and within ±{checks.LARGEST_REWARD:g}, "
@@ -64,82 +74,185 @@ def graph_of_ids(ids: NDArray[Any]) -> Graph:
     return Graph(GraphParts(sparse.csr_array((len(ids), len(ids))), ids))
 
 
-def _from_table(values: Any, ids: NDArray[Any]) -> tuple[Any, tuple[str, ...] | None]:
-    """A file's or frame's rows in the order of `ids`, and its columns' names."""
-    graph, id_column = graph_of_ids(ids), None
-    if has_columns(values) and (id_column := formats.frame_id_column(values, graph)) is None:
-        columns = getattr(values, "column_names", None) or getattr(values, "columns", None)
-        return values, None if columns is None else tuple(map(str, columns))
-    table = formats.read_features(values, graph, id_column=id_column)
-    if set(table.dropped.values()) - {"no name"}:  # pandas's row numbers are no loss
-        caution(f"features: used {table.describe()}.")
-    return table.matrix, tuple(table.columns)
+def _read(values: Any, ids: NDArray[Any], reading: Mapping[str, Any]) -> FeatureTable:
+    if hasattr(values, "iloc") and hasattr(values, "sparse") and values.ndim == 2:
+        checks.node_array("features", values.iloc[:, :0], ids)  # for its index
+        if all(dtype.fill_value == 0 for dtype in values.dtypes):
+            return FeatureTable(values.sparse.to_coo(), tuple(map(str, values.columns)))
+    if is_file_or_frame(values):
+        return read_features(values, graph_of_ids(ids), **reading)
+    if reading.get("ignore"):
+        raise InputError("`ignore=` names columns, and these features have no names. Leave it out.")
+    return values if isinstance(values, FeatureTable) else FeatureTable(values)
 
 
 class NodeFeatures:
     """A checked, private copy of an array, a sparse matrix, a file, a frame or `GroupedFeatures`, with a row
-    for each of `ids`: in their order, unless a table lists ids. Many policies can be given one, and then
-    share the copy and what is made of it."""
+    for each of `ids`: in their order, unless a table lists ids. `reading` is as in `read_features`.
 
-    def __init__(self, values: Any, ids: NDArray[Any]) -> None:
-        self.names: tuple[str, ...] | None = None
-        if is_file_or_frame(values):
-            values, self.names = _from_table(values, ids)
-        if hasattr(values, "iloc") and hasattr(values, "sparse") and values.ndim == 2:
-            checks.node_array("features", values.iloc[:, 0], ids)  # for its index
-            if all(dtype.fill_value == 0 for dtype in values.dtypes):
-                values = values.sparse.to_coo()
-        self.grouped = values if isinstance(values, GroupedFeatures) else None
-        self.matrix: Any
-        """Of shape (n, f): an array, or a CSR array with sorted indices."""
+    Many policies can be given one, and then share the copy and what is made of it.
+    """
+
+    def __init__(self, values: Any, ids: NDArray[Any], **reading: Any) -> None:
+        self.ids, self.grouped = ids, values if isinstance(values, GroupedFeatures) else None
         if self.grouped is not None:
-            self.matrix = self.grouped.matrix
+            table = FeatureTable(values.matrix, values.names)
         else:
-            self.matrix = _sparse(values) if sparse.issparse(values) else _dense(values, ids)
-        shape = self.matrix.shape
-        if len(shape) != 2 or shape[0] != len(ids) or (shape[1] == 0 and self.grouped is None):
+            table = _read(values, ids, reading)
+            matrix = _sparse(table.matrix) if sparse.issparse(table.matrix) else _dense(table.matrix, ids)
+            table = replace(table, matrix=matrix)
+        shape = table.matrix.shape
+        if len(shape) != 2 or shape[0] != len(ids) or (shape[1] == 0 and table.names is None):
             raise InputError(
                 f"features must have one row for each of the {len(ids):,} nodes, in the order of basis.ids, "
                 f"but its shape is {shape}."
             )
+        self.table = table
         self.derived: dict[Hashable, Any] = {}
         """What models have made of these features. It lives as long as they do."""
+        if is_file_or_frame(values):  # a bad cell is refused now, and ids of other kinds are not stored
+            self.table = table.without({name: "ids" for name, kind in self._others.items() if kind == "ids"})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"ids": self.ids, "grouped": self.grouped, "table": self.table, "derived": {}}
+
+    @classmethod
+    def of(cls, values: Any, ids: NDArray[Any], **reading: Any) -> "NodeFeatures | None":
+        """`values` themselves, if they are None or checked already."""
+        if values is None and reading.get("ignore"):
+            raise InputError("`ignore=` names columns of `features=`, and there are none. Leave it out.")
+        return values if values is None or isinstance(values, NodeFeatures) else cls(values, ids, **reading)
+
+    @property
+    def matrix(self) -> Any:
+        return self.table.matrix
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return self.table.names
+
+    @cached_property
+    def _others(self) -> dict[str, Column | str]:
+        others = self.table.others
+        if others is None:
+            return {}
+        return {name: recognise(Cells(others, place)) for place, name in enumerate(others.columns)}
+
+    def _number(self, column: int) -> Column:
+        name, values = self.table.name(column), self.table.numbers(column) + 0.0
+        levels, codes = np.unique(values, return_inverse=True)
+        if levels[:2].tolist() != [0, 1] or not np.isnan(levels[2:]).all():
+            return Numbers(name, codes.astype(np.int32), levels)
+        words = np.array(["", "no", "yes"][3 - len(levels) :], dtype=object)  # as a file spells a boolean
+        return Categories(name, ((codes + len(levels) - 2) % len(levels)).astype(np.int32), words)
+
+    @cached_property
+    def _parts(self) -> tuple[dict[str, Column | str], dict[str, NDArray[np.intp]]]:
+        """By name, each attribute or the reason why it says nothing; and the pools of a wide matrix."""
+        filled = encoding.filled_columns(self.matrix)
+        pools = {"numbers": filled} if len(filled) > encoding.MOST_APART else {}
+        typed: dict[str, Column | str] = {}
+        for column in map(self._number, () if pools else filled):
+            reason = "empty" if column.blank.all() else "the same in every row"
+            typed[column.name] = column if len(column.levels) > 1 else reason
+        typed |= {name: self._others[name] for name in self.table.other_names}
+        return typed, pools | ({"counts": filled} if len(filled) < self.matrix.shape[1] else {})
+
+    @property
+    def typed(self) -> list[Column]:
+        """The attributes that are not pooled."""
+        return [column for column in self._parts[0].values() if not isinstance(column, str)]
+
+    def descriptions(self) -> dict[str, str]:
+        """How each column was read, or why it was left out."""
+        typed, pools = self._parts
+        said = {name: f"left out: {reason}" for name, reason in typed.items() if isinstance(reason, str)}
+        for column in self.typed:
+            said[column.name] = column.describe() + (f"; {n:,} blank" if (n := column.blank.sum()) else "")
+        said = {name: said[name] for name in typed}
+        for kind, filled in pools.items():
+            count = len(filled) if kind == "numbers" else self.matrix.shape[1] - len(filled)
+            said[kind] = f"{count:,} columns{' that are mostly 0' * (kind == 'counts')}, taken together"
+        return said | dict(self.table.remarks)
+
+    def describe(self) -> str:
+        """The same in one line, ready for a terminal."""
+        said = [f"{name.rstrip(':')} ({text})" for name, text in self.descriptions().items()]
+        return for_terminal(", ".join(said if len(said) <= 24 else [*said[:20], f"{len(said) - 20} more"]))
 
     def columns(self, graph: Graph) -> AttributeColumns:
         """The dense columns that models use. They are made once, and shared."""
         if self.derived.get(Graph) is not graph:
-            made = attribute_columns(self.matrix, self.names, graph.adjacency)
-            self.derived |= {Graph: graph, AttributeColumns: made}
+            self.derived |= {AttributeColumns: self._columns(graph), Graph: graph}
         return self.derived[AttributeColumns]
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        """For storing. A plain array is stored as "features" alone."""
-        matrix, names = self.matrix, self.names if self.grouped is None else self.grouped.names
-        stored = {} if names is None else {"feature_names": np.frombuffer(json.dumps(names).encode(), "u1")}
-        if not sparse.issparse(matrix):
-            return stored | {"features": matrix}
+    def _columns(self, graph: Graph) -> AttributeColumns:
+        matrix = self.matrix
+        if self.grouped is not None:  # they come at their scale, and say all that their graph does
+            main = principal_components(matrix, 32) if matrix.shape[1] else np.empty(matrix.shape, np.float32)
+            return AttributeColumns(main, np.zeros(main.shape[1], np.int32), np.ones(1), ("columns",))
+        pools = {
+            kind: zeroed(matrix, filled) if kind == "counts" else matrix[:, filled]
+            for kind, filled in self._parts[1].items()
+        }
+        return encoding.attribute_columns(graph.adjacency, self.typed, **pools)
+
+    def effects(self, parts: Mapping[str, float]) -> dict[str, float]:
+        """Of the `parts` of a model's mean, those due to each attribute, with its average nearby."""
+        effects: dict[str, float] = {}
+        for source, part in parts.items():
+            if (name := source.removeprefix("feature ")) != source:
+                name = name if name in self._parts[0] else name.removesuffix(" nearby")
+                effects[name] = effects.get(name, 0.0) + part
+        return effects
+
+    def without_leaks(self, rows: Rows, rewards: NDArray[np.float64]) -> Self:
+        """Less the columns that give these rewards away."""
         if self.grouped is not None:
-            stored |= {"feature_groups": self.grouped.groups, "feature_factors": self.grouped.factors}
-        parts = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
-        stored |= {f"feature_{name}": part for name, part in parts.items()}
-        return stored | {"feature_shape": np.array(matrix.shape)}
+            return self
+        rows, places, counts = np.unique(rows, return_inverse=True, return_counts=True)
+        rewards = np.bincount(places, rewards, len(rows)) / counts
+        side = side_of(self.ids, rows)  # the other side of a bipartite graph may well have no attributes
+        untried = np.setdiff1d(np.arange(len(self.ids)) if side is None else side, rows)
+        suspects = leaks.suspects(self.matrix, rows, rewards) if self._parts[1] else []
+        columns = [*self.typed, *map(self._number, suspects)]
+        found = {c.name: reason for c in columns if (reason := leaks.leak(c, rows, rewards, untried))}
+        if not found:
+            return self
+        caution(f"features: left out {', '.join(f'{shown(name)} ({why})' for name, why in found.items())}.")
+        kept = type(self)(self.table.without(found), self.ids)
+        vars(kept)["_others"] = self._others  # which are slow to recognise
+        return kept
+
+    def _like(self, table: FeatureTable, ids: NDArray[Any]) -> "NodeFeatures":
+        return NodeFeatures(
+            table if self.grouped is None else replace(self.grouped, matrix=table.matrix), ids
+        )
+
+    def at(self, positions: Rows, ids: NDArray[Any]) -> "NodeFeatures":
+        """Some rows, for the nodes `ids`. The position -1 gives a node with every cell blank."""
+        return self if (table := self.table.take(positions)) is self.table else self._like(table, ids)
+
+    def stacked(self, new: "NodeFeatures", ids: NDArray[Any]) -> "NodeFeatures":
+        """These rows and then the `new` ones, for the nodes `ids`."""
+        table = self.table if self.grouped is None else FeatureTable(self.matrix)
+        return self._like(table.stacked(new.table), ids)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """For storing."""
+        if (grouped := self.grouped) is None:
+            return self.table.arrays()
+        return self.table.arrays() | {"feature_groups": grouped.groups, "feature_factors": grouped.factors}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], ids: NDArray[Any]) -> "NodeFeatures | None":
         """The reverse of `arrays`, or None if they hold no features. Damage raises a ValueError."""
-        names = tuple(json.loads(arrays["feature_names"].tobytes())) if "feature_names" in arrays else None
-        values: Any = arrays.get("features")
-        if "feature_shape" in arrays:
-            parts = tuple(arrays[f"feature_{name}"] for name in ("data", "indices", "indptr"))
-            values = sparse.csr_array(parts, shape=tuple(arrays["feature_shape"].tolist()))
-            values.check_format()  # kernels follow these indices unchecked
-        if "feature_groups" in arrays:
-            values = GroupedFeatures(values, arrays["feature_groups"], arrays["feature_factors"], names or ())
-        if values is None:
+        if (table := FeatureTable.from_arrays(arrays)) is None:
             return None
-        features = cls(values, ids)
-        features.names = names
-        return features
+        if "feature_groups" not in arrays:
+            return cls(table, ids)
+        groups, factors = arrays["feature_groups"], arrays["feature_factors"]
+        return cls(GroupedFeatures(table.matrix, groups, factors, table.names or ()), ids)
 
     @cached_property
     def digest(self) -> bytes:

@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from sparsebandit import checks, formats
 from sparsebandit.bandit.models.node_features import NodeFeatures, graph_of_ids, is_file_or_frame
-from sparsebandit.errors import InputError, LimitError
+from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import examples
 from sparsebandit.spectrum import Basis
 
 Floats = NDArray[np.float64]
-
-_MOST_MADE_DENSE = 1000
 
 
 def _from_table(name: str, table: Any, ids: NDArray[Any]) -> Floats:
@@ -88,15 +85,7 @@ class SideInformation:
         """The features as a dense array, for models that give each a column of their design matrix."""
         if self.features is None:
             return None
-        matrix = self.features.matrix
-        if not sparse.issparse(matrix):
-            return np.asarray(matrix, dtype=np.float64)
-        if matrix.shape[1] > _MOST_MADE_DENSE:
-            raise LimitError(
-                f"this model would make {matrix.shape[1]:,} sparse features dense, and its limit is "
-                f"{_MOST_MADE_DENSE:,}. Use spectral-ts or spectral-ucb with the default model."
-            )
-        return np.asarray(matrix.toarray(), dtype=np.float64)
+        return self.features.columns(self.basis.graph).matrix.astype(np.float64)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """For storing."""

@@ -51,6 +51,12 @@ class Column(ABC):
     codes: Codes
     levels: NDArray[Any]
 
+    @property
+    def blank(self) -> NDArray[np.bool_]:
+        """For each row. A blank level is NaN among numbers, and empty among texts."""
+        blank = np.isnan(self.levels) if self.levels.dtype.kind == "f" else ~self.levels.astype(bool)
+        return np.asarray(blank[self.codes])
+
     @abstractmethod
     def describe(self) -> str:
         """How the column was understood, for people."""
@@ -58,6 +64,10 @@ class Column(ABC):
     @abstractmethod
     def variables(self) -> list[Variable]:
         """The features. They may be slow to make, and are not asked for when the basis is in the cache."""
+
+    def phrase(self, row: int) -> str:
+        """A row's value in a few words, for people."""
+        return f"its {self.name}"
 
     def recipe(self) -> str:
         """All that the features depend on besides the levels, for the cache's key."""
@@ -80,10 +90,13 @@ def total_variance(values: sparse.csr_array) -> float:
     return float(np.square(values.data, dtype=np.float64).sum() / values.shape[0] - means @ means)
 
 
-def principal_components(values: sparse.csr_array, count: int) -> NDArray[np.float32]:
-    """The rows' coordinates along about the `count` directions in which they vary most."""
+def principal_components(values: Any, count: int, rows: NDArray[Any] | None = None) -> NDArray[np.float32]:
+    """The rows' coordinates along about the `count` directions in which the given `rows` vary most.
+
+    `values` are dense or sparse. By default the directions come from a sample of them.
+    """
     n, width = values.shape
-    sample = values[:: max(1, n // 20_000)]
+    sample = values[:: max(1, n // 20_000)] if rows is None else values[rows]
     means = np.asarray(sample.mean(axis=0), dtype=np.float32)
     # Subspace iteration on the centred matrix, which is never formed.
     directions = np.random.default_rng(0).standard_normal((width, min(count + 8, width, n)), np.float32)
@@ -91,5 +104,5 @@ def principal_components(values: sparse.csr_array, count: int) -> NDArray[np.flo
         scores = sample @ directions - means @ directions
         directions = np.linalg.qr(sample.T @ scores)[0]
     _, spreads, turn = np.linalg.svd(sample @ directions - means @ directions, full_matrices=False)
-    directions = directions @ turn[: min(count, int((spreads >= 1e-4 * spreads[0]).sum()))].T
+    directions = directions @ turn[: min(count, int((spreads > 1e-4 * max(spreads[0], 0.1)).sum()))].T
     return np.asarray(values @ directions - means @ directions)

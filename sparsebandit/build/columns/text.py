@@ -49,6 +49,9 @@ class Text(Column):
     def describe(self) -> str:
         return f"text, {self.counts.shape[1]:,} words that recur"
 
+    def phrase(self, row: int) -> str:
+        return f"words in {self.name}"
+
     def variables(self) -> list[Variable]:
         words = tf_idf(self.counts)
         if (variance := total_variance(words)) < 1e-9:

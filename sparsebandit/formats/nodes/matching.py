@@ -57,8 +57,9 @@ def find_rows(table: Table, column: int, graph: Graph) -> NDArray[np.int64]:
     return match_ids(ids, graph) if ids.dtype == object else graph.find_rows(ids)
 
 
-def _likely_cause(ids: NDArray[Any], unknown: NDArray[Any], graph: Graph) -> str:
-    if ids.dtype == graph.ids.dtype != object and len(ids) == graph.n_nodes:
+def misspelling(ids: NDArray[Any], unknown: NDArray[Any], graph: Graph) -> str | None:
+    """How the `unknown` ones among `ids` differ from nodes of the graph, if they seem to stand for some."""
+    if ids.dtype == graph.ids.dtype != object and 2 * len(ids) > graph.n_nodes:
         for shift in (1, -1):
             if (graph.find_rows(ids + shift) >= 0).all():
                 return "The two files seem to number the nodes differently, one from 0 and one from 1."
@@ -72,6 +73,12 @@ def _likely_cause(ids: NDArray[Any], unknown: NDArray[Any], graph: Graph) -> str
         simplified = set(map(simplify, known))
         if 2 * sum(simplify(text) in simplified for text in sample) > len(sample):
             return f"They differ from the graph's ids in {difference}."
+    return None
+
+
+def _likely_cause(ids: NDArray[Any], unknown: NDArray[Any], graph: Graph) -> str:
+    if cause := misspelling(ids, unknown, graph):
+        return cause
     if 2 * len(unknown) > len(ids):
         cause = f"The graph's ids look like {examples(graph.ids)}. Is it the right file, and `id_column=`?"
         if ids.dtype == object and np.array_equal(graph.ids, np.arange(graph.n_nodes)):

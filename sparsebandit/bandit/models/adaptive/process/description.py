@@ -122,9 +122,10 @@ def _describe(side: SideInformation, recipe: ProcessRecipe) -> Description:
     columns: list[Any] = []
     names: tuple[str, ...] = ()
     wide = _NO_FEATURES
-    if given is not None and given.grouped is None and given.matrix.shape[1] <= recipe.most_narrow:
-        columns.append(side.attributes)
-        names = given.names or tuple(f"column {j + 1}" for j in range(given.matrix.shape[1]))
+    if given is not None and given.grouped is None:
+        made = given.columns(basis.graph)
+        columns.append(made.matrix.astype(np.float64))
+        names = tuple(made.names[group] for group in made.groups)
     if given is not None and not columns:
         wide = _wide_features(given)
     elif basis.features is not None:

@@ -27,7 +27,8 @@ def parts(posterior: ProcessPosterior, row: int) -> dict[str, float]:
         "neighbours": sparse[~is_feature].sum() + nearness,
         "own": posterior.means(rows)[0] - dense.sum() - sparse.sum() - nearness,
     }
-    found |= {f"feature {name}": dense[k + 3 + j] for j, name in enumerate(description.narrow_names)}
+    for j, name in enumerate(description.narrow_names):
+        found[f"feature {name}"] = found.get(f"feature {name}", 0.0) + dense[k + 3 + j]
     if description.has_prior:
         found["prior"] = dense[-1]
     # A group's effect is shared equally among the factors that take part in it.

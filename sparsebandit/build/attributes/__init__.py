@@ -1,0 +1,1 @@
+"""Attributes of nodes: from a table or a matrix, to the few dense columns that models use."""

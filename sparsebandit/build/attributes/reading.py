@@ -1,0 +1,255 @@
+"""Attributes of the nodes, from a table or a matrix, in the graph's order.
+
+Plain numbers go into one matrix, which stays sparse if it is wide and mostly zero. Other columns stay cells.
+"""
+
+import io
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sparsebandit import checks
+from sparsebandit.build.attributes.table import FeatureTable, as_text
+from sparsebandit.errors import InputError
+from sparsebandit.formats.archives import unpack
+from sparsebandit.formats.graphs.npz import load_matrix
+from sparsebandit.formats.nodes.frame_ids import frame_id_column
+from sparsebandit.formats.nodes.id_column import find_id_column
+from sparsebandit.formats.nodes.joining import Column, open_table, repeated_node
+from sparsebandit.formats.nodes.matching import find_rows, misspelling, unknown_ids
+from sparsebandit.formats.roles import is_named
+from sparsebandit.formats.source import Source, damaged
+from sparsebandit.formats.tables.header import key
+from sparsebandit.formats.tables.nonzero import first_lines, nonzero_cells
+from sparsebandit.formats.tables.reader import TableLike, read_table
+from sparsebandit.formats.tables.table import Table
+from sparsebandit.formats.unsupported import refuse_binary
+from sparsebandit.graph import Graph
+from sparsebandit.progress import caution
+
+Rows = NDArray[np.int64]
+
+# A sparse entry takes half as much again as a dense one, and narrow tables gain too little.
+_SPARSE_COLUMNS, _SPARSE_SHARE = 64, 0.25
+
+
+def _titles(table: Table) -> list[str]:
+    """A distinct name for each column."""
+    counts = Counter(table.columns if table.has_header else ())
+    return [n if n and counts[n] == 1 else f"column {table.number(c)}" for c, n in enumerate(table.columns)]
+
+
+def _load_array(source: Source) -> Any:
+    try:
+        values = np.load(io.BytesIO(source.data), allow_pickle=False)
+    except (ValueError, EOFError, OSError) as error:
+        if "allow_pickle" in str(error):
+            raise InputError(f"{source.name} holds Python objects. Save an array of numbers.") from None
+        raise damaged(source.name, error) from error
+    return values[:, None] if values.ndim == 1 else values
+
+
+def _from_matrix(name: str, matrix: Any, graph: Graph) -> FeatureTable:
+    """A matrix has no ids. Ids that are row numbers pick its rows, and else it is in the graph's order."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not matrix.shape[1]:
+        raise InputError(
+            f"{name} holds {matrix.dtype} in the shape {matrix.shape}. Save numbers, a row a node."
+        )
+    ids, height = graph.ids, matrix.shape[0]
+    numbered = ids.dtype != object and ids.min() >= 0
+    if numbered and ids.max() < height:
+        rows, id_source = ids, "row numbers from 0"
+    elif numbered and ids.min() >= 1 and ids.max() == height:
+        rows, id_source = ids - 1, "row numbers from 1"
+    elif height == graph.n_nodes:
+        rows, id_source = np.arange(height), "the order of the graph's ids"
+        caution(f"{name} has no ids, so its rows are taken to be in the order of the graph's ids.")
+    else:
+        raise InputError(
+            f"{name} has {height:,} rows, but the graph has {graph.n_nodes:,} nodes. Give a row for each, "
+            "in the order of the graph's ids, or give a table with a column of ids."
+        )
+    if height > graph.n_nodes:
+        caution(
+            f"{name} has {height:,} rows for {graph.n_nodes:,} nodes, whose ids are taken as {id_source}."
+        )
+    return FeatureTable(sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix).take(rows)
+
+
+def _is_wide_and_empty(table: Table, chosen: list[int]) -> bool:
+    if len(chosen) < _SPARSE_COLUMNS:
+        return False
+    head = table.head()
+    sample = [_plain_numbers(head, column) for column in chosen[:: len(chosen) // _SPARSE_COLUMNS]]
+    return bool(np.mean([1 if values is None else np.mean(values != 0) for values in sample]) < _SPARSE_SHARE)
+
+
+def _plain_numbers(table: Table, column: int) -> NDArray[np.float64] | None:
+    """None for a column whose type must be worked out from its cells, as for a table of experiments."""
+    name = table.columns[column]
+    if column in table.declared_types or is_named(name, "identifier", "counter", "sequence"):
+        return None
+    try:
+        return table.numbers(column, blank=True) if table.is_numeric(column) else None
+    except InputError:  # perhaps a unit; if it is a slip, the error comes again
+        return None
+
+
+def _numbers(table: Table, chosen: list[int]) -> tuple[Any, list[int]]:
+    """The matrix of those `chosen` columns that are plain numbers, and which they are."""
+    is_sparse, plain, parts = _is_wide_and_empty(table, chosen), [], []
+    for column in chosen:
+        if (values := _plain_numbers(table, column)) is not None:
+            plain.append(column)
+            parts.append(sparse.csr_array(values[None]) if is_sparse else values)
+    if is_sparse:
+        return sparse.vstack(parts, format="csr").T.tocsr(), plain
+    return np.column_stack([np.empty((len(table), 0)), *parts]), plain
+
+
+def _roles(table: Table, ids: int | None, ignore: Collection[str], reward: str) -> dict[int, str]:
+    """What becomes of each column that is no attribute."""
+    roles = {c: "left out: row numbers" for c, name in enumerate(table.columns) if is_named(name, "index")}
+    roles |= {c: "left out: the reward" for c, name in enumerate(table.columns) if key(name) == key(reward)}
+    roles |= {table.column(name, "`ignore=`"): "left out: as asked" for name in ignore}
+    return roles if ids is None else roles | {ids: "the ids"}
+
+
+def _positions(table: Table, ids: int, graph: Graph, lenient: bool) -> tuple[Rows, Rows]:
+    """The graph's row for each of the table's, and the table's first row for each node; -1 for none.
+
+    A table often lists more than the graph has, if only because an edge list omits nodes without edges.
+    """
+    rows = find_rows(table, ids, graph)
+    found = np.flatnonzero(rows >= 0)[::-1]
+    if len(found) < len(rows) and not (lenient and len(found)):
+        few = 2 * len(found) <= min(len(rows), graph.n_nodes)
+        if few or misspelling(table.ids(ids), table.ids(ids)[rows < 0], graph):
+            remedy = "Correct those rows, or pass `ignore_unknown=True` to skip them." * bool(len(found))
+            raise unknown_ids(table, ids, graph, rows, remedy)
+    positions = np.full(graph.n_nodes, -1)
+    positions[rows[found]] = found
+    return rows, positions
+
+
+def _check_repeats(table: Table, graph: Graph, rows: Rows, positions: Rows, read: FeatureTable) -> None:
+    """A node may be listed again only with the same values."""
+    repeats = np.flatnonzero((rows >= 0) & (positions[rows] != np.arange(len(rows))))
+    firsts = positions[rows[repeats]]
+    again, before = (sparse.csr_array(read.matrix[some], dtype=np.float64) for some in (repeats, firsts))
+    for part in (again, before):
+        np.nan_to_num(part.data, copy=False, nan=np.inf)
+    differs = (again != before).sum(axis=1) > 0
+    for cells in () if read.others is None else read.others.cells:
+        differs |= np.asarray(pc.not_equal(cells.take(repeats), cells.take(firsts)))
+    for place in np.flatnonzero(differs)[:1]:
+        raise repeated_node(table, graph, rows, firsts[place], repeats[place])
+
+
+def _in_graph_order(table: Table, ids: int, graph: Graph, read: FeatureTable, lenient: bool) -> FeatureTable:
+    rows, positions = _positions(table, ids, graph, lenient)
+    _check_repeats(table, graph, rows, positions, read)
+    counts = {"nodes with no row": (positions < 0).sum(), "rows not in the graph": (rows < 0).sum()}
+    remarks = read.remarks + tuple((f"{what}:", f"{count:,}") for what, count in counts.items() if count)
+    return replace(read.take(positions), remarks=remarks, listed=positions >= 0)
+
+
+def _described(table: Table, roles: dict[int, str], matrix: Any, plain: list[int]) -> FeatureTable:
+    rest = sorted(set(range(len(table.columns))).difference(roles, plain))
+    if not plain and not rest:
+        raise InputError(f"{table.name} needs a column of attributes beside the ids. {table.listing()}")
+    titles = _titles(table)
+    remarks = tuple((titles[column], role) for column, role in sorted(roles.items()))
+    others = as_text(table, {titles[column]: column for column in rest})
+    return FeatureTable(matrix, tuple(titles[column] for column in plain), others, remarks)
+
+
+def _from_wide_text(
+    source: Source, graph: Graph, id_column: Column, reward: str, dialect: dict[str, Any]
+) -> FeatureTable | None:
+    """A plain table of ids and mostly zeros, without keeping the zeros. None for any other, or a bad one."""
+    source.decode(dialect.get("encoding"))
+    if (start := first_lines(source)) is None:
+        return None
+    try:
+        head = open_table(start, graph, [id_column], **dialect)
+        if head.facts["skipped_lines"] or len(head.columns) <= _SPARSE_COLUMNS or head.declared_types:
+            return None
+        ids = find_id_column(head, graph, id_column)
+        roles = _roles(head, ids, (), reward)
+        chosen = [column for column in range(len(head.columns)) if column not in roles]
+        if not _is_wide_and_empty(head, chosen) or not (read := nonzero_cells(source, head, ids, chosen)):
+            return None
+        return _in_graph_order(read[0], 0, graph, _described(head, roles, read[1], chosen), False)
+    except InputError:  # the whole table gives the better message
+        return None
+
+
+def _open_frame(frame: Any, graph: Graph, id_column: Column, **dialect: Any) -> tuple[Table, int | None]:
+    """The table, and its column of ids, or None if its rows are in the graph's order."""
+    table = read_table(frame, **dialect)
+    if id_column is not None and table.find(str(id_column)) is not None:
+        return table, table.column(id_column, "`id_column=`")
+    if (name := frame_id_column(frame, graph)) is not None:
+        return table, table.find(name)
+    # Sorting leaves an index that is a permutation of the row numbers, so such a one may not be the ids.
+    if table.facts["index_columns"] == 1 and (find_rows(table, 0, graph) >= 0).mean() > 0.9:
+        numbers = table.integers(0)
+        if numbers is None or not np.array_equal(np.sort(numbers), np.arange(graph.n_nodes)):
+            return table, 0
+    if len(table) != graph.n_nodes:
+        raise InputError(
+            f"the features have {len(table):,} rows for {graph.n_nodes:,} nodes, and no column that lists "
+            f"the nodes. Name the column of ids `node`. {table.listing()}"
+        )
+    if hasattr(frame, "iloc"):
+        checks.node_array("features", frame.iloc[:, :0], graph.ids)  # for its index
+    return table, None
+
+
+def read_features(
+    given: TableLike,
+    graph: Graph,
+    *,
+    id_column: Column = None,
+    reward_column: Column = None,
+    ignore: Collection[str] | str = (),
+    ignore_unknown: bool = False,
+    **dialect: Any,
+) -> FeatureTable:
+    """From a table or a frame with a row for some nodes, a SciPy .npz, or a .npy array.
+
+    The options are `read_rewards`'s. The column `reward_column`, or `reward`, is left out, as are those to
+    `ignore`.
+    """
+    ignore = [ignore] if isinstance(ignore, str) else ignore
+    dialect = {name: value for name, value in dialect.items() if name not in ("hit", "missing_reward")}
+    reward = reward_column if isinstance(reward_column, str) else "reward"
+    if isinstance(given, str | PathLike):
+        source = unpack(given)
+        if source.binary_format == "npz" or source.data.startswith(b"\x93NUMPY"):
+            if ignore:
+                raise InputError(f"{source.name} is a matrix, with no named columns. Leave `ignore=` out.")
+            matrix = load_matrix(source) if source.binary_format else _load_array(source)
+            return _from_matrix(source.name, matrix, graph)
+        refuse_binary(source)
+        is_plain = not source.binary_format and not ignore
+        if is_plain and (read := _from_wide_text(source, graph, id_column, reward, dialect)):
+            return read
+        table = open_table(source, graph, [id_column, *ignore], **dialect)
+        is_named_here = isinstance(id_column, int) or table.find(str(id_column)) is not None
+        ids: int | None = find_id_column(table, graph, id_column if is_named_here else None)
+    else:
+        table, ids = _open_frame(given, graph, id_column, **dialect)
+    roles = _roles(table, ids, ignore, reward)
+    read = _described(
+        table, roles, *_numbers(table, [c for c in range(len(table.columns)) if c not in roles])
+    )
+    return read if ids is None else _in_graph_order(table, ids, graph, read, ignore_unknown)
