@@ -87,6 +87,8 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, reque
         data = request.getfixturevalue("data")
         monkeypatch.setenv("SPARSEBANDIT_DATA", str(data))
         fill_download_cache(data)
+    if "$LEDGER" in code:
+        monkeypatch.setenv("LEDGER", request.getfixturevalue("postgres").new_url())
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
     updating = bool(os.environ.get("UPDATE_DOCS"))

@@ -22,6 +22,7 @@ nav:
       - Choose experiments: guides/next-experiments.md
       - Recommend to many users: guides/recommend.md
       - Run a live campaign: guides/campaign.md
+      - Serve a campaign: guides/serving.md
       - Compare policies: guides/compare.md
       - Call the kernels: guides/kernels.md
   - Reference:

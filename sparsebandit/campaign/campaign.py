@@ -383,9 +383,10 @@ class Campaign:
         if (trial is None) == (node is None):
             raise InputError("give either a trial's number, or a node.")
         with self._cache.replaying(write=False) as replay:
-            if node is not None:
-                return explanation.explain_node(replay, replay.user(user_name(user)), node, count)
-            explained = explanation.explain_trial(replay, checks.whole_number("trial", trial), count)
+            if node is None:
+                explained = explanation.explain_trial(replay, checks.whole_number("trial", trial), count)
+            else:
+                explained = explanation.explain_node(replay, replay.user(user_name(user)), node, count)
         if user is not None and user_name(user) != explained["user"]:
             raise InputError(f"trial {trial} was not for user {user!r}. A trial needs no `user=`.")
         return explained
@@ -398,7 +399,8 @@ class Campaign:
         `lift` is the gain of the model's picks over random play, with a 95% `interval`. `remaining` has an
         `estimate` and `interval` of the sum of the untried nodes' rewards. Both need random picks; until
         there are enough they are None, and a `message` says why. The `verdict` is "better", "worse",
-        "unclear" (the interval holds 0), "too-early" or "no-holdout".
+        "unclear" (the interval holds 0), "too-early" or "no-holdout". `best` is the best node so far.
+        Percentages and a table's results are not summed.
 
         With costs, rewards count `per` "cost". Losses count `per` "pick", and if their costs point the other
         way, the verdict is "trade-off".

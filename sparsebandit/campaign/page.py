@@ -8,22 +8,11 @@ from sparsebandit.campaign import explanation, queries, ranking
 from sparsebandit.campaign.comparison import Picks
 from sparsebandit.campaign.remaining import leading_figure
 from sparsebandit.campaign.replay import Replay
+from sparsebandit.campaign.table_words import TableWords
 from sparsebandit.campaign.users import User, only_user
 from sparsebandit.campaign.wording import without_advice
 
 _LISTED = 10
-
-
-def _best(replay: Replay, user: User | None) -> list[dict[str, Any]]:
-    order = "ASC" if replay.settings.minimize else "DESC"
-    rows = replay.db.execute(
-        "SELECT node, avg(reward) AS observed, count(*) AS rewards, min(trials.id) AS first, "
-        "CASE count(DISTINCT user) WHEN 1 THEN min(name) END FROM trials JOIN users ON user = users.id "
-        f"WHERE told IS NOT NULL AND {queries.user_filter(user)} GROUP BY node "
-        f"ORDER BY observed {order}, rewards DESC, first LIMIT {_LISTED}"
-    )
-    names = ("node", "observed", "rewards", "trial", "user")
-    return [dict(zip(names, (replay.settings.node_id(node), *rest), strict=True)) for node, *rest in rows]
 
 
 def _next(replay: Replay, user: User, tried: Any) -> list[dict[str, Any]]:
@@ -41,14 +30,17 @@ def _next(replay: Replay, user: User, tried: Any) -> list[dict[str, Any]]:
 def page_data(
     replay: Replay, title: str, user: User | None, report: dict[str, Any], picks: Picks
 ) -> dict[str, Any]:
-    basis = replay.basis
+    basis, words = replay.basis, TableWords.of(replay.basis)
     trials = replay.db.execute(
-        f"SELECT node, reward, source = 'random' FROM trials WHERE {queries.user_filter(user)} "
+        f"SELECT node, reward FROM trials WHERE {queries.user_filter(user)} "
         f"AND {queries.STANDING} ORDER BY id"
     ).fetchall()
     rows = replay.rows([trial[0] for trial in trials])
     kept, chooser = rows >= 0, user or only_user(replay.db)
-    best, candidates = _best(replay, user), [] if chooser is None else _next(replay, chooser, rows[kept])
+    best, candidates = (
+        queries.best(replay.db, replay.settings, user, _LISTED),
+        [] if chooser is None else _next(replay, chooser, rows[kept]),
+    )
     best_rows, next_rows = (
         basis.graph.find_rows([row["node"] for row in listed]) for listed in (best, candidates)
     )
@@ -64,8 +56,9 @@ def page_data(
         "status": queries.status(replay.db, replay.settings, user),
         "report": report | {"message": without_advice(report["message"]), "remaining": remaining},
         "progress": {"rewards": picks.rewards, "random": picks.random, "stops": stops, "curves": curves},
-        "best": best,
-        "next": candidates,
+        "settings": words.names if words else [],
+        "best": words.added(best) if words else best,
+        "next": words.added(candidates) if words else candidates,
         "rewards_differ": informed,
         "map": {
             "graph": basis.graph,
@@ -73,7 +66,6 @@ def page_data(
             "eigenvalues": basis.eigenvalues,
             "rows": rows[kept],
             "rewards": np.array([trial[1] for trial in trials], np.float64)[kept],
-            "random": np.array([trial[2] for trial in trials], bool)[kept],
             "best_rows": best_rows,
             "next_rows": next_rows,
         },

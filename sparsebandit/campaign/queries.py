@@ -89,15 +89,29 @@ def export(db: Database, settings: Settings, user: User | None, pending: bool) -
     return trials
 
 
+def best(db: Database, settings: Settings, user: User | None, count: int) -> list[dict[str, Any]]:
+    """The nodes with the best rewards, or average rewards, so far."""
+    rows = db.execute(
+        "SELECT node, avg(reward) AS observed, count(*) AS rewards, min(trials.id) AS first, "
+        "CASE count(DISTINCT user) WHEN 1 THEN min(name) END FROM trials JOIN users ON user = users.id "
+        f"WHERE told IS NOT NULL AND {user_filter(user)} GROUP BY node "
+        f"ORDER BY observed {'ASC' if settings.minimize else 'DESC'}, count(*) DESC, first LIMIT ?",
+        (count,),
+    )
+    names = ("node", "observed", "rewards", "trial", "user")
+    return [dict(zip(names, (settings.node_id(node), *rest), strict=True)) for node, *rest in rows]
+
+
 def status(db: Database, settings: Settings, user: User | None) -> dict[str, Any]:
     inputs = {name for (name,) in db.execute("SELECT name FROM inputs")}
     try:
-        path, problem = find_basis(settings)[1], None
+        (basis, path), problem = find_basis(settings), None
     except InputError as error:
-        path, problem = settings.basis_paths[0], str(error)
+        basis, path, problem = None, settings.basis_paths[0], str(error)
     plain = ("half_life_seconds", "holdout", "seed", "created_at", "nodes", "fingerprint", "goal", "unit")
     return {
         **counts(db, user),
+        **({} if settings.adds_up(basis) else {"total_reward": None}),
         **{"budget": None, "minimize": False, "half_life": None, **settings.policy},
         "pool": settings.pooled,
         **{name: name in inputs for name in ("prior_mean", "features", "cost", "history")},

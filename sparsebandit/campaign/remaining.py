@@ -112,6 +112,20 @@ def unknown(message: str, untried: int | None = None, random_picks: int = 0) -> 
     }
 
 
+def as_average(found: dict[str, Any]) -> dict[str, Any]:
+    """In place of what `remaining` found, for rewards whose sum means nothing."""
+    untried, message = found["untried"], found["message"]
+    if untried:
+        message = f"{untried:,} candidate{'s are' if untried > 1 else ' is'} untried."
+    if untried and found["estimate"] is not None:
+        mean, low, high = (number(total / untried, 3) for total in (found["estimate"], *found["interval"]))
+        message += (
+            f" They would average {mean} (95% interval {low} to {high}), going by "
+            f"{found['random_picks']:,} random picks."
+        )
+    return found | {"estimate": None, "interval": None, "message": message}
+
+
 def remaining(
     db: Database, settings: Settings, user: User, earlier: int, in_graph: Callable[[Sequence[NodeId]], Flags]
 ) -> dict[str, Any]:

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandit.campaign import comparison, remaining
+from sparsebandit.campaign import comparison, queries, remaining
 from sparsebandit.campaign.cache import Cache
 from sparsebandit.campaign.settings import Settings, check_output, read_settings
 from sparsebandit.campaign.store import Database
+from sparsebandit.campaign.table_words import TableWords
 from sparsebandit.campaign.users import User, only_user, user_or_all
 from sparsebandit.campaign.wording import without_advice
 from sparsebandit.errors import InputError
+from sparsebandit.numerals import number
 from sparsebandit.output import PathLike
 
 
@@ -32,6 +34,20 @@ def _remaining(cache: Cache, db: Database, settings: Settings, user: User | None
     )
 
 
+def _best(db: Database, settings: Settings, user: User | None, words: TableWords | None) -> Any:
+    """The best node so far, with a sentence on it."""
+    for best in queries.best(db, settings, user, 1):
+        unit = f" {settings.unit or ''}".replace(" %", "%").rstrip()
+        where = f"with {words.describe(best['node'])}" if words else f"at node {best['node']}"
+        trials = (
+            f"the mean of {best['rewards']:,} results" if best["rewards"] > 1 else f"trial {best['trial']}"
+        )
+        lead = f"The best {settings.goal or 'reward'} so far is {number(best['observed'])}{unit}"
+        message = f"{lead}, {where} ({trials})."
+        return (words.added([best])[0] if words else best) | {"message": message}
+    return None
+
+
 def make_report(cache: Cache, name: object, plot: PathLike | None, html: PathLike | None) -> dict[str, Any]:
     ledger = cache.ledger
     for path in (plot, html):
@@ -41,7 +57,9 @@ def make_report(cache: Cache, name: object, plot: PathLike | None, html: PathLik
         settings, user = read_settings(ledger, db), user_or_all(db, name)
         picks = comparison.read_picks(db, user, settings.minimize)
         report = comparison.summarise(picks, settings)
-        report["remaining"] = _remaining(cache, db, settings, user)
+        left, words = _remaining(cache, db, settings, user), cache.words(settings)
+        report["remaining"] = left if settings.adds_up(cache.loaded) else remaining.as_average(left)
+        report |= {"goal": settings.goal, "table": bool(words), "best": _best(db, settings, user, words)}
         if html is not None:
             from sparsebandit.campaign.page import page_data
 

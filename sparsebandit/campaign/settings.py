@@ -49,6 +49,11 @@ class Settings:
     def pooled(self) -> bool:
         return bool(self.policy["policy"] == POOLED)
 
+    def adds_up(self, basis: Basis | None) -> bool:
+        """Whether a sum of rewards means anything. One of percentages, or of a table's results, does not."""
+        is_table = basis is not None and basis.features is not None and basis.features.settings is not None
+        return not is_table and "%" not in f"{self.unit}{self.goal}"
+
     def node_id(self, stored: str) -> NodeId:
         return stored if self.text_ids else plain_node(stored)
 
@@ -107,9 +112,8 @@ def find_basis(settings: Settings) -> tuple[Basis, Path]:
 def use_own_basis(ledger: Ledger, settings: Settings, place: PathLike) -> Basis:
     """Check the file or folder in which this host keeps the basis, and look there from now on."""
     ledger.basis = own = Path(basis_path(place)).absolute()
-    return checked_basis(
-        settings, own / PureWindowsPath(settings.basis_paths[-1]).name if own.is_dir() else own
-    )
+    current = own / PureWindowsPath(settings.basis_paths[-1]).name if own.is_dir() else own
+    return checked_basis(settings, current)
 
 
 def check_output(ledger: Ledger, path: PathLike) -> None:

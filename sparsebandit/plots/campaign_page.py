@@ -25,7 +25,7 @@ _HEADLINES = {
     "no-holdout": "There are no random picks to compare with",
 }
 _COUNTS = {
-    "nodes": "Nodes",
+    "nodes": "Candidates",
     "asked": "Picks made",
     "recorded": "Results",
     "elsewhere": "Results not picked",
@@ -57,10 +57,20 @@ def _per(page: Page) -> str:
     return "unit of cost" if page["report"].get("per") == "cost" else "pick"
 
 
+def _goal(page: Page) -> str:
+    return str(page["status"].get("goal") or ("result" if page["settings"] else "reward"))
+
+
+def _name(page: Page, node: Page) -> Element:
+    """A table's row goes by its settings."""
+    cells = [f"{name}={node[name]}" for name in page["settings"] if node[name] is not None]
+    return name_of(", ".join(cells) or node["node"])
+
+
 def _headline_figures(page: Page) -> Iterator[tuple[str, str, Content]]:
     status, report = page["status"], page["report"]
     yield "Results so far", f"{status['recorded']:,}", f"{status['pending']:,} more awaited"
-    average = f"average reward per {_per(page)}"
+    average = f"average {_goal(page)} per {_per(page)}"
     if report["model"]["mean"] is not None:
         yield "Model's picks", _figure(page, report["model"]["mean"]), average
     if report["random_play"] is not None:
@@ -70,9 +80,12 @@ def _headline_figures(page: Page) -> Iterator[tuple[str, str, Content]]:
         else:
             remark = f"{average}; the {report['random']['recorded']:,} random picks averaged {seen}"
             yield "Random play, estimated", estimate, remark
-    if page["best"]:
+    if page["settings"] and report["remaining"]["untried"] is not None:
+        yield "Not tried", f"{report['remaining']['untried']:,}", f"of {status['nodes']:,} candidates"
+    elif page["best"] and not page["settings"]:
         best = page["best"][0]
-        yield "Best reward", _figure(page, best["observed"]), tag("span", "node ", name_of(best["node"]))
+        node = tag("span", "node ", name_of(best["node"]))
+        yield f"Best {_goal(page)}", _figure(page, best["observed"]), node
     if budget := status.get("budget"):
         spent = f"{numerals.number(status['spent'])} of {numerals.number(budget)}"
         yield "Budget used", f"{status['spent'] / budget:.0%}", spent
@@ -103,24 +116,39 @@ def _progress(page: Page) -> list[Content]:
         caption += " These are plain averages. There is not yet the evidence to draw their uncertainty."
     else:
         return [tag("p", "No pick has a result yet.")]
-    return [line_chart(lines, "picks made", f"average reward per {_per(page)} so far", caption)]
+    return [line_chart(lines, "picks made", f"average {_goal(page)} per {_per(page)} so far", caption)]
+
+
+def _best_so_far(page: Page) -> Content:
+    results = np.asarray(page["map"]["rewards"], dtype=np.float64)
+    if not len(results := results[~np.isnan(results)]):
+        return tag("p", "There is no result yet.")
+    steps, best = spaced_steps(len(results), 200), (np.minimum if page["minimize"] else np.maximum)
+    unknown = np.full(len(steps), np.nan)
+    line = Line("the best so far", steps.astype(float), best.accumulate(results)[steps - 1], unknown, unknown)
+    caption = f"{'Lower' if page['minimize'] else 'Higher'} is better."
+    return line_chart([line], "results", f"best {_goal(page)} so far", caption)
 
 
 def _best(page: Page) -> list[Content]:
     if not (best := page["best"]):
-        return [tag("p", "No node has a result yet.")]
-    columns: dict[str, list[Content]] = {
-        "Node": [tag("span", badge(index), name_of(node["node"])) for index, node in enumerate(best)],
-        "Reward": [_figure(page, node["observed"]) for node in best],
-    }
-    text = f"The nodes with the {'lowest' if page['minimize'] else 'highest'} rewards."
+        return [tag("p", "There is no result yet.")]
+    goal, names = _goal(page), page["settings"]
+    figures: list[Content] = [_figure(page, node["observed"]) for node in best]
+    columns: dict[str, list[Content]]
+    if names:
+        columns = {goal: figures}
+        columns |= {name: [name_of("" if row[name] is None else row[name]) for row in best] for name in names}
+    else:
+        nodes: list[Content] = [tag("span", badge(i), name_of(node["node"])) for i, node in enumerate(best)]
+        columns = {"Node": nodes, goal[0].upper() + goal[1:]: figures}
+    end = "lowest" if page["minimize"] else "highest"
+    text = f"The {'settings' if names else 'nodes'} with the {end} {goal}."
     if any(node["rewards"] > 1 for node in best):
         columns["Results"] = [f"{node['rewards']:,}" for node in best]
-        text += " A node with several results is shown with their average."
+        text += " Several results are shown as their average."
     if (ties := int(np.sum(page["map"]["rewards"] == best[0]["observed"]))) > len(best):
-        text += (
-            f" These are only some: {ties:,} trials share the reward {_figure(page, best[0]['observed'])}."
-        )
+        text += f" These are only some: {ties:,} trials share the value {_figure(page, best[0]['observed'])}."
     columns["Trial"] = [name_of(node["trial"]) for node in best]
     if len({node.get("user") for node in best}) > 1:
         columns["User"] = [name_of(node["user"] or "") for node in best]
@@ -132,26 +160,29 @@ def _next(page: Page) -> list[Content]:
         if page["user"] is None and page["status"]["users"] > 1:
             return [tag("p", "Each user has candidates of their own. A report for one user lists them.")]
         return [tag("p", "There is no candidate to show.")]
-    least, most = min(node["low"] for node in candidates), max(node["high"] for node in candidates)
+    known = [node for node in candidates if node["low"] is not None]
+    least, most = min((n["low"] for n in known), default=0), max((n["high"] for n in known), default=0)
 
     def item(index: int, node: Page) -> Element:
-        low, mean, high = (100 * (node[key] - least) / (most - least or 1) for key in ("low", "mean", "high"))
-        bar = tag("i", style=f"left:{low:.1f}%;right:{100 - high:.1f}%"), tag("b", style=f"left:{mean:.1f}%")
-        figures = "expected {}, likely {} to {}".format(
-            *(_figure(page, node[k]) for k in ("mean", "low", "high"))
-        )
+        bar, figures = None, []
+        if node["low"] is not None:
+            low, mean, high = (100 * (node[k] - least) / (most - least or 1) for k in ("low", "mean", "high"))
+            span = tag("i", style=f"left:{low:.1f}%;right:{100 - high:.1f}%")
+            bar = tag("div.range", span, tag("b", style=f"left:{mean:.1f}%"))
+            values = (_figure(page, node[key]) for key in ("mean", "low", "high"))
+            figures.append("expected {}, likely {} to {}".format(*values))
         if node.get("cost") is not None:
-            figures += f"; costs {numerals.number(node['cost'])}"
-        name = tag("b", badge(index, is_next=True), name_of(node["node"]))
+            figures.append(f"costs {numerals.number(node['cost'])}")
+        name = tag("b", badge(index, is_next=True), _name(page, node))
         why = tag("ul", *(tag("li", sentence) for sentence in node["why"]))
-        return tag("li", tag("div", name, tag("div.range", *bar), tag("small", figures)), why)
+        return tag("li", tag("div", name, bar, tag("small", "; ".join(figures))), why)
 
     text = (
-        "The nodes that the model now rates best, and its reasons. These are predictions, not results. "
-        "Its next picks may also include less certain nodes, in order to learn."
+        "The candidates that the model now rates best, and its reasons. These are predictions, not results. "
+        "Its next picks may also include less certain ones, in order to learn."
     )
     if candidates[0].get("cost") is not None:
-        text += " This list is ranked by expected gain per unit of cost, which favours cheap nodes."
+        text += " This list is ranked by expected gain per unit of cost, which favours cheap ones."
     caveat = "Until two rewards differ, this order and these figures say little."
     return [
         None if page["rewards_differ"] else tag("p.warning", caveat),
@@ -169,7 +200,8 @@ def _remaining(page: Page) -> list[Content]:
         ends = " to ".join(numerals.number(end, 3) for end in left["interval"])
         words, total = left["lead"]
         figures += [("Their total reward", f"{words} {numerals.number(total, 3)}", f"likely {ends}")]
-    figures += [("Total reward so far", numerals.number(page["status"]["total_reward"], 3), None)]
+    if (total := page["status"]["total_reward"]) is not None:
+        figures += [("Total reward so far", numerals.number(total, 3), None)]
     return [tiles(figures), tag("p", left["message"])]
 
 
@@ -188,24 +220,17 @@ def _details(status: Page) -> list[Content]:
     ]
 
 
-def write_campaign_page(path: PathLike, page: Page) -> None:
-    """`page` is the plain data that a campaign gathers, with all figures in the user's own sign."""
-    report = page["report"]
-    whose: list[Content] = [] if page["user"] is None else [", for ", name_of(page["user"])]
-    introduction = (
-        f"This campaign searches {page['status']['nodes']:,} candidates, called nodes, for those with the "
-        f"{'lowest' if page['minimize'] else 'highest'} reward. It tries a few at a time, and a model learns "
-        "from each result which ones to try next."
-    )
+def _verdict(report: Page) -> list[Content]:
     headline = tag("b", _HEADLINES[report["verdict"]])
-    write_page(
-        path,
-        f"Campaign report: {page['title']}",
-        tag("p.kind", "Campaign report"),
-        tag("h1", name_of(page["title"]), *whose),
-        tag("p", introduction),
+    return [
         tag(f"div.verdict.{report['verdict']}", headline, tag("p", report["message"])),
         *(tag("p.warning", warning) for warning in report["warnings"]),
+    ]
+
+
+def _of_a_graph(page: Page) -> list[Content]:
+    return [
+        *_verdict(page["report"]),
         tiles(_headline_figures(page)),
         section("progress", "Progress against random picks", *_progress(page)),
         section("best", "The best nodes so far", *_best(page)),
@@ -214,4 +239,39 @@ def write_campaign_page(path: PathLike, page: Page) -> None:
         section("map", "Where the trials went", graph_map(page["map"], page["minimize"])),
         section("details", "The campaign in numbers", *_details(page["status"])),
         section("terms", "The words on this page", definitions(_TERMS.items())),
+    ]
+
+
+def _of_a_table(page: Page) -> list[Content]:
+    """A lab wants the one best result, and not their sum, so that comes first."""
+    report = page["report"]
+    lead = report["best"]["message"] if report["best"] else "There is no result yet."
+    compared = report["verdict"] != "no-holdout"
+    return [
+        tag("div.verdict", tag("b", lead)),
+        tiles(_headline_figures(page)),
+        section("progress", "Progress", _best_so_far(page)),
+        section("best", "The best results so far", *_best(page)),
+        section("next", "What to try next, and why", *_next(page)),
+        section("lift", "Against random picks", *_verdict(report), *_progress(page)) if compared else None,
+        section("details", "The campaign in numbers", *_details(page["status"])),
+    ]
+
+
+def write_campaign_page(path: PathLike, page: Page) -> None:
+    """`page` is the plain data that a campaign gathers, with all figures in the user's own sign."""
+    whose: list[Content] = [] if page["user"] is None else [", for ", name_of(page["user"])]
+    introduction = (
+        f"This campaign searches {page['status']['nodes']:,} candidates"
+        f"{'' if page['settings'] else ', called nodes,'} for those with the "
+        f"{'lowest' if page['minimize'] else 'highest'} {_goal(page)}. It tries a few at a time, and a model "
+        "learns from each result which ones to try next."
+    )
+    write_page(
+        path,
+        f"Campaign report: {page['title']}",
+        tag("p.kind", "Campaign report"),
+        tag("h1", name_of(page["title"]), *whose),
+        tag("p", introduction),
+        *(_of_a_table(page) if page["settings"] else _of_a_graph(page)),
     )

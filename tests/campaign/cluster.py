@@ -5,7 +5,6 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from itertools import count
 from pathlib import Path
 
 PASSWORD = "tulip-7-Secret"
@@ -20,7 +19,7 @@ def find_programs():
 class Cluster:
     def __init__(self, programs, fsync=False):
         """Without `fsync` it is quick, and survives its own crash but not the machine's."""
-        self._programs, self._numbers = programs, count()
+        self._programs, self._campaigns = programs, 0
         self.folder = Path(tempfile.mkdtemp(prefix="sparsebandit-"))
         self._owner = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None  # it refuses root
         if self._owner:
@@ -40,7 +39,8 @@ class Cluster:
         self.database = f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/postgres"
 
     def new_url(self):
-        return f"{self.database}?campaign=c{next(self._numbers)}"
+        self._campaigns += 1
+        return f"{self.database}?campaign=c{self._campaigns}"
 
     def start(self):
         self._run("pg_ctl", "start", "--wait", "--log=log")

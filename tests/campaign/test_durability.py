@@ -15,7 +15,6 @@ import sparsebandit as sb
 from sparsebandit.campaign.store import schema, sqlite
 from tests.campaign.worlds import STORED, column, file_only, filled, observed, sql
 
-pytestmark = file_only
 COMMANDS = [
     ["ask"],
     ["expire", "--older-than", "0"],
@@ -28,19 +27,21 @@ COMMANDS = [
 def drill(ring, tmp_path_factory):
     if not hasattr(os, "fork"):
         pytest.skip("the drills fork")
-    from tests.campaign import drills
+    from tests.campaign import drills, hosts
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         pool.submit(drills.warm_up, ring, tmp_path_factory.mktemp("warm")).result()
-        yield lambda name, *arguments: pool.submit(getattr(drills, name), *arguments).result()
+        yield lambda name, *arguments: pool.submit((vars(drills) | vars(hosts))[name], *arguments).result()
 
 
+@file_only
 def test_ask_and_tell_killed_at_random_moments(start, path, drill):
     start(repeat=False, holdout=0.2)
     kills = drill("kill_at_random", path, 10, 20)
     assert min(kills["ask"], kills["tell"]) >= 5
 
 
+@file_only
 def test_a_pooled_campaign_killed_at_random_picks_as_an_unbroken_one(start, path, ring, drill, tmp_path):
     options = {"repeat": False, "holdout": 0.2, "pool": True}
     killed, unbroken = start(**options), sb.Campaign.create(tmp_path / "unbroken.db", ring, **options)
@@ -53,6 +54,7 @@ def test_a_pooled_campaign_killed_at_random_picks_as_an_unbroken_one(start, path
 
 @pytest.mark.parametrize("fatal", [False, True], ids=["error", "death"])
 @pytest.mark.parametrize("command", ["ask", "tell"])
+@file_only
 def test_writes_that_fail_at_every_page(start, path, drill, command, fatal):
     campaign, sheet = start(repeat=False), path.with_name("sheet.csv")
     campaign.tell(filled(campaign.ask(10)))
@@ -67,6 +69,7 @@ def test_writes_that_fail_at_every_page(start, path, drill, command, fatal):
 
 
 @pytest.mark.parametrize("fatal", [False, True], ids=["error", "death"])
+@file_only
 def test_a_migration_stopped_at_every_page_leaves_the_old_file(drill, path, tmp_path, fatal):
     for name in ("campaign-1.db", "campaign-1.basis"):
         shutil.copy(STORED / name, tmp_path)
@@ -78,17 +81,20 @@ def test_a_migration_stopped_at_every_page_leaves_the_old_file(drill, path, tmp_
     assert sb.Campaign(path).status()["recorded"] == 6
 
 
+@file_only
 def test_a_start_on_a_full_disk_leaves_nothing(path, ring, drill):
     assert drill("start_without_room", path, ring) == 2
     assert list(path.parent.iterdir()) == []
 
 
+@file_only
 def test_a_path_is_not_made_into_an_address(start, path, monkeypatch):
     """SQLite refuses file://server/share, which is what a Windows network path would become."""
     monkeypatch.setattr(Path, "as_uri", lambda self: f"file://server{self}")
     assert len(start().ask(2)) == 2
 
 
+@file_only
 def test_picks_that_could_not_be_printed_can_be_found_again(start, path, drill):
     if not os.path.exists("/dev/full"):
         pytest.skip("no /dev/full")
@@ -99,11 +105,21 @@ def test_picks_that_could_not_be_printed_can_be_found_again(start, path, drill):
     assert len(campaign.export(pending=True)) == 3
 
 
+@file_only
 def test_eight_processes_at_once(start, path, drill):
     start(repeat=False, holdout=0.2)
     assert drill("race", path, 8, 3) == (81, 81)
 
 
+def test_eight_hosts_that_are_killed_while_the_server_crashes(postgres, ring, drill, tmp_path):
+    sb.Campaign.create(url := postgres.new_url(), ring, repeat=False, holdout=0.2)
+    counts = drill("storm", postgres, url, tmp_path, 8, 7, 8, 1)
+    assert counts.pop("kills") >= 3
+    faults = dict.fromkeys(["rewards_lost", "nodes_out_twice", "keys_with_other_picks"], 0)
+    assert counts == {"crashes": 1, "trials": 8 * 7 * 2, **faults}
+
+
+@file_only
 def test_a_tell_stands_when_there_is_no_room_for_its_snapshot(start, path, monkeypatch):
     campaign, connect = start(), sqlite3.connect
     campaign.tell(observed([1000] * 255))
@@ -123,6 +139,7 @@ def test_a_tell_stands_when_there_is_no_room_for_its_snapshot(start, path, monke
     assert campaign.status()["recorded"] == 256
 
 
+@file_only
 def test_a_writer_waits_its_turn_but_not_for_ever(start, path, monkeypatch):
     campaign = start()
     with closing(sqlite3.connect(path, isolation_level=None, check_same_thread=False)) as other:
@@ -157,6 +174,7 @@ HARMS = {
 
 
 @pytest.mark.parametrize("name", HARMS)
+@file_only
 def test_a_damaged_or_newer_file_is_named_and_left_untouched(start, cli, tell, path, ring, name):
     campaign = start()
     campaign.tell(filled(campaign.ask(100)[:90]))
@@ -170,6 +188,7 @@ def test_a_damaged_or_newer_file_is_named_and_left_untouched(start, cli, tell, p
     assert [file.name for file in path.parent.glob("c.db*")] == ["c.db"]
 
 
+@file_only
 def test_noise_on_any_page_is_noticed(start, cli, path):
     campaign = start(prior_mean=np.arange(120.0))
     campaign.tell(filled(campaign.ask(100)))
@@ -193,6 +212,7 @@ def test_noise_on_any_page_is_noticed(start, cli, path):
         ("""UPDATE settings SET policy = json_set(policy, '$.model.revision', 99)""", "Upgrade"),
     ],
 )
+@file_only
 def test_the_model_is_never_built_from_what_it_cannot_trust(start, cli, path, statement, words):
     campaign = start(prior_mean=np.arange(120.0))
     campaign.tell(filled(campaign.ask(3)))
@@ -202,6 +222,7 @@ def test_the_model_is_never_built_from_what_it_cannot_trust(start, cli, path, st
     assert path.read_bytes() == before
 
 
+@file_only
 def test_init_overwrites_nothing_and_other_commands_create_nothing(cli, path, ring):
     for command, *options in COMMANDS:
         assert "no campaign file" in cli("campaign", command, path, *options, status=2).stderr

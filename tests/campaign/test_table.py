@@ -1,6 +1,7 @@
 """A campaign on a table's basis speaks in the table's own words."""
 
 import itertools
+import re
 
 import openpyxl
 import pytest
@@ -56,3 +57,21 @@ def test_results_are_found_by_their_settings(start, tell, runs):
     tell("yield,temp,base,source\n70,80.0,lye,0.30000000000000004\n")
     assert [ROWS[row["node"]] for row in campaign.export()[-2:]] == [("lye", 20, 0.3), ("lye", 80, 0.3)]
     assert "no row of the table" in tell("yield,temp,base,source\n70,85,lye,0.3\n", status=2).stderr
+
+
+def test_top_and_the_report_show_settings_and_add_nothing_up(start, cli, path, runs, tmp_path):
+    campaign = start(runs / "runs.basis", repeat=False)
+    campaign.report(html=tmp_path / "r.html")
+    picks = campaign.ask(12, random=True)
+    campaign.tell([pick | {"yield": f"{result(pick)}%"} for pick in picks])
+    best = max(picks, key=result)
+    lead = f"The best yield so far is {result(best):g}%, with base={best['base']}, temp={best['temp']}, "
+    said = cli("campaign", "report", path, "--html", tmp_path / "r.html").stdout
+    assert said.startswith(lead) and "12 candidates are untried. They would average" in said
+    page = (tmp_path / "r.html").read_text("utf-8").partition("<body>")[2]
+    assert page.index("The best yield") < page.index("Results so far")
+    assert "&lt;b&gt;soda" in page and "<b>soda" not in page
+    top = cli("campaign", "top", path).stdout
+    assert top.split()[:5] == ["base", "temp", "setting_source", "predicted", "yield"]
+    for text in (said, page, top, cli("campaign", "status", path).stdout):
+        assert not re.search(r"(?i)total|in all|\bnode\b", text)

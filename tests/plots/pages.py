@@ -29,6 +29,7 @@ def campaign_page(basis, rows, rewards, random, name=str, **changes):
     return {
         "title": name("trials.db"),
         "user": None,
+        "settings": [],
         "minimize": False,
         "status": status,
         "report": report | {"remaining": remaining | {"message": "Much is left.", "lead": ("about", 4321.0)}},

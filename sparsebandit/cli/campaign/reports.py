@@ -56,7 +56,7 @@ def status(path: str, basis: str | None, user: str | None, as_json: bool) -> Non
         + _aside(", {:,} withdrawn", facts["withdrawn"])
         + _aside("; last on {}", _minute(facts["last_told"])),
         "reward": facts["recorded"]
-        and f"total {number(facts['total_reward'])}, mean {number(facts['mean_reward'])}",
+        and _aside("total {}, ", number(facts["total_reward"])) + f"mean {number(facts['mean_reward'])}",
         "spent": (budget or facts["cost"]) and number(facts["spent"]) + _aside(" of {}", budget),
         "users": facts["users"] > 1 and f"{facts['users']:,}",
         "policy": ", ".join([policy, *settings_in_words(facts), f"seed {facts['seed']}"]),
@@ -211,6 +211,16 @@ def report(
     if as_json:
         print_json(found)
         return
+    if found["best"] and (found["table"] or found["goal"]):
+        _say(found["best"]["message"])
+    if not found["table"] or found["verdict"] != "no-holdout":
+        _print_lift(found)
+    _say(as_flags(found["remaining"]["message"]))
+    if html is not None:
+        _say(f"Wrote {html}.")
+
+
+def _print_lift(found: dict[str, Any]) -> None:
     _say(as_flags(found["message"]))
     rows = [
         (
@@ -228,9 +238,6 @@ def report(
         _say(f"Random play would average {number(found['random_play'])}, counting the nodes used up.")
     for warning in found["warnings"]:
         _say(f"Warning: {warning}")
-    _say(as_flags(found["remaining"]["message"]))
-    if html is not None:
-        _say(f"Wrote {html}.")
 
 
 @click.command()
