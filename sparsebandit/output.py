@@ -4,9 +4,12 @@ import os
 import re
 import secrets
 import shutil
+import socket
 import stat
+import time
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sparsebandit.errors import InputError
@@ -14,6 +17,9 @@ from sparsebandit.errors import InputError
 PathLike = str | os.PathLike[str]
 # These resolve to the file that a stream was redirected to, which would then be replaced.
 _STREAM = re.compile(r"-|/dev/std(in|out|err)|/(dev|proc/\w+)/fd/\d+")
+_SCRATCH = re.compile(r"\.partial-(?:([0-9a-f]{8})([0-9a-f]{8}))?[0-9a-f]{12}(?:\.[^.]*)?")
+_DAY = 86_400
+_large_folders: set[Path] = set()  # which are searched for scratch files only once
 _NOT_CSV = {".tsv", ".parquet", ".xlsx", ".npy", ".npz"}
 _NOT_CSV |= {".mtx", ".graph", ".graphml", ".gml", ".gexf"}
 
@@ -55,12 +61,33 @@ def check_distinct(path: PathLike, others: Iterable[PathLike | None]) -> None:
             )
 
 
+def _machine() -> str:
+    """Equal for the processes that can see each other's ids, as those of different containers cannot."""
+    namespace = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
+    return f"{zlib.crc32((socket.gethostname() + namespace).encode()):08x}"
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Scratch files whose writer was killed: it no longer runs here, or has written nothing for a day."""
+    with suppress(OSError):
+        if len(names := [] if folder in _large_folders else os.listdir(folder)) > 1000:
+            _large_folders.add(folder)
+        for found in filter(None, map(_SCRATCH.fullmatch, names)):
+            import psutil
+
+            is_dead = found[1] == _machine() and not psutil.pid_exists(int(found[2], 16) % 2**31)
+            with suppress(OSError):
+                if is_dead or (folder / found[0]).stat().st_mtime < time.time() - _DAY:
+                    (folder / found[0]).unlink()
+
+
 @contextmanager
 def whole_file(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, which replaces `path` if the block succeeds."""
     check_writable(path)
     target = Path(path).resolve()
-    scratch = target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix}")
+    _remove_abandoned(target.parent)
+    scratch = target.with_name(f".partial-{_machine()}{os.getpid():08x}{secrets.token_hex(6)}{target.suffix}")
     try:
         yield scratch
         with scratch.open("rb+") as written:

@@ -129,12 +129,15 @@ def read_candidates(
     **dialect: Any,
 ) -> CandidateTable:
     """Read a file, a frame or a `Table`. `target` names the results, and `dialect` is as in `read_table`."""
-    targets, ignore = _names(target), _names(ignore)
-    table = _read(source, [name for name in (*targets, id_column, *ignore) if isinstance(name, str)], dialect)
+    targets, ignored = _names(target), _names(ignore)
+    table = _read(
+        source, [name for name in (*targets, id_column, *ignored) if isinstance(name, str)], dialect
+    )
     roles = Roles(table, ("setting", "result", "id"))
-    for name in ignore:
+    for name in ignored:
         roles.declare("note", name, "`ignore=`")
     roles.declare("id", id_column, "`id_column=`")
+    ids = roles.take("id")
     for name in targets:
         roles.declare("result", name, "`target=`")
     said = dict.fromkeys(roles.of("note", "result"), "left out: as asked") | dict.fromkeys(
@@ -167,7 +170,7 @@ def read_candidates(
         {title(table, column): roles.given[column] for column in sorted(said)},
         {title(table, column): each for column, each in results.items()},
         next(iter(results), None),
-        _distinct_ids(table, roles.of("id")[0]) if roles.of("id") else np.arange(len(table)),
+        np.arange(len(table)) if ids is None else table.distinct_ids(ids, "Choose another `id_column=`."),
     )
 
 
@@ -191,11 +194,3 @@ def _read(source: Any, names: list[str], dialect: dict[str, Any]) -> Table:
             f"The limits are {MOST_ROWS:,} and {MOST_COLUMNS:,}."
         )
     return table
-
-
-def _distinct_ids(table: Table, column: int) -> NDArray[Any]:
-    ids = table.ids(column)
-    first = np.unique(ids, return_index=True)[1]
-    for row in np.setdiff1d(np.arange(len(ids)), first)[:1]:
-        raise table.error(row, f"the id {shown(ids[row])} is there twice. Choose another `id_column=`.")
-    return ids

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from sparsebandit import progress
@@ -15,6 +16,7 @@ from sparsebandit.kernels.runtime.threads import thread_count
 _TREE_WORK = 3e8  # n² d, at which a tree that prunes nothing is still quick
 _FEW_POINTS = 20_000
 _MOST_WORK = 1e14  # n² d, at which comparing every pair takes about an hour
+_MOST_SPARSE_POINTS = 500_000
 _SAMPLE = 500
 _RECALL = 0.98
 _BLOCK_WORK = 2e10  # about a second's multiplications, after which Ctrl-C is heard
@@ -33,6 +35,28 @@ def search(
 
     with ThreadPoolExecutor(1, initializer=_set_threads, initargs=(thread_count(),)) as pool:
         return _by_faiss(points, count, exact, seed, lambda *call: pool.submit(*call).result())
+
+
+def search_sparse(points: sparse.csr_array, count: int, cosine: bool, exact: bool) -> NDArray[np.int32]:
+    """The rows (n, count) of each sparse point's nearest others, by comparing every pair."""
+    n = points.shape[0]
+    if n > _MOST_SPARSE_POINTS and not exact:
+        raise LimitError(
+            f"comparing every pair of {n:,} sparse points would take hours. Reduce their dimensions, or give "
+            "`exact=True` to wait."
+        )
+    squares = points.power(2).sum(axis=1)
+    if cosine:
+        points, squares = sparse.diags_array(squares**-0.5) @ points, np.ones(n)
+    transposed, rng = points.T.tocsr(), np.random.default_rng(0)
+
+    def nearest(rows: NDArray[Any]) -> NDArray[Any]:
+        distances = squares - 2 * (points[rows] @ transposed).toarray()
+        distances += rng.random(n) * 1e-12 * squares.mean()  # or ties would make hubs of the first rows
+        distances[np.arange(len(rows)), rows] = -np.inf
+        return np.argpartition(distances, count, axis=1)[:, : count + 1]
+
+    return _in_blocks(nearest, n, count, max(1, min(n // 50, 4_000_000 // n)))
 
 
 def _set_threads(threads: int) -> None:

@@ -7,15 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from sparsebandit.build.nearest_search import search
+from sparsebandit.build.nearest_search import search, search_sparse
 from sparsebandit.checks import whole_number
 from sparsebandit.errors import InputError, LimitError
+from sparsebandit.formats.roles import is_named
 from sparsebandit.graph.frames import is_frame
 from sparsebandit.graph.graph import Graph
 from sparsebandit.graph.ids import distinct_ids
 
 METRICS = ("euclidean", "cosine", "sphere")
 _MOST_LINKS = 100_000_000
+_MOST_ATTRIBUTES = 100  # more columns are one kind of measurement, such as pixels or the counts of words
+_NOT_FINITE = "has a NaN or infinite value. Fill it in or drop it."
+_NO_COSINE = "is all zeros, so it has no cosine. Drop it or use another metric."
 
 
 class Joined(NamedTuple):
@@ -32,16 +36,20 @@ def nearest_graph(
     ids: Iterable[Any] | None = None,
     *,
     neighbours: int = 10,
-    metric: str = "euclidean",
+    metric: str | None = None,
+    scale: bool | None = None,
     exact: bool = False,
     seed: int = 0,
 ) -> Graph:
     """Join each row of `points` (n, d) to its `neighbours` nearest, by edges of weight 1.
 
-    - `points`: an array, or a pandas or polars frame. Of a frame, the numeric columns are used, and the ids
-      are a column named `id` or `node`, a named index, or a first column of text.
+    - `points`: an array, a sparse matrix, or a pandas or polars frame. Of a frame, the numeric columns are
+      used, and the ids are a column named like one, a named index, or a first column of text.
     - `ids`: one for each point. By default the rows are numbered from 0.
-    - `metric`: "euclidean", "cosine", or "sphere" for rows of (latitude, longitude) in degrees.
+    - `metric`: "euclidean", "cosine", or "sphere" for rows of (latitude, longitude) in degrees. The default
+      is "sphere" for a frame with columns of those names, and else "euclidean".
+    - `scale`: whether to divide each column by its standard deviation. By default that is done for a frame's
+      named columns, such as income and age, if one varies over 3 times as much as another.
     - `exact`: without it, many points of many dimensions are searched approximately, aiming at a recall
       of 0.98, with random choices from `seed`.
 
@@ -51,20 +59,46 @@ def nearest_graph(
     graph = sb.nearest_graph([[0, 0], [0, 1], [5, 5]], ids=["a", "b", "c"], neighbours=1)
     ```
     """
-    return join_nearest(points, ids, neighbours=neighbours, metric=metric, exact=exact, seed=seed).graph
+    if is_frame(points):
+        from sparsebandit.formats.nodes.points import read_points
+
+        read = read_points(points, row_ids=ids is not None)
+        metric = metric or ("sphere" if read.on_sphere else None)
+        scale = in_different_units(read.values, read.columns, metric) if scale is None else scale
+        points, ids = read.values, read.ids if ids is None else ids
+    options = {"neighbours": neighbours, "metric": metric or "euclidean", "exact": exact, "seed": seed}
+    return join_nearest(points, ids, scale=bool(scale), **options).graph  # type: ignore[arg-type]
+
+
+def in_different_units(values: NDArray[np.float64], names: list[str], metric: str | None) -> bool:
+    """Whether a table's columns need a common scale. Axes, such as x and y or pc1 and pc2, share theirs."""
+    if metric not in (None, "euclidean") or not 2 <= len(names) <= _MOST_ATTRIBUTES:
+        return False
+    spreads = (values / max(np.abs(values).max(), 1e-300)).std(axis=0)
+    ratio = spreads.max() / spreads[spreads > 0].min(initial=1)
+    if not all(is_named(name, "axis") for name in names):
+        return bool(ratio > 3)
+    if ratio > 100 and len(names) <= 20:
+        raise InputError(
+            f"column {names[spreads.argmax()]!r} varies {ratio:,.0f} times as much as another, and would "
+            "decide alone. If their units differ, pass `scale=True`. If they share one, pass `scale=False`."
+        )
+    return False
 
 
 def join_nearest(
-    points: ArrayLike, ids: Iterable[Any] | None, *, neighbours: int, metric: str, exact: bool, seed: int
+    points: ArrayLike,
+    ids: Iterable[Any] | None,
+    *,
+    neighbours: int,
+    metric: str,
+    exact: bool,
+    seed: int,
+    scale: bool = False,
 ) -> Joined:
-    """`nearest_graph`, with an account of the search."""
-    if is_frame(points):
-        from sparsebandit.formats.nodes.points import frame_points
-
-        read = frame_points(points, metric == "sphere", ids is not None)
-        points, ids = read.values, read.ids if ids is None else ids
+    """`nearest_graph` for an array or a sparse matrix, with an account of the search."""
     vectors = _as_matrix(points)
-    n = len(vectors)
+    n = vectors.shape[0]
     names = np.arange(n) if ids is None else distinct_ids(ids)
     if len(names) != n:
         raise InputError(f"ids must be {n:,} distinct values, one for each point.")
@@ -75,6 +109,16 @@ def join_nearest(
         raise LimitError(
             f"{n:,} points x {wanted:,} neighbours is over {_MOST_LINKS:,}. Ask for fewer neighbours."
         )
+    if sparse.issparse(vectors):
+        if scale or metric not in ("euclidean", "cosine"):
+            raise InputError("sparse points take the metric euclidean or cosine, and no `scale=`.")
+        _refuse(~np.isfinite(sizes := abs(vectors).sum(axis=1)), names, _NOT_FINITE)
+        _refuse((sizes == 0) & (metric == "cosine"), names, _NO_COSINE)
+        found = search_sparse(vectors / max(sizes.max(), 1e-300), wanted, metric == "cosine", exact)
+        links = np.ones(found.size), (np.repeat(np.arange(n), wanted), found.ravel())
+        return Joined(Graph(sparse.coo_array(links, shape=(n, n)), names), "exhaustive", 1.0, 0)
+    if scale and metric != "sphere" and np.isfinite(vectors).all():
+        vectors = vectors / np.where(spreads := vectors.std(axis=0), spreads, 1)
     vectors = _euclidean(vectors, names, metric)
 
     # Coincident points are searched once: a heap of them would cost a tree quadratic time.
@@ -87,18 +131,16 @@ def join_nearest(
     return Joined(Graph(adjacency, names), method, recall, n - len(first))
 
 
-def _as_matrix(points: ArrayLike) -> NDArray[np.float64]:
+def _as_matrix(points: ArrayLike) -> Any:
     if np.ma.is_masked(points):
         raise InputError("a point has a masked value. Fill it in, or drop the point.")
-    if sparse.issparse(points):
-        raise InputError("points must be dense. Pass points.toarray(), or reduce their dimensions first.")
     try:
         if np.iscomplexobj(points):
             raise TypeError("they are complex")
-        vectors = np.asarray(points, dtype=np.float64)
+        vectors: Any = (sparse.csr_array if sparse.issparse(points) else np.asarray)(points, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"points must be a dense table of numbers, one row a point: {error}") from error
-    if vectors.ndim != 2 or len(vectors) < 2 or vectors.shape[1] == 0:
+        raise InputError(f"points must be a table of numbers, one row a point: {error}") from error
+    if vectors.ndim != 2 or vectors.shape[0] < 2 or vectors.shape[1] == 0:
         raise InputError(f"points must have the shape (n, d), with n at least 2, not {vectors.shape}.")
     return vectors
 
@@ -112,7 +154,7 @@ def _euclidean(vectors: NDArray[np.float64], names: NDArray[Any], metric: str) -
     """Vectors of modest size whose Euclidean distances are in the order of the metric's."""
     if metric not in METRICS:
         raise InputError(f"unknown metric {metric!r}. Choose from {', '.join(METRICS)}.")
-    _refuse(~np.isfinite(vectors).all(axis=1), names, "has a NaN or infinite value. Fill it in or drop it.")
+    _refuse(~np.isfinite(vectors).all(axis=1), names, _NOT_FINITE)
     if metric == "sphere":
         if vectors.shape[1] != 2:
             raise InputError(f"the sphere needs two columns, latitude and longitude, not {vectors.shape[1]}.")
@@ -124,9 +166,7 @@ def _euclidean(vectors: NDArray[np.float64], names: NDArray[Any], metric: str) -
         return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
     largest = np.abs(vectors).max(axis=1, keepdims=True)
     if metric == "cosine":
-        _refuse(
-            largest[:, 0] == 0, names, "is all zeros, so it has no cosine. Drop it or use another metric."
-        )
+        _refuse(largest[:, 0] == 0, names, _NO_COSINE)
         vectors = vectors / largest
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     # A power of two rescales without rounding, so that squares neither overflow nor vanish.

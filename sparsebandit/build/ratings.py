@@ -1,21 +1,21 @@
 """A table of users' ratings of items."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparsebandit import checks, progress
-from sparsebandit.build.log_columns import (
-    EARLIEST_TIMESTAMP,
-    USUAL_NAMES,
-    find_columns,
-    is_named_like_ratings,
-)
+from sparsebandit import checks
+from sparsebandit.build import log_columns
 from sparsebandit.errors import InputError
 from sparsebandit.formats import Table, read_table
+from sparsebandit.formats.roles import DATE, Roles
+from sparsebandit.formats.tables.spellings import check_ids
 from sparsebandit.output import PathLike
 
 
@@ -57,18 +57,53 @@ class Log(NamedTuple):
     item: int
     rating: int | None
     values: NDArray[np.float64]
+    time: int | None = None
+
+    @property
+    def times(self) -> NDArray[np.float64] | None:
+        """Seconds since 1970 where the cells are dates or Unix times, and else the numbers as they are."""
+        if self.time is None or not len(self.table):
+            return None
+        from sparsebandit.build.columns.quantities import seconds_since_1970
+
+        table, column = self.table, self.time
+        table.require(column, "Fill it in, or remove the row.")
+        if DATE.fullmatch(table.cell(0, column)):
+            days = table.strings(column).combine_chunks()
+        elif ((values := table.numbers(column)) >= 19000101).all() and values.max() <= 21001231:
+            days = pc.replace_substring_regex(
+                pa.array(values.astype(int).astype(str)), "(....)(..)", r"\1-\2-"
+            )
+        else:
+            return values / next((unit for unit in (1e9, 1e6, 1e3) if values.min() > 1e8 * unit), 1)
+        encoded = days.dictionary_encode()
+        if (seconds := seconds_since_1970(encoded.dictionary)) is None:
+            raise InputError(
+                f"{table.name}: cannot read {table.label(column)}. Write its dates like 2025-03-31."
+            )
+        return seconds[encoded.indices.to_numpy()]
+
+    @property
+    def unused(self) -> list[str]:
+        """The names of the columns that have no role."""
+        used = (self.user, self.item, self.rating, self.time)
+        return [name for column, name in enumerate(self.table.columns) if name and column not in used]
 
     def select(self, keep: NDArray[np.bool_]) -> "Log":
         return self._replace(table=self.table.select(keep), values=self.values[keep])
 
     def ratings(self) -> Ratings:
-        """The last of a repeated pair counts."""
+        """The latest of a repeated pair counts: by its time, or else by its line."""
         table, values = self.table, self.values
         if len(table) == 0:
             raise InputError(f"{table.name} holds no ratings. Give lines of user, item and rating.")
         (users, rows), (items, columns) = factorize(table.ids(self.user)), factorize(table.ids(self.item))
-        pairs, from_end = np.unique((rows * len(items) + columns)[::-1], return_index=True)
-        entries = values[::-1][from_end], np.divmod(pairs, len(items))
+        keys, order = rows * len(items) + columns, np.arange(len(values))[::-1]
+        pairs, latest = np.unique(keys[order], return_index=True)
+        if len(pairs) < len(keys) and np.ptp(values) and (times := self.times) is not None:
+            order = np.argsort(times, kind="stable")[::-1]
+            latest = np.unique(keys[order], return_index=True)[1]
+        entries = values[order[latest]], np.divmod(pairs, len(items))
         matrix = sparse.csr_array(entries, (len(users), len(items)))
         names = tuple(table.columns[c] for c in (self.user, self.item, self.rating) if c is not None)
         return Ratings(users, items, matrix, names, len(values) - len(pairs))
@@ -84,63 +119,59 @@ def read_ratings(
 ) -> Ratings:
     """Read rows of user, item and rating from a frame or a file, such as MovieLens's CSV, tab and `::` files.
 
-    Columns are found by their usual names, and else taken in that order. `user_column`, `item_column` and
-    `rating_column` choose them by name, or by number from 1. The last of a repeated pair counts. A blank
-    cell, or a rating that is no finite number, raises an `InputError` that names its row.
+    Columns are found by their usual names, or without a header taken in that order. `user_column`,
+    `item_column` and `rating_column` choose them by name, or by number from 1, and `roles` may set one
+    aside as a "note". The latest of a repeated pair counts. A blank cell, a rating that is no finite number,
+    or a column that may or may not hold ratings raises an `InputError`.
 
-    A log of just users, items and perhaps times lists clicks, and each row has the rating 1. Give
-    `item_graph` the `missing_reward` 0 for it.
+    A log without ratings lists clicks, and each row has the rating 1. Times, counts, prices, event names and
+    further ids are no ratings. Give `item_graph` the `missing_reward` 0 for such a log.
 
     ```python
     graph = sb.item_graph(sb.read_ratings("ratings.csv"), min_ratings=5)
     ```
     """
     columns = {"user_column": user_column, "item_column": item_column, "rating_column": rating_column}
-    return read_log(path, clicks=True, trust_order=True, **columns, **table_options).ratings()
+    return read_log(path, clicks=True, **columns, **table_options).ratings()
 
 
 def read_log(
     source: PathLike | Any,
     *,
-    clicks: bool,
-    trust_order: bool = False,
+    clicks: bool = True,
     user_column: str | int | None = None,
     item_column: str | int | None = None,
     rating_column: str | int | None = None,
+    time_column: str | int | None = None,
     **table_options: Any,
 ) -> Log:
-    """With `clicks`, the table may lack a column of ratings, and each is then 1. With `trust_order`, the
-    one column beside the user and the item is taken for the ratings with no warning, whatever its name."""
-    table = read_table(source, expect=USUAL_NAMES, **table_options)
-    chosen = {"user": user_column, "item": item_column, "rating": rating_column}
-    user, item, rating, guessed, times = find_columns(table, chosen, clicks)
+    """With `clicks`, the table may lack a column of ratings, and each is then 1."""
+    chosen = {"user": user_column, "item": item_column, "rating": rating_column, "time": time_column}
+    names = [name for name in chosen.values() if isinstance(name, str) and not name.isdigit()]
+    table = read_table(source, expect=names, usual=log_columns.USUAL, **table_options)
+    roles = Roles(table, ("user", "item", "reward", "time"))
+    for role, choice in chosen.items():
+        roles.declare("reward" if role == "rating" else role, choice, f"`{role}_column=`")
+    user, item, rating, time, count = log_columns.find_columns(roles)
+    for column in (user, item):
+        if len(table) and table.integers(column) is None:
+            table.require_ids(column)
+            encoded = table.strings(column).dictionary_encode().combine_chunks()
+            ids = [unicodedata.normalize("NFC", text) for text in encoded.dictionary.to_pylist()]
+            if len(set(ids)) < len(ids):  # an accent as one character, and as two
+                table.cells[column] = pa.chunked_array([pa.array(ids).take(encoded.indices)])
+            check_ids(table, [column], np.asarray(pc.unique(table.strings(column)), dtype=object))
     if rating is None:
-        if times:
-            progress.caution(
-                f"{table.name}: {table.label(times[0])} looks like a time, so each row counts as a click. "
-                "If it holds the ratings, choose it with `rating_column=`."
+        if not clicks:
+            raise InputError(
+                f"{table.name} has no ratings. {table.listing()} Choose them with `rating_column=`."
             )
-        return Log(table, user, item, None, np.ones(len(table)))
-    title, label = table.columns[rating], table.label(rating)
-    remedy = (
-        "Correct it, or remove the column if each row is a click." if guessed and clicks else "Correct it."
-    )
-    values = table.numbers(rating, remedy=remedy)
-    if guessed and len(values) and np.median(values) > EARLIEST_TIMESTAMP:
-        raise InputError(
-            f"{table.name}: {label} looks like a time, not a rating. Choose the ratings with "
-            "`rating_column=`, or remove the column if each row is a click."
-        )
-    if (
-        guessed
-        and (times or not trust_order)
-        and title.strip("0123456789")
-        and not is_named_like_ratings(title)
-    ):
-        progress.caution(f"{table.name}: {label} is taken for the rewards. If it is not, remove it.")
+        log = Log(table, user, item, None, np.ones(len(table)), time)
+        return log if count is None else log.select(~(table.numbers(count, blank=True) <= 0))
+    values = table.numbers(rating)
     if (too_large := np.abs(values) > checks.LARGEST_REWARD).any():
         raise table.error(int(too_large.argmax()), f"a rating must lie within ±{checks.LARGEST_REWARD:g}.")
-    return Log(table, user, item, rating, values)
+    return Log(table, user, item, rating, values, time)
 
 
 def check_ratings(ratings: object) -> None:

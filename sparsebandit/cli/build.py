@@ -119,6 +119,7 @@ def candidates(
 )
 @click.option("--id-column", metavar="COLUMN", help="The points' ids, by name or number from 1.")
 @click.option("--row-ids", is_flag=True, help="There are no ids: number the rows from 0.")
+@click.option("--scale/--no-scale", default=None, help="Whether to give every column the same spread.")
 @click.option("--exact", is_flag=True, help="Compare every pair, however long that takes.")
 def points(
     source: str,
@@ -131,6 +132,7 @@ def points(
     columns: str | None,
     id_column: str | None,
     row_ids: bool,
+    scale: bool | None,
     exact: bool,
 ) -> None:
     """Join each point to its nearest neighbours.
@@ -139,7 +141,7 @@ def points(
       sparsebandit build points points.csv -o edges.csv
 
     FILE is a table with an id and a vector, or a latitude and longitude, on each line; or a .npy array.
-    Columns are not rescaled, so standardise those in different units first.
+    Named columns of very different spread, such as income and age, are brought to one scale.
 
     The ids are a column named like one, else a first column that is text or counts up, else row numbers from
     0. Each edge has weight 1 and no direction, so a point may end with more than -k neighbours.
@@ -148,29 +150,33 @@ def points(
     neighbours that were found.
     """
     from sparsebandit.build.edge_file import write_edges
-    from sparsebandit.build.points import join_nearest
+    from sparsebandit.build.points import in_different_units, join_nearest
     from sparsebandit.formats.nodes.points import read_points
 
     started = time.perf_counter()
     check_csv_output(output, [source])
-    chosen = columns.split(",") if columns else None
+    chosen = split_names((columns,)) if columns else None
     read = read_points(source, id_column=id_column, columns=chosen, row_ids=row_ids, **table)
     metric = metric or ("sphere" if read.on_sphere else "euclidean")
-    joined = join_nearest(read.values, read.ids, neighbours=neighbours, metric=metric, exact=exact, seed=seed)
+    scale = in_different_units(read.values, read.columns, metric) if scale is None else scale
+    joined = join_nearest(
+        read.values, read.ids, neighbours=neighbours, metric=metric, exact=exact, seed=seed, scale=scale
+    )
     write_edges(output, joined.graph)
     n, dimensions = read.values.shape
     accuracy = "exact" if joined.method == "k-d tree" else f"recall {joined.recall:.3f} on a sample"
     coincide = f"; {joined.duplicates:,} coincide with another" if joined.duplicates else ""
     lines = [("points", f"{n:,} of {dimensions} dimensions{coincide}"), ("ids", read.id_source)]
     if read.columns:
-        lines.append(("columns", _listed(read.columns)))
+        lines.append(("columns", _listed(read.columns) + "; each divided by its standard deviation" * scale))
     if read.dropped:
         lines.append(("not used", ", ".join(f"{name} ({reason})" for name, reason in read.dropped.items())))
     lines.append(("search", f"{min(neighbours, n - 1)} nearest, {metric}, by {joined.method}; {accuracy}"))
     facts = {
         "dimensions": dimensions,
         "columns": read.columns,
-        "unused": read.unused,
+        "scaled": scale,
+        "unused": list(read.dropped),
         "dropped": read.dropped,
     }
     search = {
@@ -212,7 +218,7 @@ def ratings(
       sparsebandit build ratings ratings.csv --min-ratings 20 -o edges.csv
 
     FILE has a user, an item and a rating on each line, as in MovieLens's CSV, tab and :: files. If a user
-    rated an item twice, the later line counts. For a log of clicks, give --missing-reward 0.
+    rated an item twice, the later one counts. A log without ratings lists clicks.
 
     The ratings are completed at a low rank, and each item is joined to those with the nearest factors. An
     item with one or two ratings is placed poorly, so set --min-ratings.
@@ -235,7 +241,9 @@ def ratings(
     if rewards is not None and missing_reward is not None:
         raise InputError("--rewards simulates users from ratings alone. Leave out --missing-reward.")
     columns = {name: options.pop(name) for name in ("user_column", "item_column", "rating_column")}
-    read = read_log(source, clicks=missing_reward is not None, trust_order=True, **columns, **table).ratings()
+    read = read_log(source, clicks=rewards is None, **columns, **table).ratings()
+    if len(read.columns) == 2 and missing_reward is None:
+        missing_reward = 0
     if rewards is None:
         graph = item_graph(read, missing_reward=missing_reward, **options)
         write_edges(output, graph)

@@ -63,9 +63,10 @@ def _file_rows(facts: Facts) -> Rows:
     if skipped := facts.get("skipped_lines"):
         yield "skipped", f"titles or totals on line {', '.join(map(str, skipped))}"
     if "listed" in facts:
+        verb = "added up" if facts.get("repeats") else "merged"
         yield (
             "listed",
-            f"{_count(facts['listed'], 'pair')}: merged {_count(facts['duplicates'], 'repeat')}, dropped "
+            f"{_count(facts['listed'], 'pair')}: {verb} {_count(facts['duplicates'], 'repeat')}, dropped "
             f"{_count(facts['self_loops'], 'self-loop')} and {facts['zero_weights']:,} of weight 0",
         )
 

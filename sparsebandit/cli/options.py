@@ -47,7 +47,8 @@ _GRAPH: Options = {
     "target": ("--target", {"metavar": "COLUMN", "help": "The other end; or a table's column of results."}),
     "weight": ("--weight", {"metavar": "COLUMN", "help": "The column or attribute of similarities."}),
     "unweighted": ("--unweighted", {"is_flag": True, "help": "Ignore the weights."}),
-    "bipartite": ("--bipartite", {"is_flag": True, "help": "The two columns have separate ids."}),
+    "bipartite": ("--bipartite/--no-bipartite", {"help": "Whether the two columns have separate ids."}),
+    "repeats": ("--repeats", {"metavar": "add|largest", "help": "What the rows of one pair come to."}),
     **_TABLE,
 }
 _REWARDS: Options = {

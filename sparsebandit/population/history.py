@@ -1,6 +1,5 @@
 """Rewards that users gave before the population began."""
 
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,14 +9,10 @@ from numpy.typing import NDArray
 from sparsebandit import checks, progress
 from sparsebandit.build.ratings import Log, factorize, read_log
 from sparsebandit.errors import InputError
-from sparsebandit.escaping import shown
 from sparsebandit.formats import Table
-from sparsebandit.formats.graphs.id_warnings import lookalike_pair
 from sparsebandit.formats.nodes.matching import find_rows, unknown_ids
 from sparsebandit.graph import Graph
 from sparsebandit.population.names import user_name
-
-_WHOLE_FLOAT = re.compile(r"-?[0-9]{1,15}\.0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +73,7 @@ def read_history(source: Any, graph: Graph, missing_reward: float | None = None,
 
 
 def history_of(log: Log, graph: Graph, missing_reward: float | None) -> History:
-    table, user, node, reward, rewards = log
+    table, user, node, reward, rewards = log.table, log.user, log.item, log.rating, log.values
     missing_reward = missing_reward_of(log, missing_reward)
     if not len(table):
         progress.caution(f"{table.name} has no rows, so the history is empty and every user starts as new.")
@@ -111,19 +106,9 @@ def caution_about_fading(history: History | None, half_life: float | None) -> No
 def _users(table: Table, column: int) -> tuple[list[str], NDArray[np.int64]]:
     distinct, users = factorize(table.ids(column))
     given, names = distinct.tolist(), []
-    # pandas writes whole numbers as 7.0 once their column has had a blank.
-    if distinct.dtype == object and all(map(_WHOLE_FLOAT.fullmatch, given)):
-        given = [text.removesuffix(".0") for text in given]
     for number, user in enumerate(given):
         try:
             names.append(user_name(user))
         except InputError as error:
             raise table.error(int((users == number).argmax()), str(error)) from None
-    if distinct.dtype == object and (pair := lookalike_pair(names)):
-        first, second = (
-            f"{shown(name)} on {table.place(int((users == names.index(name)).argmax()))}" for name in pair
-        )
-        progress.caution(
-            f"{table.name}: {first} and {second} are two users. If they are one, spell them alike."
-        )
     return names, users

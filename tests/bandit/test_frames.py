@@ -1,7 +1,5 @@
 """Frames and files of values for each node are matched by id."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -28,11 +26,8 @@ def shuffled(name, ids, make=pd.DataFrame):
 @pytest.mark.parametrize("name", ["node", "user_id", "user", "account"])
 @pytest.mark.parametrize("kind", IDS)
 def test_the_column_that_lists_the_nodes_holds_the_ids(make, name, kind):
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
-        features = NodeFeatures(shuffled(name, IDS[kind], make), IDS[kind])
+    features = NodeFeatures(shuffled(name, IDS[kind], make), IDS[kind])
     assert (features.names, features.matrix[:, 0].tolist()) == (("a",), VALUES.tolist())
-    assert len(said) == ((name, kind) == ("account", "counted"))
 
 
 def test_a_named_index_holds_the_ids():
@@ -52,7 +47,9 @@ def test_ids_that_do_not_quite_match_are_never_ignored():
         NodeFeatures(shuffled("user_id", IDS["counted"]), IDS["text"])
     shifted = NodeFeatures(shuffled("account", IDS["numbers"] + 3), IDS["numbers"])
     assert "rows not in the graph (1)" in shifted.describe()
-    with pytest.warns(UserWarning, match="does not list the graph's nodes"):
+    with pytest.raises(sb.InputError, match="'z' may hold the ids"):
+        NodeFeatures(shuffled("z", IDS["counted"]), IDS["counted"])
+    with pytest.raises(sb.InputError, match="'user_id' are not in the graph"):
         NodeFeatures(shuffled("user_id", IDS["counted"]), IDS["numbers"])
 
 

@@ -27,6 +27,20 @@ def test_nearest_matches_all_pairs(metric, scale):
     assert edges(nearest_graph(points * scale, neighbours=4, metric=metric)) == expected
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_sparse_points_match_all_pairs(metric):
+    points = sparse.random_array((120, 40), density=0.3, rng=0)
+    expected = reference.nearest_edges(cdist(points.toarray(), points.toarray(), metric), 4)
+    assert edges(nearest_graph(points, neighbours=4, metric=metric)) == expected
+
+
+def test_attributes_in_different_units_count_alike_but_axes_keep_their_scale():
+    points = np.random.default_rng(0).normal(size=(80, 2)) * [20, 1]
+    for names, metric in ((["grams", "years"], "seuclidean"), ("xy", "euclidean")):
+        graph = nearest_graph(dict(zip(names, points.T, strict=True)), neighbours=3)
+        assert edges(graph) == reference.nearest_edges(cdist(points, points, metric), 3)
+
+
 def test_the_sphere_wraps_around():
     points = np.random.default_rng(1).uniform([-90, -180], [90, 180], (300, 2))
     assert edges(nearest_graph(points, metric="sphere")) == reference.nearest_edges(

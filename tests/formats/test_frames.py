@@ -104,13 +104,10 @@ def test_other_things_with_labels():
         sb.Graph.from_edges(ends, pd.Series([5, 7], index=[8, 5]))
 
 
-def test_a_third_column_is_the_weight_unless_its_name_says_otherwise():
-    with pytest.warns(UserWarning, match="'r2' is taken for the weights"):
-        assert (
-            edges_of(sb.Graph.from_edges(pd.DataFrame({"u": [1, 2], "r2": [5, 7], "v": [2, 3]}))) == WEIGHTED
-        )
-    with pytest.warns(UserWarning, match=r"unweighted.*`weights='timestamp'`"):
-        graph = sb.Graph.from_edges(pd.DataFrame({"u": [1, 2], "v": [2, 3], "timestamp": [5, 7]}))
+def test_a_third_column_that_may_be_the_weight_is_asked_about():
+    with pytest.raises(sb.InputError, match="`weights='r2'`"):
+        sb.Graph.from_edges(pd.DataFrame({"u": [1, 2], "r2": [5, 7], "v": [2, 3]}))
+    graph = sb.Graph.from_edges(pd.DataFrame({"u": [1, 2], "v": [2, 3], "timestamp": [5, 7]}))
     assert not graph.summary()["weighted"]
 
 
@@ -122,7 +119,7 @@ def test_frames_get_the_checks_of_files(kind):
                 build(kind({"u": ends, "v": [2, 3]}))
         with pytest.raises(sb.InputError, match="row 0: the weight is -1"):
             build(kind({"u": [1], "v": [2], "weight": [-1]}))
-        with pytest.warns(UserWarning, match=r"'2' is in both columns.*bipartite=True"):
+        with pytest.raises(sb.InputError, match=r"'2' is in both.*bipartite=True"):
             build(kind({"user_id": [1, 2], "item_id": [2, 3]}))
     with pytest.raises(sb.InputError, match=r"row 1.*blank is not zero"):
         sb.read_rewards(kind({"node": [1, 2, 30], "reward": [1.0, np.nan, 2.0]}), NUMBERED)
@@ -206,8 +203,9 @@ def test_points_go_by_their_labels():
     for form in (frame, frame.set_index("id"), pl.DataFrame(frame.to_dict("list"))):
         graph = sb.nearest_graph(form, neighbours=1, metric="sphere")
         assert edges_of(graph) == merged([(40, 10, 1), (30, 20, 1)])
-    with pytest.warns(UserWarning, match=r"left out 'note' \(not numeric\)"):
-        assert sb.nearest_graph(frame.assign(note="x"), neighbours=1).n_edges == 3
+    assert edges_of(
+        sb.nearest_graph(frame.assign(note="x", size=[1, 9e6, 2, 8e6]), neighbours=1)
+    ) == edges_of(graph)
     assert read_points(frame.assign(size=2.5)).dropped == {"size": "the latitude and longitude are used"}
 
 
@@ -223,7 +221,7 @@ def test_columns_by_number_or_by_integer_label(tmp_path):
 
 
 def test_values_that_would_mislead():
-    with pytest.warns(UserWarning, match="may have been rounded"):
+    with pytest.raises(sb.InputError, match="may have been rounded"):
         sb.read_graph(pd.DataFrame({"u": np.float32([2**24 + 1]), "v": [2]}))
     with pytest.raises(sb.InputError, match="neighbours"):
         sb.Graph.from_edges({"a": ["b", "c"], "b": ["c", "d"]})

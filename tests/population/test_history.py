@@ -61,11 +61,6 @@ def test_clicks_without_a_missing_reward_get_a_warning(basis):
         sb.Population(basis, click_log(6))
 
 
-def test_a_column_that_is_only_guessed_to_be_the_reward_gets_a_warning(basis):
-    with pytest.warns(UserWarning, match="session"):
-        read_history(star_log(3).rename(columns={"reward": "session"}), basis.graph)
-
-
 TIMES = {
     "seconds": lambda n: 1_700_000_000 + np.arange(n),
     "milliseconds": lambda n: 1_700_000_000_000 + np.arange(n),
@@ -81,40 +76,7 @@ def test_a_log_whose_only_other_column_is_a_time_lists_clicks(basis, tmp_path, t
     timed = log.assign(**{title or "when": TIMES[kind](len(log))})
     timed.to_csv(tmp_path / "log.csv", index=False, header=title is not None)
     for source in (timed, tmp_path / "log.csv"):
-        with pytest.warns(UserWarning, match="counts as a click"):
-            assert lines(read_history(source, basis.graph)) == lines(read_history(log, basis.graph))
-
-
-@pytest.mark.parametrize(
-    ("header", "row", "columns"),
-    [
-        ("user,item,clicked,position", "ann,1001,1,3", ("user", "item", "clicked")),
-        ("customer_id,sku,stars,ts", "ann,1001,1,2025-03-12 02:37:33", ("customer_id", "sku", "stars")),
-        ("ts,who,what,stars", "1700000000,ann,1001,1", ("who", "what", "stars")),
-        ("user,item,watch_time", "ann,1001,1", ("user", "item", "watch_time")),
-        ("who,day,amount", "ann,2025-03-12,1", ("who", "day", "amount")),
-        ("", "1700000000,1700000001,1", ("1", "2", "3")),
-        ("user,item", "ann,1001", ("user", "item")),
-    ],
-)
-def test_the_columns_of_usual_logs_are_found(tmp_path, header, row, columns):
-    (tmp_path / "log.csv").write_text(f"{header}\n{row}\n".lstrip())
-    ratings = sb.read_ratings(tmp_path / "log.csv")
-    assert (ratings.columns, ratings.matrix.data.tolist()) == (columns, [1.0])
-
-
-@pytest.mark.parametrize(
-    ("header", "message"),
-    [
-        ("user,item,clicked,liked,day", "cannot find the rating among"),
-        ("user,stars,page,position,day", "cannot find the item among"),
-        ("who,what,stars,position,day", "cannot find the user and item among"),
-    ],
-)
-def test_the_column_that_cannot_be_found_is_named(tmp_path, header, message):
-    (tmp_path / "log.csv").write_text(f"{header}\nann,1,1,1,1700000000\n")
-    with pytest.raises(sb.InputError, match=message):
-        sb.read_ratings(tmp_path / "log.csv")
+        assert lines(read_history(source, basis.graph)) == lines(read_history(log, basis.graph))
 
 
 @pytest.mark.parametrize(("log", "missing"), [(click_log(30), 0), (star_log(30), None)])
@@ -125,13 +87,6 @@ def test_the_order_of_a_history_changes_nothing(basis, log, missing):
         for rows in (log, log.sample(frac=1, random_state=0))
     )
     assert np.array_equal(one.predict(3, basis.ids), other.predict(3, basis.ids))
-
-
-@pytest.mark.parametrize("pair", [("Zoë 1", "Zoë\xa01"), ("Ann", "ann"), ("7", "7.0")])
-def test_users_whose_names_look_alike_get_a_warning(basis, tmp_path, pair):
-    (tmp_path / "log.csv").write_text("user,node,reward\n{},1000,1\n{},1001,2\n".format(*pair), "utf-8")
-    with pytest.warns(UserWarning, match="on line 2 and .* on line 3 are two users"):
-        assert sb.Population(basis, tmp_path / "log.csv").summary()["users"] == 2
 
 
 @pytest.mark.filterwarnings("error")

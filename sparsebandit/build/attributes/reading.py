@@ -20,8 +20,7 @@ from sparsebandit.build.attributes.table import FeatureTable, as_text
 from sparsebandit.errors import InputError
 from sparsebandit.formats.archives import unpack
 from sparsebandit.formats.graphs.npz import load_matrix
-from sparsebandit.formats.nodes.frame_ids import frame_id_column
-from sparsebandit.formats.nodes.id_column import find_id_column
+from sparsebandit.formats.nodes.id_column import find_id_column, frame_id_column
 from sparsebandit.formats.nodes.joining import Column, open_table, repeated_node
 from sparsebandit.formats.nodes.matching import find_rows, misspelling, unknown_ids
 from sparsebandit.formats.roles import is_named
@@ -43,7 +42,7 @@ _SPARSE_COLUMNS, _SPARSE_SHARE = 64, 0.25
 def _titles(table: Table) -> list[str]:
     """A distinct name for each column."""
     counts = Counter(table.columns if table.has_header else ())
-    return [n if n and counts[n] == 1 else f"column {table.number(c)}" for c, n in enumerate(table.columns)]
+    return [n if n and counts[n] == 1 else f"column {table.choice(c)}" for c, n in enumerate(table.columns)]
 
 
 def _load_array(source: Source) -> Any:

@@ -65,8 +65,10 @@ def numbers(cells: Cells) -> NDArray[np.float64]:
             texts[level], units[level] = quantity
     values = cells.numbers(pa.array(texts), remedy)
     if (factors := scales(found := sorted(set(units) - {""}))) is None:
-        level = int(np.argmax(units == found[1]))
-        raise cells.refuse(level, f"is not in {shown(found[0])}, as other cells are. Write them in one unit.")
+        raise cells.refuse(
+            int(np.argmax(units == found[1])),
+            f"is not in {shown(found[0])}, as other cells are. Write them in one unit.",
+        )
     bare = (units == "")[cells.codes]
     if found and 2 * (bare & ~np.isnan(values)).sum() > (~np.isnan(values)).sum():
         raise cells.refuse(int(np.argmax(units != "")), f"is not a number, as the other cells are. {remedy}")
@@ -110,9 +112,7 @@ def seconds_since_1970(texts: Any) -> NDArray[np.float64] | None:
         parsed = pc.strptime(days, layout, "s", error_is_null=True).cast(pa.int64())
         if parsed.null_count == (~given).sum():
             readings.append(np.asarray(parsed, np.float64))
-    if not readings or not np.array_equal(
-        *(np.argsort(r, kind="stable") for r in (readings[0], readings[-1]))
-    ):
+    if len({np.argsort(reading, kind="stable").tobytes() for reading in readings}) != 1:
         return None
     hours, minutes, seconds = (
         np.asarray(pc.utf8_lpad(parts.field(name), 1, "0").cast(pa.float64())) for name in "hms"

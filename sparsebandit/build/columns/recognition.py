@@ -19,6 +19,7 @@ from sparsebandit.errors import InputError
 from sparsebandit.formats.roles import DATE, is_named
 from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.numbers import CODES, MISSING, SPREADSHEET_ERROR
+from sparsebandit.formats.tables.spellings import differ_only_in_case
 from sparsebandit.progress import caution
 
 _BOOLEANS = {
@@ -219,13 +220,10 @@ def _categories(cells: Cells) -> Column:
         spellings = defaultdict(list)
         for word in (words := cells.texts.to_pylist()):
             spellings[word.casefold()].append(word)
-        usual, counts = {}, dict(zip(words, np.bincount(cells.codes), strict=True))
+        usual: dict[str, str] = {}
+        counts = dict(zip(words, np.bincount(cells.codes), strict=True))
         for alike in (alike for alike in spellings.values() if len(alike) > 1 and MISSING.isdisjoint(alike)):
-            # Co and CO differ, and so do CoCl2 and COCl2.
-            mixed = sum(
-                word not in (word.lower(), word.upper(), word.title(), word.capitalize()) for word in alike
-            )
-            if len(alike[0]) > 2 and mixed < 2:
+            if differ_only_in_case(alike):
                 usual |= dict.fromkeys(alike, max(alike, key=counts.__getitem__))
             elif len(words) <= MOST_LABELS:
                 raise cells.refuse(

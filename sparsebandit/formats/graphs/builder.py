@@ -13,10 +13,9 @@ from sparsebandit.formats.graphs.edges import (
     Edges,
     Options,
     check_weights,
-    likeliest_weight,
     named_ids,
-    unused_attribute,
 )
+from sparsebandit.formats.roles import NO_SIMILARITY, is_named
 from sparsebandit.formats.source import line_error
 from sparsebandit.formats.tables.numbers import is_number
 
@@ -69,9 +68,8 @@ class GraphBuilder:
                     f"{self._name}: no edge has the attribute {shown(self._options.weight)} for `weight=`. "
                     f"Their attributes are: {others}."
                 )
-            numeric = [name for name, text in self._examples.items() if is_number(text) and name != "id"]
-            if numeric:
-                edges.notes.append(unused_attribute(likeliest_weight(numeric)))
+            numeric = [name for name, text in self._examples.items() if is_number(text)]
+            edges.facts["unused_weights"] = [name for name in numeric if not is_named(name, *NO_SIMILARITY)]
             return
         weights, values = np.empty(len(self._lines)), self._values[chosen]
         for edge, line in enumerate(self._lines):

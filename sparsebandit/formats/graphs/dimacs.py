@@ -72,13 +72,7 @@ def read(source: Source, options: Options) -> Edges:
     notes = _check_count(source, edges, stated, undirected=bool(lettered) and kind in _UNDIRECTED)
     edges.facts["format"] = "dimacs" if lettered else "pace"
     edges.notes = notes + missing_line_end(source)
-    if kind == "min":
-        edges.notes.append("The graph is unweighted: a flow's bounds and costs are no similarities.")
-    elif not options.unweighted and not table.blank(2).all():
+    # A flow's bounds and costs are no similarities, and neither are the lengths of a shortest-path problem.
+    if kind not in ("min", "sp") and not options.unweighted and not table.blank(2).all():
         edges.weights = column_weights(table, 2)
-        if kind == "sp":
-            edges.notes.append(
-                "The weights of a shortest-path file are lengths, but are used as similarities. "
-                "`unweighted=True` is likely to serve better."
-            )
     return edges

@@ -1,97 +1,108 @@
-"""Decides which columns of an edge list are its two ends and its weight."""
+"""The evidence for the roles in an edge list: its two ends, its weight, and whether it is a log of events."""
 
-import re
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.graphs.edges import Options, likeliest_weight, unused_weights
-from sparsebandit.formats.tables.header import SAMPLE_ROWS, Row, key
+from sparsebandit.formats.graphs.edges import Options
+from sparsebandit.formats.roles import Roles, is_counter, is_named, named_ends
+from sparsebandit.formats.tables.header import Row, key
+from sparsebandit.formats.tables.numbers import is_number
 from sparsebandit.formats.tables.table import Table
 
-_THING = "(?:node|vertex|user|item|page)?(?:id|name|label)?"
-_SOURCE = re.compile(f"{_THING}(?:source|src|from|origin|start|head|parent|sender|follower|citing){_THING}")
-_TARGET = re.compile(
-    f"{_THING}(?:target|tgt|trg|dst|dest|destination|to|end|tail|child|receiver|recipient|followee|followed|cited)"
-    f"{_THING}"
-)
-_PAIRS = [("u", "v"), ("i", "j"), ("row", "col"), ("row", "column"), ("user", "item"), ("node", "neighbor")]
-_PAIRS += [("node", "neighbour"), ("user", "friend"), ("userid", "itemid"), ("userid", "movieid")]
-_PAIRS += [("nname", "mname"), ("nid", "mid")]
-# Twins that name columns, as RELA and RELB or CDK1 and CDK2 do not.
-_USUAL_TWIN = re.compile(
-    ".*(?:id|name|label|node|vertex|user|item|page|gene|protein|person|author|word|product|city|var|col|"
-    "interactor|source|from|src).*"
-)
-_TWO_KINDS = re.compile("(?:user|customer)(?:id)?,(?:item|movie|product)(?:id)?")
-_ID_SPACE = re.compile(r"(?<=_ID)\((.*)\)")  # Neo4j's :START_ID(Person)
-_WEIGHTS: tuple[str, ...] = ("weight", "weights", "w", "wt", "similarity", "sim", "strength", "affinity")
-_WEIGHTS += ("count", "value", "score")
-_THIRD_NAMES = ("", "2", "V3", "column_2", "column_3", "f2")  # as pandas, R, polars and NumPy make them up
 _ZEROS = ("0", "0.0")
-_DAY = 86_400
-_SECONDS = (1e8, 5e9)  # from 1973 to 2128
+_HEADER_OR_EDGE = "may be a header or an edge. Pass `header=True` or `header=False`."
 
 
-def _named_ends(names: Row, any_twins: bool = True) -> tuple[int, int] | None:
-    keys = [key(_ID_SPACE.sub("", name)) for name in names[:100]]
-    sources = [i for i, name in enumerate(keys) if _SOURCE.fullmatch(name)]
-    targets = [i for i, name in enumerate(keys) if _TARGET.fullmatch(name)]
-    if sources and targets and keys[sources[0]] not in ("start", "head"):
-        return sources[0], targets[0]
-    twins = [  # id_1 and id_2, geneA and geneB, from_city and to_city
-        (name, twin)
-        for name in keys
-        for one, two in (("1", "2"), ("a", "b"), ("source", "target"), ("from", "to"), ("src", "dst"))
-        for twin in (name.removesuffix(one) + two, two + name.removeprefix(one))
-        if len(twin) - len(two) == len(name) - len(one) > 1 and not re.search(r"\d", name.removesuffix(one))
-        if one != "1" or name.removesuffix(one) + "0" not in keys  # column_1 is no end after column_0
-        if any_twins or _USUAL_TWIN.fullmatch(name)
-    ]
-    for first, second in (*twins, *_PAIRS):
-        if first in keys and second in keys:
-            return keys.index(first), keys.index(second)
-    return (sources[0], targets[0]) if sources and targets else None
+class EdgeColumns(NamedTuple):
+    source: int
+    target: int
+    weight: int | None
+    is_log: bool
+    """Whether each row is an event, so that the rows of one pair add up."""
+    unused: list[str]
+    """The columns of numbers that might be similarities, but are not named so."""
 
 
-def is_second_end(table: Table, name: str) -> bool:
-    """Whether this column holds the far ends of edges, and not the results of experiments.
-
-    It does if the header says so, or if it shares its ids with the first of at most two other columns.
-    """
-    column, named = table.find(name), _named_ends(table.columns, any_twins=False)
-    if column is None or len(table.columns) < 2:
-        return False
-    if named and column in named and not table.blank(column).any() and _holds_ids(table, column):
-        return True
-    other = int(column == 0)
-    if len(table.columns) > 3 or table.is_numeric(column, or_truth=True) != table.is_numeric(other):
-        return False
-    ends, others = table.integers(column), table.integers(other)
-    if ends is None or others is None:
-        return not table.is_numeric(other)
-    return bool(np.isin(np.unique(ends), others).mean() >= 0.5)
-
-
-def _holds_ids(table: Table, column: int) -> bool:
-    return table.integers(column) is not None or not table.is_numeric(column)
-
-
-def is_usual(row: Row, any_twins: bool = True) -> bool:
-    return _named_ends(row, any_twins) is not None or any(key(cell) in _WEIGHTS for cell in row[2:100])
+def is_usual(row: Row) -> bool:
+    return any(named_ends(row, usual=True)) or any(
+        is_named(cell, "weight", "similarity") for cell in row[2:99]
+    )
 
 
 def header_test(options: Options) -> Callable[[Row], bool]:
     """A row is a header if it has usual names, or one that the user asked for."""
-    choices = (options.source, options.target, options.weight)
+    choices = (options.source, options.target, options.weight, *(options.dialect.roles or ()))
     asked = {key(choice) for choice in choices if isinstance(choice, str) and not choice.isdigit()}
-    return lambda row: is_usual(row, any_twins=False) or any(key(cell) in asked for cell in row)
+    return lambda row: is_usual(row) or any(key(cell) in asked for cell in row)
 
 
-def _check_not_a_matrix(table: Table) -> None:
+def with_unusual_header(table: Table) -> Table:
+    """A first row of words that are never seen again is a header if it looks unlike the rows below."""
+    first, rest = (
+        [table.cell(0, column) for column in range(min(len(table.columns), 20))],
+        table.after_first(),
+    )
+    if len(first) < 2 or not len(rest) or any(map(is_number, first)):
+        return table
+    if any(pc.index(cells, cell).as_py() >= 0 for cells in rest.cells[:2] for cell in first[:2]):
+        return table
+    below = [rest.head().text(column) for column in range(len(first))]
+    is_coded = [
+        [not cell.replace("_", " ").replace(" ", "").isalpha() for cell in c] for c in (first, *below)
+    ]
+    unlike = len(rest) > 2 and not any(is_coded[0]) and any(map(all, is_coded[1:]))
+    if unlike or all(
+        is_named(cell, "user", "person", "item", "thing", "device", "identifier") for cell in first[:2]
+    ):
+        names = [table.cell(0, column) for column in range(len(table.columns))]
+        return replace(rest, columns=names, has_header=True, facts=table.facts | {"header": True})
+    dense = 2 < len(pc.unique(_both(rest, 0, 1))) <= len(rest)
+    if (dense and not (all(is_coded[0]) and all(is_coded[1]))) or any(named_ends(first)):
+        raise table.error(0, f"{', '.join(map(shown, first[:2]))} {_HEADER_OR_EDGE}")
+    return table
+
+
+def _both(table: Table, one: int, other: int) -> Any:
+    return pa.chunked_array([*table.strings(one).chunks, *table.strings(other).chunks], pa.string())
+
+
+def check_first_row(table: Table, ends: tuple[int, int], ids: Any) -> None:
+    """Refuse a guessed header that may be an edge, and a first edge that may state the graph's size."""
+    if not table.has_header:
+        nodes, edges = (table.cell(0, end) for end in ends)
+        if edges == str(len(table) - 1) and len(table) > 6 and nodes in map(str, len(ids) - np.arange(3)):
+            raise table.error(0, f"this row could count the nodes and edges, so it {_HEADER_OR_EDGE}")
+    elif ids.dtype == object and not named_ends(table.columns)[0]:
+        for name in (table.columns[end] for end in ends if table.columns[end] in ids):
+            raise InputError(f"{table.name}: {shown(name)} is a node too, so the first row {_HEADER_OR_EDGE}")
+
+
+def _overlap(table: Table, one: int, other: int) -> float:
+    """The share of two columns' ids that are in both."""
+    counts = [len(pc.unique(cells)) for cells in (table.strings(one), table.strings(other))]
+    return sum(counts) / len(pc.unique(_both(table, one, other))) - 1
+
+
+def is_second_end(table: Table, name: str) -> bool:
+    """Whether this column holds the far ends of edges, and not the results of experiments."""
+    column = table.find(name)
+    if column is None or len(table.columns) < 2 or table.blank(column).any():
+        return False
+    named = any(column in pair for pairs in named_ends(table.columns, usual=True) for pair in pairs)
+    return Roles(table, None).holds_ids(column) and (
+        named or (len(table.columns) <= 3 and _overlap(table, column, int(column == 0)) > 0.25)
+    )
+
+
+def _refuse_matrix(table: Table) -> None:
     width = len(table.columns)
     labelled = table.has_header and len(table) == width - 1 > 2 and table.text(0) == table.columns[1:]
     square = len(table) == width > 3 and (
@@ -103,102 +114,77 @@ def _check_not_a_matrix(table: Table) -> None:
             f"{table.name} looks like an adjacency matrix, not a list of edges. Save it as Matrix Market or "
             "npz, or pass `source=1` and `target=2` if it is a list."
         )
+    if len(table) <= 3 and width > 6 and all(map(table.is_numeric, range(1, 7))):
+        raise InputError(f"{table.name} seems to have a column for each edge. Transpose it: give each a row.")
 
 
-def find_ends(table: Table, options: Options, notes: list[str]) -> tuple[int, int]:
-    width = len(table.columns)
-    if width < 2:
-        raise table.error(
-            0,
-            f"{shown(table.cell(0, 0))} is one cell, but an edge needs two ids. "
-            "If it is a graph, pass `delimiter=` or `format=`.",
+def _evident_ends(roles: Roles) -> list[tuple[int, ...]]:
+    """The likeliest readings, each with the one or two ends that were not declared."""
+    table, given = roles.table, roles.of("source", "target")
+    for pairs in named_ends(table.columns) if table.has_header else ():
+        found = [tuple(end for end in pair if end not in given) for pair in pairs]
+        found = [ends for ends in found if len(ends) == 2 - len(given) and set(ends) <= set(roles.free)]
+        if found := [ends for ends in found if len(table.columns) == 2 or all(map(roles.holds_ids, ends))]:
+            return found
+    own = [column for column in roles.free if table.columns[column] or not table.has_header]
+    usable = own if len(own) + len(given) == 2 else roles.id_columns(2 - len(given))
+    if all(map(roles.is_unnamed, own)) and 2 < len(own) <= 4 and not given:
+        numbered = is_counter(table, own[0]) and _overlap(table, *own[1:3]) > 0.5 and len(table) > 3
+        if all(map(table.is_numeric, own[2:])) and not (numbered and not is_counter(table, own[1])):
+            return [tuple(own[:2])]  # two ids, a weight and a time
+    readings = list(combinations(usable[:8], 2 - len(given)))
+    if len(readings) > 1 and (table.has_header or not table.is_numeric(usable[0])):
+        return [ends for ends in readings if _overlap(table, *given, *ends) > 0.25] or readings
+    return readings
+
+
+def _find_ends(roles: Roles) -> None:
+    table, wanted = roles.table, [role for role in ("source", "target") if not roles.of(role)]
+    if len(table.columns) < 2:
+        problem = f"{shown(table.cell(0, 0))} is one cell, but an edge needs two ids."
+        raise table.error(0, f"{problem} If it is a graph, pass `delimiter=` or `format=`.")
+    if len(wanted) == 2:
+        if table.is_typed and any(named_ends([name[:-2] for name in table.columns if name.endswith("_0")])):
+            raise InputError(f"{table.name}: the ids are lists. Turn each into a text.")
+        _refuse_matrix(table)
+    if len(readings := _evident_ends(roles) if wanted else [()]) != 1:
+        options = [
+            " and ".join(f"`{role}={table.choice(end)!r}`" for role, end in zip(wanted, ends, strict=True))
+            for ends in readings[:3]
+        ]
+        advice = ", or ".join(options) or "`source=` and `target=`"
+        raise InputError(
+            f"{table.name}: cannot tell which columns the edges join. {table.listing()} Pass {advice}."
         )
-    source = None if options.source is None else table.column(options.source, "`source=`")
-    target = None if options.target is None else table.column(options.target, "`target=`")
-    if source is not None and source == target:
-        raise InputError("`source=` and `target=` name the same column. Give two different ones.")
-    named = _named_ends(table.columns) if table.has_header else None
-    if source is None and target is None:
-        stems = [name.removesuffix("_0") for name in table.columns if name.endswith("_0")]
-        if table.is_typed and not named and len(stems) == 2 and _named_ends(stems):
-            raise InputError(f"{table.name}: the ids in {shown(stems[0])} are lists. Turn each into a text.")
-        _check_not_a_matrix(table)
-    # pandas and R put row numbers first, in a column without a name.
-    usable = [i for i, name in enumerate(table.columns) if name not in ("", "Unnamed: 0") or width == 2]
-    index = table.facts.get("index_columns", 0)
-    if index == 1 and width > 2:  # it names the edges, unless an end is missing without it
-        usable.sort(key=lambda column: column < index)
-    weight = table.find(*_WEIGHTS) if options.weight is None else table.column(options.weight, "`weight=`")
-    free = [
-        i
-        for i in (*(named or ()), *usable)
-        if i not in (source, target) and (i != weight or table.columns[i] == "w")
+    roles.given |= zip(readings[0], wanted, strict=True)
+
+
+def find_columns(table: Table, options: Options) -> EdgeColumns:
+    roles = Roles(table, ("source", "target", "weight"))
+    for role in ("source", "target", "weight"):
+        roles.declare(role, getattr(options, role), f"`{role}=`")
+    _find_ends(roles)
+    source, target = roles.take("source"), roles.take("target")
+    assert source is not None and target is not None
+    times = [column for column in roles.free[:100] if roles.holds_times(column)]
+    others = [
+        c for c in roles.free[:100] if c not in times and not roles.is_index(c) and not table.blank(c).all()
     ]
-    free = list(dict.fromkeys(free))
-    if len(free) < (source is None) + (target is None):
-        raise InputError(f"{table.name}: choose two columns with `source=` and `target=`. {table.listing()}")
-    guessed = not named and source is None and target is None
-    ends = (free.pop(0) if source is None else source, free.pop(0) if target is None else target)
-    further = [column for column in free if column >= index and table.columns[column] not in _THIRD_NAMES]
-    if guessed and (further if table.has_header else free and _has_other_layout(table.head())):
-        joined = f"{table.label(ends[0])} to {table.label(ends[1])}"
-        notes.append(f"Edges join {joined}; `source=` and `target=` change that.")
-    return ends
-
-
-def _has_other_layout(table: Table) -> bool:
-    """Whether a table without a header is unlike two ids, a weight and perhaps a time."""
-    width = len(table.columns)
-    if width > 4 or not all(table.is_numeric(column) for column in range(2, width)):
-        return True
-    first, second, third = map(table.text, range(3))
-    counted = any(first == [str(row + start) for row in range(len(table))] for start in (0, 1))
-    return len(table) > 3 and counted and not set(second).isdisjoint(third) and first[1:] != second[:-1]
-
-
-def are_two_kinds(table: Table, ends: tuple[int, int]) -> bool:
-    """Whether the ends are named as different things, such as users and items."""
-    names = [table.columns[end] for end in ends]
-    spaces = {space for name in names for space in _ID_SPACE.findall(name)}
-    return len(spaces) > 1 or _TWO_KINDS.fullmatch(",".join(map(key, names))) is not None
-
-
-def find_weight(table: Table, options: Options, ends: tuple[int, int], notes: list[str]) -> int | None:
-    """A column named like a weight, or a third numeric one that has no name."""
-    if options.unweighted:
-        return None
-    if options.weight is not None:
-        if (chosen := table.column(options.weight, "`weight=`")) in ends:
-            raise InputError("`weight=` names a column of ids. Give another, or set `source=` and `target=`.")
-        return chosen
-    others = [column for column in range(len(table.columns)) if column not in ends]
-    if len(others) > 1 and others[0] == 0 and table.has_header and not table.columns[0]:
-        del others[0]  # row names
-    third = len(others) == 1 and others[0] > max(ends) and table.columns[others[0]] in _THIRD_NAMES
-    if not table.has_header or third:
-        return others[0] if others and table.is_numeric(others[0]) else None
-    named = [table.find(*_WEIGHTS), *(column for column in others if "weight" in key(table.columns[column]))]
-    for column in named:
-        if column in others:
-            if not table.blank(column).all():
-                return column
-            notes.append(f"The graph is unweighted: {table.label(column)} is empty.")
-            return None
-    own = [c for c in others[:30] if c >= table.facts.get("index_columns", 0)]
-    unused = [c for c in own if key(table.columns[c]) not in ("", "id", "edgeid") and table.is_numeric(c)]
-    if unused:
-        name = likeliest_weight([table.columns[column] for column in unused])
-        notes.append(unused_weights(f"column {shown(name)} is not named like a weight", name))
-    return None
-
-
-def holds_times(table: Table, column: int, weights: Any) -> bool:
-    """Whether a column that has no name holds times, and should not be taken for weights after all."""
-    low, high, name = weights.min(), weights.max(), table.columns[column]
-    if (table.has_header and len(name) > 2 and name not in _THIRD_NAMES) or high < 1900:
-        return False
-    seconds = any(_SECONDS[0] * scale <= low and high <= _SECONDS[1] * scale for scale in (1, 1e3, 1e6, 1e9))
-    dates = 1900 <= low <= high <= 2100 or 19000101 <= low <= high <= 21001231
-    steps = np.diff(weights[:SAMPLE_ROWS])
-    elapsed = high > _DAY and len(steps) > 5 and steps.min() >= 0 and np.median(steps) > 0
-    return bool(low < high and (seconds or ((dates or elapsed) and (weights == np.floor(weights)).all())))
+    third = [
+        c for c in others[:1] if c == max(source, target) + 1 and roles.is_unnamed(c) and table.is_numeric(c)
+    ]
+    tiers = [
+        [c for c in roles.named(name) if c in others] for name in ("weight", "similarity", "count", "value")
+    ]
+    weight = None if options.unweighted else roles.take("weight", *tiers, third, argument="weight")
+    names = table.columns
+    of_events = not any(
+        roles.is_unnamed(end) or is_named(names[end], "graph end") for end in (source, target)
+    )
+    is_log = bool(times or roles.named("amount", "event") or of_events)
+    if weight is not None and not roles.is_unnamed(weight):
+        is_log = is_named(names[weight], "count", "amount") or (is_log and is_named(names[weight], "value"))
+    unused = [
+        names[c] for c in others if c in roles.free and roles.meaning(c) is None and table.is_numeric(c)
+    ]
+    return EdgeColumns(source, target, weight, is_log, unused if weight is None and table.has_header else [])

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from sparsebandit.errors import InputError
-from sparsebandit.formats.graphs import edge_columns, id_warnings, networkx_lists
+from sparsebandit.escaping import shown
+from sparsebandit.formats.graphs import edge_columns, networkx_lists
 from sparsebandit.formats.graphs.edges import (
     CUT_SHORT,
     Edges,
@@ -16,11 +17,12 @@ from sparsebandit.formats.graphs.edges import (
     column_weights,
     missing_line_end,
     two_sided,
-    unused_weights,
 )
+from sparsebandit.formats.roles import is_named
 from sparsebandit.formats.source import Source
 from sparsebandit.formats.tables.cells import Syntax, split
 from sparsebandit.formats.tables.reader import parse_table
+from sparsebandit.formats.tables.spellings import check_ids
 from sparsebandit.formats.tables.syntax import leading_comments
 from sparsebandit.formats.tables.table import Table, tabulate
 from sparsebandit.graph.numbering import number_by_hashing, number_integers
@@ -75,19 +77,37 @@ def _number_side(table: Table, column: int) -> tuple[Any, Any]:
     return number_by_hashing(strings, strings[:1])[:2]
 
 
-def _number(table: Table, ends: tuple[int, int], bipartite: bool) -> Edges:
+def _number(table: Table, ends: tuple[int, int], bipartite: bool | None) -> Edges:
     for end in ends:
         table.require_ids(end, "An edge needs two ids: fill it in, or remove the row.")
     if bipartite:
         (left, sources), (right, targets) = (_number_side(table, end) for end in ends)
+        for end, ids in zip(ends, (left, right), strict=True):
+            check_ids(table, [end], ids)
         return two_sided(left, right, sources, targets)
     if (first := table.integers(ends[0])) is not None and (second := table.integers(ends[1])) is not None:
         return Edges(*number_integers(first, second))
     _check_one_header(table, ends)
     edges = Edges(*number_by_hashing(*(table.strings(end) for end in ends)))
-    edges.notes = [*id_warnings.stray_text(table, ends, edges), *id_warnings.lookalikes(edges)]
-    edges.notes += [*id_warnings.missing_values(edges), *id_warnings.split_tuples(edges)]
+
+    def linked(twins: list[tuple[int, int]]) -> bool:
+        return bool(np.isin([min(pair) << 32 | max(pair) for pair in twins], edges.pairs(False)).any())
+
+    check_ids(table, ends, edges.ids, linked)
     return edges
+
+
+def _check_sides(table: Table, ends: tuple[int, int], edges: Edges) -> None:
+    """Columns that are named as different things, such as users and items, may number them separately."""
+    names = [table.columns[end] for end in ends]
+    kinds = {(is_named(name, "user", "person"), is_named(name, "item", "thing", "device")) for name in names}
+    if kinds == {(True, False), (False, True)} or len(set(re.findall(r"_ID\((.*?)\)", " ".join(names)))) > 1:
+        for row in np.intersect1d(edges.sources, edges.targets)[:1]:
+            raise InputError(
+                f"{table.name}: {shown(edges.ids[row])} is in both {table.label(ends[0])} and "
+                f"{table.label(ends[1])}. If those are two things, pass `bipartite=True`. If they are one "
+                "node, pass `bipartite=False`."
+            )
 
 
 def read(source: Source, options: Options) -> Edges:
@@ -96,7 +116,7 @@ def read(source: Source, options: Options) -> Edges:
     if not source.binary_format:
         comments = leading_comments(source.data)
         if networkx := networkx_lists.find_delimiter(source, len(comments)):
-            notes += networkx_lists.unwrap(source, networkx, options)
+            networkx_lists.unwrap(source, networkx, options)
             options = replace(options, weight=None if options.weight is None else 3)
             dialect = replace(dialect, delimiter=networkx.decode())
     if options.format == "tsv":
@@ -106,6 +126,8 @@ def read(source: Source, options: Options) -> Edges:
         table = _ncol_table(source)
     else:
         table = parse_table(source, edge_columns.header_test(options), dialect)
+        if not table.has_header and dialect.header is None and not networkx:
+            table = edge_columns.with_unusual_header(table)
     if networkx and len(table) and len(table.columns) > 3:
         raise table.error(
             0, "an id holds the separator. Write the file with another delimiter, or as GraphML."
@@ -115,40 +137,31 @@ def read(source: Source, options: Options) -> Edges:
 
     if re.match(rb"%[ \t]*bip[ \t]", comments):  # KONECT's mark
         options = replace(options, bipartite=True)
-    edges = from_table(table, options, notes)
-    if not table.has_header and dialect.header is None and not comments and options.format != "ncol":
-        edges.notes += id_warnings.unseen_header(edges)
+    sure = comments or table.is_typed or dialect.header is not None or options.format == "ncol"
+    edges = from_table(table, options, notes, guessed_header=not sure)
     edges.notes += unlisted_nodes(edges, stated_nodes)
     if edges.facts.get("format", "text") == "text":
         edges.facts["format"] = options.format if options.format in ("konect", "ncol") else "edges"
     return edges
 
 
-def from_table(
-    table: Table, options: Options, notes: list[str], ends: tuple[int, int] | None = None
-) -> Edges:
+def from_table(table: Table, options: Options, notes: list[str], guessed_header: bool = False) -> Edges:
     """The edges of a table, from a file or a frame. `notes` are the warnings so far."""
     if not len(table):
         raise InputError(f"{table.name} has a header but no edges. Check the export that made it.")
-    ends = ends or edge_columns.find_ends(table, options, notes)
-    weight = edge_columns.find_weight(table, options, ends, notes)
-    weights = None if weight is None else column_weights(table, weight)
-    if weight is not None and options.weight is None and edge_columns.holds_times(table, weight, weights):
-        notes.append(
-            unused_weights(
-                f"{table.label(weight)} looks like a time",
-                table.columns[weight] if table.is_typed else weight + 1,
-            )
-        )
-        weight = weights = None
+    source, target, weight, is_log, unused = edge_columns.find_columns(table, options)
+    weights, ends = None if weight is None else column_weights(table, weight), (source, target)
     edges = _number(table, ends, options.bipartite)
-    edges.weights = None if weights is None or np.all(weights == 1) else weights
-    if table.has_header and not options.bipartite:
-        if options.dialect.header is None and edges.ids.dtype == object and not table.is_typed:
-            notes += id_warnings.edge_as_header(table, ends, edges)
-        if edge_columns.are_two_kinds(table, ends):
-            notes += id_warnings.shared_by_sides(edges)
-    edges.notes[:0] = notes
+    if guessed_header:
+        edge_columns.check_first_row(table, ends, edges.ids)
+    if options.bipartite is None:
+        _check_sides(table, ends, edges)
+    edges.weights, edges.notes = weights, notes
+    if options.repeats == "add" or (is_log and not options.repeats and not options.unweighted):
+        edges.add_repeats()
+    if edges.weights is not None and np.all(edges.weights == 1):
+        edges.weights = None
     names = [None if column is None else table.columns[column] for column in (*ends, weight)]
     edges.facts |= table.facts | {"columns": dict(zip(("source", "target", "weight"), names, strict=True))}
+    edges.facts["unused_weights"] = [] if options.unweighted else unused
     return edges

@@ -1,6 +1,5 @@
 """What every format's reader is given, and what it hands back."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from scipy import sparse
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
@@ -17,7 +17,7 @@ from sparsebandit.formats.tables.numbers import plain_integers
 from sparsebandit.formats.tables.reader import Dialect
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph.edges import GraphParts, Rows, first_bad_weight, parts_from_rows
-from sparsebandit.progress import caution
+from sparsebandit.progress import caution, remark
 
 IGNORE_WEIGHTS = "Correct it, or pass `unweighted=True` to ignore the weights."
 CUT_SHORT = "The file is cut short or was edited: get it again, or correct the count."
@@ -32,8 +32,9 @@ class Options:
     target: str | int | None
     weight: str | int | None
     unweighted: bool
-    bipartite: bool
+    bipartite: bool | None
     dialect: Dialect
+    repeats: str | None = None
 
 
 @dataclass
@@ -47,9 +48,35 @@ class Edges:
     facts: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # warnings for the user
 
+    def pairs(self, directed: bool) -> NDArray[np.int64]:
+        """A number for each edge, which those between the same nodes share."""
+        ends = np.array([self.sources, self.targets], dtype=np.int64)
+        first, second = ends if directed else np.sort(ends, axis=0)
+        return np.asarray(first << 32 | second)
+
+    def add_repeats(self, directed: bool | None = None) -> None:
+        """Give each edge the total weight of its pair, since merging keeps the largest.
+
+        By default the two directions add up too, unless each pair is listed alike both ways.
+        """
+        weights, ends = (
+            np.ones(len(self.sources)) if self.weights is None else self.weights,
+            (self.sources, self.targets),
+        )
+        totals = sparse.csr_array((weights, ends), (len(self.ids),) * 2)
+        if directed is False or (directed is None and (totals != totals.T).nnz):
+            totals = totals + totals.T
+        if not np.isfinite(totals.data).all():
+            raise InputError(f"the weights of a repeated pair add up to infinity. {IGNORE_WEIGHTS}")
+        self.weights = np.where(weights > 0, totals[ends], 0)
+        self.facts["repeats"] = "add"
+
     def parts(self, name: str) -> GraphParts:
         """Merge the edges, and give the warnings about the input `name`."""
         parts = parts_from_rows(self.ids, self.sources, self.targets, self.weights)
+        if unused := self.facts.get("unused_weights"):
+            said = f"{name}: the graph is unweighted. If {shown(unused[0])} is a similarity"
+            remark(f"{said}, pass `weight={shown(unused[0])}`.")
         for note in self.notes:
             caution(f"{name}: {note}")
         return parts._replace(facts={**self.facts, **parts.facts, "notes": self.notes})
@@ -105,7 +132,7 @@ def two_sided(left: NDArray[Any], right: NDArray[Any], sources: Rows, targets: R
 
 
 def from_matrix(
-    source: Source, shape: tuple[int, int], rows: Rows, columns: Rows, bipartite: bool, first: int = 1
+    source: Source, shape: tuple[int, int], rows: Rows, columns: Rows, bipartite: bool | None, first: int = 1
 ) -> Edges:
     """A rectangular matrix is bipartite. A square one is too, if the user says so."""
     if bipartite or shape[0] != shape[1]:
@@ -119,21 +146,3 @@ def missing_line_end(source: Source) -> list[str]:
     if source.data[-1:].isspace():
         return []
     return ["The last line has no line end. If the file was cut short there, its last edge is wrong."]
-
-
-def unused_weights(reason: str, choice: str | int) -> str:
-    value = shown(choice) if isinstance(choice, str) else choice
-    return f"The graph is unweighted: {reason}. If it is a similarity, pass `weight={value}`."
-
-
-def unused_attribute(name: str) -> str:
-    return unused_weights(f"the attribute {shown(name)} is not named like a weight", name)
-
-
-def likeliest_weight(names: list[str]) -> str:
-    """Of several numeric columns, one that sums up the others, as STRING's combined_score does."""
-    for pattern in ("combined|overall", "score|similarity|confidence|strength|affinity|corr"):
-        for name in names:
-            if re.search(pattern, name, re.IGNORECASE):
-                return name
-    return names[0]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,20 +16,7 @@ from sparsebandit.graph.edges import GraphParts, checked_weights, parts_from_row
 from sparsebandit.graph.frames import is_default_index
 from sparsebandit.graph.ids import IdIndex
 
-_NO_SIMILARITY = re.compile(
-    r"time|date|year|stamp|created|dist|length|cost|index|unnamed|(^|[\W_])(ts|id|key|type|kind|label|class)$",
-    re.IGNORECASE,
-)
 _READ_GRAPH = "sparsebandit.read_graph takes a frame too, with these arguments."
-
-
-def _third_column(table: Table, ends: tuple[int, int], options: Options) -> int | None:
-    """The weights of a triple, if `read_graph` would pass them over only for their unusual name."""
-    others = [c for c in range(table.facts["index_columns"], len(table.columns)) if c not in ends]
-    if len(others) != 1 or edge_columns.find_weight(table, options, ends, []) is not None:
-        return None
-    name = table.columns[others[0]]
-    return others[0] if name and table.is_numeric(others[0]) and not _NO_SIMILARITY.search(name) else None
 
 
 def _by_label(weights: Any, labels: Any) -> Any:
@@ -47,38 +33,25 @@ def _by_label(weights: Any, labels: Any) -> Any:
 
 
 def _parts(table: Table, weights: Any, ids: Any) -> GraphParts:
-    notes: list[str] = []
-    options = Options(
-        "edges", None, None, weights if isinstance(weights, str) else None, False, False, Dialect()
-    )
-    index = table.facts["index_columns"]
-    if (
-        len(table.columns) == 2 + index
-        and not any(table.columns[:index])
-        and not edge_columns.is_usual(table.columns[index:])
-    ):
-        ends = index, index + 1  # a pair, even if one is named `value`
-    else:
-        ends = edge_columns.find_ends(table, options, notes)
-    separate = weights is not None and options.weight is None
-    if separate:
-        if edge_columns.find_weight(table, options, ends, []) is not None:
+    named = weights if isinstance(weights, str) else None
+    sides = None if ids is None else False
+    edges = edge_list.from_table(table, Options("edges", None, None, named, False, sides, Dialect()), [])
+    if weights is not None and named is None:
+        if edges.facts["columns"]["weight"] is not None:
             raise InputError("the edges have a column of weights and `weights=` is given too. Give only one.")
-        options = replace(options, unweighted=True)
-    elif weights is None and (third := _third_column(table, ends, options)) is not None:
-        options = replace(options, weight=table.columns[third])
-        notes.append(
-            f"Column {shown(table.columns[third])} is taken for the weights. If it is none, drop it."
-        )
-    edges = edge_list.from_table(table, options, notes, ends)
-    if separate:
         edges.weights = checked_weights(
             _by_label(weights, table.row_labels), len(table), "Correct `weights=`."
         )
+        if edges.facts.get("repeats"):
+            edges.add_repeats()
+    elif (third := edges.facts["unused_weights"]) and len(table.columns) == 3 + table.facts["index_columns"]:
+        raise InputError(
+            f"if {shown(third[0])} holds the weights, pass `weights={third[0]!r}`. If not, drop it."
+        )
+    edges.facts["unused_weights"] = []
     if ids is not None:
         rows = IdIndex(ids).rows(edges.ids)
         edges.ids, edges.sources, edges.targets = ids, rows[edges.sources], rows[edges.targets]
-    edges.notes = [_for_from_edges(note) for note in edges.notes]
     return edges.parts(table.name)
 
 

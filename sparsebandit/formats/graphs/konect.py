@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
 from sparsebandit.formats.graphs import edge_list
-from sparsebandit.formats.graphs.edges import CUT_SHORT, Edges, Options, check_weights, missing_line_end
+from sparsebandit.formats.graphs.edges import CUT_SHORT, Edges, Options, missing_line_end
 from sparsebandit.formats.graphs.registry import KONECT_BANNER
 from sparsebandit.formats.source import Source
 from sparsebandit.formats.tables.cells import split
@@ -54,21 +54,6 @@ def _check_count(source: Source, table: Table, sizes: re.Match[bytes], kind: str
             raise source.error_at(sizes.start(1), problem)
 
 
-def _pairs(edges: Edges, directed: bool) -> NDArray[np.int64]:
-    """A number for each line, which lines between the same nodes share."""
-    ends = np.array([edges.sources, edges.targets], dtype=np.int64)
-    first, second = ends if directed else np.sort(ends, axis=0)
-    return np.asarray(first << 32 | second)
-
-
-def _add_parallel(edges: Edges, table: Table, directed: bool) -> None:
-    """Give each line the total weight of its pair, since merging keeps the largest."""
-    distinct, pair = np.unique(_pairs(edges, directed), return_inverse=True)
-    if len(distinct) < len(pair):
-        totals = np.bincount(pair, edges.weights).astype(np.float64)
-        edges.weights = check_weights(totals[pair], table.error)
-
-
 def _remaining(edges: Edges, table: Table, directed: bool) -> NDArray[np.float64]:
     """For each event of a dynamic network, 1 if its edge is there after the last of them, else 0."""
     changes = table.numbers(2)
@@ -77,7 +62,7 @@ def _remaining(edges: Edges, table: Table, directed: bool) -> NDArray[np.float64
             int(bad.argmax()), "a dynamic network has +1 or -1 in its third column. Correct it."
         )
     times = table.numbers(3) if len(table.columns) > 3 else np.zeros(len(table))
-    order = np.lexsort((times, pairs := _pairs(edges, directed)))
+    order = np.lexsort((times, pairs := edges.pairs(directed)))
     starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
     sizes = np.diff(starts, append=len(order))
     counts = np.cumsum(changes[order])
@@ -107,6 +92,7 @@ def read(source: Source, options: Options) -> Edges:
     banner = re.match(KONECT_BANNER, source.data)
     layout, kind = (word.decode().lower() for word in banner.groups()) if banner else ("sym", "")
     options = replace(options, bipartite=options.bipartite or layout == "bip")
+    repeats, options = options.repeats, replace(options, repeats=options.repeats or "largest")
     if options.dialect.header:
         return edge_list.read(source, options)
     options.dialect.check_applies(source.name, "text", ["delimiter", "header"])
@@ -132,9 +118,13 @@ def read(source: Source, options: Options) -> Edges:
             notes.append("With `unweighted=True`, the edges that the network later lost are kept too.")
         edges = edge_list.from_table(table, options, notes)
         third = table.columns[2] if len(table.columns) > 2 else None
-        if kind in _ADDITIVE and not options.unweighted and edges.facts["columns"]["weight"] == third:
+        if (
+            kind in _ADDITIVE
+            and not (repeats or options.unweighted)
+            and edges.facts["columns"]["weight"] == third
+        ):
             both_ways = sizes is not None and len(table) == 2 * int(sizes[1])
-            _add_parallel(edges, table, layout != "sym" or both_ways)
+            edges.add_repeats(layout != "sym" or both_ways)
     if sizes:
         edges.notes += edge_list.unlisted_nodes(edges, int(sizes[2]) + int(sizes[3]) * (layout == "bip"))
     return edges

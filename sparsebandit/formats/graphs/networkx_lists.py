@@ -4,11 +4,10 @@ import re
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.graphs.edges import Options, unused_attribute
+from sparsebandit.formats.graphs.edges import Options
 from sparsebandit.formats.source import Source
 
 _LINE = re.compile(rb"[^\r\n{]*([ \t,;|])\{(?:'[^\r\n]*)?\}[ \t]*(?:[\r\n]|\Z)")
-_NUMERIC_ATTRIBUTE = re.compile(rb"[{ ]'([^'\r\n]+)': (?:np\.\w+\()?-?\d")
 
 
 def find_delimiter(source: Source, start: int) -> bytes:
@@ -17,18 +16,14 @@ def find_delimiter(source: Source, start: int) -> bytes:
     return line[1] if line else b""
 
 
-def unwrap(source: Source, delimiter: bytes, options: Options) -> list[str]:
-    """Replace each dictionary by its weight, or 1. Gives the warnings for the user."""
-    attribute, notes = str(options.weight or "weight"), []
+def unwrap(source: Source, delimiter: bytes, options: Options) -> None:
+    """Replace each dictionary by its weight, or 1."""
+    attribute = str(options.weight or "weight")
     number = re.compile(rf"'{re.escape(attribute)}': (?:np\.\w+\()?'?([^,)}}']*)".encode())
-    if not options.unweighted and not number.search(source.data):
-        if options.weight is not None:
-            raise InputError(f"{source.name}: no edge has the attribute {shown(attribute)}. Check `weight=`.")
-        if other := _NUMERIC_ATTRIBUTE.search(source.data):
-            notes.append(unused_attribute(other[1].decode(errors="replace")))
+    if options.weight is not None and not number.search(source.data):
+        raise InputError(f"{source.name}: no edge has the attribute {shown(attribute)}. Check `weight=`.")
     source.data = re.sub(
         rb"(?<=%s)\{(?=['}])[^\r\n]*" % re.escape(delimiter),
         lambda cell: found[1] if (found := number.search(cell[0])) else b"1",
         source.data,
     )
-    return notes

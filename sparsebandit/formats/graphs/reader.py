@@ -38,7 +38,7 @@ def _text_format(source: Source) -> str:
 def _check_options(name: str, options: Options) -> None:
     """An option that the format has no use for is refused, not ignored."""
     known = FORMATS[options.format]
-    for option in ("source", "target", "weight", "bipartite"):
+    for option in ("source", "target", "weight", "bipartite", "repeats"):
         given = getattr(options, option)
         if given is not None and given is not False and option not in known.options:
             raise InputError(
@@ -73,7 +73,8 @@ def read_graph(
     target: str | int | None = None,
     weight: str | int | None = None,
     unweighted: bool = False,
-    bipartite: bool = False,
+    bipartite: bool | None = None,
+    repeats: str | None = None,
     header: bool | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
@@ -92,6 +93,10 @@ def read_graph(
     - `source`, `target`, `weight`: columns, by name or by number from 1. `weight` may name an edge attribute.
     - `unweighted`: give every listed edge the weight 1.
     - `bipartite`: the two columns have separate ids, which become `left:ID` and `right:ID`.
+    - `repeats`: "add" sums the rows of one pair, and "largest" keeps the largest weight. By default counts
+      and logs of events, such as transactions, add up.
+    - `roles`: columns as "source", "target" or "weight", or as a "note" that is not used.
+    - `types`: `{column: "text"}` keeps its ids as written, even `NA`, or `7` beside `007`.
     - `header`: whether the first row names the columns.
     - `encoding`: that of a file which is not UTF-8 and has no byte-order mark.
     - `delimiter`, `decimal`: the separator of cells, and "point" or "comma".
@@ -99,7 +104,7 @@ def read_graph(
     - `comments`: whether a line such as `#a,b` is a comment. `# a,b` always is.
 
     Raises `InputError`, naming the line, for input that is damaged or ambiguous, and `LimitError` for input
-    past a limit. A guess that may be wrong gives a `UserWarning`.
+    past a limit.
 
     ```python
     graph = sb.read_graph("edges.csv", weight="similarity")
@@ -108,12 +113,14 @@ def read_graph(
     dialect = Dialect(header, encoding, delimiter, decimal, sheet, comments, roles, types)
     if unweighted and weight is not None:
         raise InputError("`weight=` and `unweighted=True` contradict each other. Give one of them.")
+    if repeats not in (None, "add", "largest"):
+        raise InputError(f"`repeats=` must be add or largest, not {shown(repeats)}.")
     if format is not None:
         format = re.sub("[-_ ]", "", format.lower())
         format = ALIASES.get(format, format)
         if format not in FORMATS:
             raise InputError(f"the format {shown(format)} is unknown. Choose one of {', '.join(FORMATS)}.")
-    options = Options("edges", source, target, weight, unweighted, bipartite, dialect)
+    options = Options("edges", source, target, weight, unweighted, bipartite, dialect, repeats)
     if is_frame(path):
         if format not in (None, "edges"):
             raise InputError(f"a frame is a list of edges, not {format}. Leave `format=` out.")

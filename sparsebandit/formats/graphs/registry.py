@@ -10,7 +10,7 @@ class Format(NamedTuple):
     start: bytes | None = None
     """A pattern that only the start of such a file matches. It counts for more than the suffix."""
     options: tuple[str, ...] = ()
-    """Which of `source`, `target`, `weight` and `bipartite` it uses. The others are refused."""
+    """Which of `source`, `target`, `weight`, `bipartite` and `repeats` it uses. The others are refused."""
 
 
 MATRIX_MARKET_BANNER = rb"(?i)\s*%+[ \t]*MatrixMarket\b([^\r\n]*)"
@@ -19,7 +19,7 @@ DIMACS_PROBLEM_LINE = (
     rb"\s*+(?:(?:c\b|[#%])[^\r\n]*+\s*+)*+"
     rb"p[ \t]+([A-Za-z]\w*)[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t\d]*(?![^\r\n])"
 )
-_COLUMNS = ("source", "target", "weight", "bipartite")
+_COLUMNS = ("source", "target", "weight", "bipartite", "repeats")
 
 FORMATS = {
     "edges": Format("edge_list", options=_COLUMNS),

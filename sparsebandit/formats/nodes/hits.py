@@ -41,18 +41,18 @@ def refuse_values(table: Table, column: int, graph: Graph) -> None:
     )
 
 
-def caution_if_ids(table: Table, column: int, graph: Graph) -> None:
+def refuse_if_ids(table: Table, column: int, graph: Graph) -> None:
     """For a Series that is read as rewards by its index. Filtering a Series of hits leaves such an index."""
     table = table.select(~table.blank(column))
     rows = find_rows(table, column, graph)
     if (rows < 0).any() or len(np.unique(rows)) < len(rows):
         return
     values = table.numbers(column)
-    if (values % 1 == 0).all() and not np.isin(values, (0, 1)).all():
-        caution(
-            f"{table.name}: the index is read as the nodes and the values as their rewards, though each "
-            "value is a node's id. If the values are hits, pass list(series). If they are rewards, pass "
-            "series.rename('reward')."
+    filtered = getattr(table.row_labels, "is_monotonic_increasing", False)
+    if filtered and (values % 1 == 0).all() and values.max() > max(1, min(10, graph.n_nodes / 2)):
+        raise InputError(
+            f"{table.name}: each value is a node's id. If the values are hits, pass list(series). If they "
+            "are the rewards of the nodes in the index, pass series.rename('reward')."
         )
 
 

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from sparsebandit.advice import type_name
 from sparsebandit.errors import InputError
-from sparsebandit.formats.nodes.id_column import ID_NAMES, could_be_ids, is_named_as_ids
+from sparsebandit.formats.nodes.id_column import ID_NAMES, could_be_ids
 from sparsebandit.formats.nodes.matching import find_rows, unknown_ids
+from sparsebandit.formats.roles import is_named
 from sparsebandit.formats.tables.reader import TableLike, read_table
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
@@ -49,7 +50,7 @@ def with_row_numbers(table: Table, values: Collection[Any]) -> Table:
         return table
     others = [column for column, name in enumerate(table.columns) if name not in values]
     if len(table.columns) > 1 and any(
-        is_named_as_ids(table, c) or could_be_ids(table, c) for c in others[:20]
+        is_named(table.columns[c], "identifier") or could_be_ids(table, c) for c in others[:20]
     ):
         return table
     cells, facts = (
@@ -68,7 +69,13 @@ def table_options(
         dialect["comments"] = False
     expect = [*ID_NAMES, "name", *(name for name in names if isinstance(name, str) and not name.isdigit())]
     blanks = not is_list or (graph is not None and not any(" " in node for node in text_ids))
-    return {"expect": expect, "blanks": blanks, "shared": True, **dialect}
+    return {
+        "expect": expect,
+        "usual": ["user"] * (graph is None),
+        "blanks": blanks,
+        "shared": True,
+        **dialect,
+    }
 
 
 def open_table(

@@ -16,7 +16,7 @@ from sparsebandit.graph.ids import examples
 
 # Other spellings of one id: pandas's 12.0, R's 1e+05, NumPy's 19 digits, and accents as one character or two.
 _EXACT_EXPONENT = re.compile(r"^-?[0-9](?:\.[0-9]{1,3}|\.[0-9]{18})?e\+(?:0[0-9]|1[0-4])$")
-_SAME_NUMBER = [
+_SAME_NUMBER: list[Callable[[str], str]] = [
     partial(re.compile(r"^(-?[0-9]+)(?:\.0|,0|\.00)$").sub, r"\1"),
     partial(_EXACT_EXPONENT.sub, lambda number: f"{float(number[0]):.17g}"),
 ]
@@ -45,7 +45,7 @@ def _ungarbled(text: str) -> str:
 def match_ids(ids: Any, graph: Graph) -> NDArray[np.int64]:
     """The graph's row for each id from a table, or -1. An id may be spelled as other programs save it."""
     rows = graph.find_rows(ids)
-    for respell in [*_SAME_TEXT, _ungarbled] if graph.ids.dtype == object else _SAME_NUMBER:
+    for respell in [*_SAME_TEXT, _ungarbled, _SAME_NUMBER[0]] if graph.ids.dtype == object else _SAME_NUMBER:
         if len(unknown := np.flatnonzero(rows < 0)):
             rows[unknown] = graph.find_rows([respell(str(ids[place])) for place in unknown])
     return rows
@@ -54,7 +54,9 @@ def match_ids(ids: Any, graph: Graph) -> NDArray[np.int64]:
 def find_rows(table: Table, column: int, graph: Graph) -> NDArray[np.int64]:
     """The graph's row for each row of the table, or -1."""
     ids = table.ids(column)
-    return match_ids(ids, graph) if ids.dtype == object else graph.find_rows(ids)
+    if ids.dtype == object or graph.ids.dtype == object:
+        return match_ids(table.text(column), graph)
+    return graph.find_rows(ids)
 
 
 def misspelling(ids: NDArray[Any], unknown: NDArray[Any], graph: Graph) -> str | None:
@@ -101,11 +103,3 @@ def unknown_ids(table: Table, column: int, graph: Graph, rows: NDArray[np.int64]
     return table.error(
         int(rows.argmin()), f"{count} not in the graph: {examples(unknown)}. {cause} {remedy}".rstrip()
     )
-
-
-def node_rows(table: Table, column: int, graph: Graph) -> NDArray[np.int64]:
-    """The graph's row for each row of the table. Unknown ids are an error."""
-    rows = find_rows(table, column, graph)
-    if (rows < 0).any():
-        raise unknown_ids(table, column, graph, rows, "Correct or remove those rows.")
-    return rows

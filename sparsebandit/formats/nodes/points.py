@@ -11,20 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
-from sparsebandit.escaping import shown
+from sparsebandit.formats.roles import Roles, is_named
+from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.numbers import is_number
 from sparsebandit.formats.tables.reader import TableLike, read_table
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.output import PathLike
-from sparsebandit.progress import caution
 
-_LATITUDE = ("latitude", "lat")
-_LONGITUDE = ("longitude", "lon", "lng", "long")
-_IDS = ("node", "id", "node_id", "item")
-_ID_NAME = re.compile(r"(^|id|index|name|label|key|point|unnamed: 0)$", re.IGNORECASE)
-_AXIS_NAME = re.compile(r"[xyz]|[a-z_]*[01]", re.IGNORECASE)
-_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?", re.IGNORECASE)
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _LIST = re.compile(r"[\[{]\s*[-+]?\d*\.\d")
 _ROW_NUMBERS = "row numbers from 0"
 
@@ -38,10 +31,6 @@ class Points(NamedTuple):
     columns: list[str]
     dropped: dict[str, str]
     """Why each column that is neither a coordinate nor the ids was left out."""
-
-    @property
-    def unused(self) -> list[str]:
-        return list(self.dropped)
 
 
 def read_points(
@@ -60,57 +49,39 @@ def read_points(
         return _read_array(path)
     if suffix == ".npz":
         raise InputError(f"{path} is an archive of arrays. Save the points alone, with numpy.save.")
-    table = read_table(path, expect=(*_IDS, *_LATITUDE, *_LONGITUDE), **table_options)
+    if id_column is not None and row_ids:
+        raise InputError("give either `id_column=` or `row_ids=True`.")
+    table = read_table(path, usual=("node", "latitude", "longitude"), **table_options)
     if len(table) < 2:
         raise InputError(f"{table.name} holds fewer than two points. Give one point a line.")
     if not table.has_header and table_options.get("header") is None:
         table = _without_numeric_header(table)
-    used = [table.column(name, "`columns=`") for name in columns or ()]
-    place = _place_columns(table, used)
-    reason = "not chosen" if used else "the latitude and longitude are used" if place else None
-    used = place or used
-    if id_column is not None and row_ids:
-        raise InputError("give either `id_column=` or `row_ids=True`.")
-    key = None if id_column is None else table.column(id_column, "`id_column=`")
-    if key is None and not row_ids:
-        key = _id_column(table, used)
-    used = used or _coordinate_columns(table, key)
-    return _points(table, key, used, bool(place), reason)
-
-
-def _points(table: Table, key: int | None, used: list[int], on_sphere: bool, reason: str | None) -> Points:
-    values = np.column_stack([table.numbers(column) for column in used])
-    ids = np.arange(len(table)) if key is None else _distinct_ids(table, key)
+    roles = Roles(table, ("id", "coordinate"))
+    roles.declare("id", id_column, "`id_column=`")
+    for name in columns or ():
+        roles.declare("coordinate", name, "`columns=`")
+    chosen = roles.of("coordinate")
+    place = _place_columns(table, chosen or roles.free)
+    place = place if len(chosen) in (0, 2) else []
+    roles.given |= dict.fromkeys(place, "coordinate")
+    ids = None if row_ids else _id_column(roles)
+    used = place or chosen or _coordinate_columns(roles)
+    reason = "not chosen" if chosen else "the latitude and longitude are used" if place else None
     dropped = {
         table.columns[c] or table.label(c): reason
-        or ("an index, id or label" if table.is_numeric(c) else "not numeric")
-        for c in sorted(set(range(len(table.columns))) - {key, *used})
+        or ("no coordinate" if table.is_numeric(c) else "not numeric")
+        for c in sorted(set(range(len(table.columns))) - {ids, *used})
     }
-    source = _ROW_NUMBERS if key is None else table.label(key)
-    return Points(ids, values, on_sphere, source, [table.columns[c] for c in used], dropped)
-
-
-def frame_points(frame: Any, on_sphere: bool, has_ids: bool) -> Points:
-    """For `nearest_graph`, which has no options to settle a doubt: only a label makes a column the ids."""
-    table = read_table(frame)
-    index = table.facts["index_columns"]
-    key = None if has_ids else table.find(*_IDS)
-    if key is None and not has_ids and len(table):
-        if (index == 1 and table.columns[0]) or (index <= 1 and not table.is_numeric(0)):
-            key = 0
-        elif index:
-            caution(
-                "the ids are the rows' positions, not the frame's index. For that, pass `ids=points.index`."
-            )
-    place = _place_columns(table, []) if on_sphere else []
-    used = place or [column for column in _coordinate_columns(table, key) if column >= index]
-    if not used:
-        raise InputError(f"{table.name} has no numeric columns. {table.listing()}")
-    points = _points(table, key, used, bool(place), "the latitude and longitude are used" if place else None)
-    own = set(table.columns[index:])
-    if left_out := [f"{shown(name)} ({reason})" for name, reason in points.dropped.items() if name in own]:
-        caution(f"{table.name}: left out {', '.join(left_out[:12])}.")
-    return points
+    return Points(
+        np.arange(len(table))
+        if ids is None
+        else table.distinct_ids(ids, "Choose another `id_column=`, or give `row_ids=True`."),
+        np.column_stack([table.numbers(column) for column in used]),
+        bool(place),
+        _ROW_NUMBERS if ids is None else table.label(ids),
+        [table.columns[column] for column in used],
+        dropped,
+    )
 
 
 def _read_array(path: PathLike) -> Points:
@@ -134,7 +105,7 @@ def _without_numeric_header(table: Table) -> Table:
     counted = [column for column, cell in enumerate(first) if is_number(cell)]
     if len(counted) < 2 or any(first[column] != str(place) for place, column in enumerate(counted)):
         return table
-    above_fractions = all(_has_fractions(rest, column) for column in counted[:2])
+    above_fractions = not any(map(Roles(rest, None).holds_ids, counted[:2]))
     if len(counted) > 2 and (above_fractions or len(counted) == len(first) - first.count("")):
         return replace(rest, columns=first, has_header=True)
     if len(counted) > 2 or above_fractions:
@@ -144,97 +115,63 @@ def _without_numeric_header(table: Table) -> Table:
     return table
 
 
-def _words(title: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(title)]
-
-
-def _place_columns(table: Table, chosen: list[int]) -> list[int]:
-    """The latitude and longitude, if the `chosen` columns are those two, or none are chosen and it has them.
-
-    Longer names pair up when they agree in all else, as stop_lat and stop_lon do.
-    """
-    plain = [c for c in (table.find(*_LATITUDE), table.find(*_LONGITUDE)) if c is not None]
-    if len(plain) == 2 and sorted(chosen) in ([], sorted(plain)):
-        return plain
-    if len(chosen) not in (0, 2):
-        return []
-    titles = {column: _words(table.columns[column]) for column in chosen or range(len(table.columns))}
+def _place_columns(table: Table, among: list[int]) -> list[int]:
+    """The latitude and the longitude. Their names agree in all else, as stop_lat and stop_lon do."""
     latitudes, longitudes = (
         {
-            tuple(word for word in words if word not in names): column
-            for column, words in titles.items()
-            if any(word in names for word in words) and table.is_numeric(column)
+            re.sub(word, "", key(table.columns[column])): column
+            for column in among
+            if is_named(table.columns[column], meaning) and table.is_numeric(column)
         }
-        for names in (_LATITUDE, _LONGITUDE)
+        for meaning, word in (("latitude", "lat(itude)?"), ("longitude", "longitude|long?|lng"))
     )
-    pairs = [[column, longitudes[stem]] for stem, column in latitudes.items() if stem in longitudes]
-    if len(pairs) > 1:
-        choices = " or ".join(f"`columns={[table.columns[column] for column in pair]}`" for pair in pairs[:3])
-        raise InputError(f"{table.name} has several latitudes and longitudes. Give {choices}.")
-    return pairs[0] if pairs else []
-
-
-def _is_bookkeeping(table: Table, column: int) -> bool:
-    """A saved row index, a further id or a class label, whose numbers would swamp the coordinates."""
-    title = table.columns[column].lower()
-    named = title in ("", "index", "label") or title.startswith(("unnamed: ", "__index_level_"))
-    return (named or _words(table.columns[column])[-1:] == ["id"]) and not _has_fractions(table, column)
-
-
-def _coordinate_columns(table: Table, key: int | None) -> list[int]:
-    others = [column for column in range(len(table.columns)) if column != key]
-    for column in others:
-        if _LIST.match(table.cell(0, column)):
-            raise InputError(
-                f"{table.name}: {table.label(column)} holds a whole vector in each cell. Give each "
-                "coordinate a column, or save a .npy array. To use other columns, give `columns=`."
-            )
-    used = [column for column in others if table.is_numeric(column) and not _is_bookkeeping(table, column)]
-    if not used:
+    pairs = {stem: [column, longitudes[stem]] for stem, column in latitudes.items() if stem in longitudes}
+    if len(pairs) > 1 and "" not in pairs:
+        choices = [f"`columns={[table.columns[column] for column in pair]}`" for pair in pairs.values()]
         raise InputError(
-            f"{table.name} has no numeric columns but its ids. Check `delimiter=` and `id_column=`."
+            f"{table.name} has several latitudes and longitudes. Give {' or '.join(choices[:3])}."
         )
+    return pairs.get("") or next(iter(pairs.values()), [])
+
+
+def _coordinate_columns(roles: Roles) -> list[int]:
+    """The numeric ones, but for indexes, further ids and class labels, whose numbers would swamp the rest."""
+    table, indexes = roles.table, roles.table.facts.get("index_columns", 0)
+    for column in (column for column in roles.free if _LIST.match(table.cell(0, column))):
+        raise InputError(
+            f"{table.name}: {table.label(column)} holds a whole vector in each cell. Give each "
+            "coordinate a column, or save a .npy array. To use other columns, give `columns=`."
+        )
+    labels = set(filter(roles.holds_ids, roles.named("index", "identifier", "counter", "label")))
+    if not (used := [c for c in roles.free if c >= indexes and c not in labels and table.is_numeric(c)]):
+        raise InputError(f"{table.name} has no numeric columns but its ids. {table.listing()}")
     return used
 
 
-def _has_fractions(table: Table, column: int) -> bool:
-    return any(_FRACTION.fullmatch(table.cell(row, column)) for row in range(min(len(table), 100)))
-
-
-def _id_column(table: Table, used: list[int]) -> int | None:
+def _id_column(roles: Roles) -> int | None:
     """A column named as ids, or else a first column that is no coordinate."""
-    if (named := table.find(*_IDS)) is not None and named not in used:
-        return named
-    titles = enumerate(table.columns if table.has_header else ())
-    for column, title in sorted(titles, key=lambda pair: not pair[1].lower().endswith("id")):
-        # "acid" and "heat_index" are named like ids, but hold fractions.
-        if column not in used and _ID_NAME.search(title) and not _has_fractions(table, column):
-            return column
-    name = table.columns[0] if table.has_header else None
-    if 0 in used:
-        return None
-    if not table.is_numeric(0):
-        return 0
+    table = roles.table
+    unnamed_index = table.is_typed and not table.columns[0] and table.is_numeric(0)  # as left by a filter
+    tiers = (roles.named(*names) for names in (["node"], ["identifier"], ["index", "counter", "numbering"]))
+    named = [[c for c in tier if roles.holds_ids(c) and not (c == 0 and unnamed_index)][:1] for tier in tiers]
+    first = (
+        [0]
+        if not table.is_numeric(0) or (table.facts.get("index_columns") == 1 and not unnamed_index)
+        else []
+    )
+    if (found := roles.take("id", *named, first)) is not None or 0 in roles.given or table.is_typed:
+        return found
     numbers = table.integers(0)
-    if numbers is None or len(np.unique(numbers)) < len(numbers) or _AXIS_NAME.fullmatch(name or ""):
+    if (
+        numbers is None
+        or len(np.unique(numbers)) < len(numbers)
+        or (table.has_header and is_named(table.columns[0], "axis"))
+    ):
         return None
-    before_fractions = name is None and len(table.columns) > 1 and _has_fractions(table, 1)
-    if used or before_fractions or (np.diff(numbers) == 1).all():
-        return 0
+    before_fractions = not table.has_header and len(table.columns) > 1 and not roles.holds_ids(1)
+    if roles.of("coordinate") or before_fractions or (np.diff(numbers) == 1).all():
+        return roles.take("id", [0])
     raise InputError(
         f"{table.name}: the first column, of distinct whole numbers, may be ids or a coordinate. "
         "Give `id_column=1` if it holds ids, or `row_ids=True` to number the rows."
     )
-
-
-def _distinct_ids(table: Table, column: int) -> NDArray[Any]:
-    ids, seen = table.ids(column), set()
-    for row, node in enumerate(ids.tolist()):
-        if node in seen:
-            raise table.error(
-                row,
-                f"the id {node!r} is there twice. Choose distinct ids with `id_column=`, "
-                "or give `row_ids=True`.",
-            )
-        seen.add(node)
-    return ids

@@ -1,6 +1,7 @@
 """Rewards: one for each node, past observations, or a bare list of hits."""
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -12,8 +13,8 @@ from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.nodes.hits import caution_if_ids, hit_ids, refuse_values
-from sparsebandit.formats.nodes.id_column import could_be_ids, find_id_column, is_index, is_named_as_ids
+from sparsebandit.formats.nodes.hits import hit_ids, refuse_if_ids, refuse_values
+from sparsebandit.formats.nodes.id_column import could_be_ids, find_id_column
 from sparsebandit.formats.nodes.joining import (
     Column,
     by_node,
@@ -24,8 +25,9 @@ from sparsebandit.formats.nodes.joining import (
     with_row_numbers,
 )
 from sparsebandit.formats.nodes.matching import find_rows
+from sparsebandit.formats.roles import Roles, is_named
 from sparsebandit.formats.tables.header import key
-from sparsebandit.formats.tables.numbers import MISSING
+from sparsebandit.formats.tables.numbers import CODES, MISSING
 from sparsebandit.formats.tables.reader import TableLike
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
@@ -35,18 +37,30 @@ _REWARD_NAMES = ("reward", "rewards", "value", "score", "outcome", "y")
 
 
 def _named_reward(table: Table) -> int | None:
-    named = table.find(*_REWARD_NAMES)
-    coordinate = named == table.find("y") and table.find("x") is not None and len(table.columns) > 2
-    return None if coordinate else named
+    roles = Roles(table, ("id", "reward"))
+    named = [
+        column
+        for column in roles.named("reward")
+        if key(table.columns[column]) != "y" or table.find("x") is None
+    ]
+    exact = [column for column in named if key(table.columns[column]).startswith("reward")]
+    return roles.take("reward", exact, named, argument="reward_column")
 
 
 def _reward_column(table: Table, ids: int) -> int:
     if (named := _named_reward(table)) is not None and named != ids:
         return named
-    others = [column for column, name in enumerate(table.columns) if column != ids and name]
-    numeric = others if len(others) == 1 else [column for column in others if table.is_numeric(column)]
-    # Among several columns, one such as `facebook_id` is numeric without being a reward.
-    if len(numeric) == 1 and (len(others) == 1 or not key(table.columns[numeric[0]]).endswith("id")):
+    roles = Roles(table, None)
+    others = [column for column in roles.free if column != ids and not roles.is_index(column)]
+    numeric = others if len(others) == 1 else [c for c in others if table.is_numeric(c, or_truth=True)]
+    numeric = [column for column in numeric if roles.meaning(column) not in ("identifier", "event")]
+    # A time or a number of the row, such as when a hit was found, is no reward. A duration may be.
+    numeric = [
+        c
+        for c in numeric
+        if not (roles.holds_times(c) and table.has_header) and c not in roles.named("counter")
+    ]
+    if len(numeric) == 1:
         return numeric[0]
     raise InputError(
         f"{table.name}: cannot tell which column holds the rewards. {table.listing()} "
@@ -55,10 +69,12 @@ def _reward_column(table: Table, ids: int) -> int:
 
 
 def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
-    """1 where the label is the wanted one, whatever its case, and 0 elsewhere. 1, 1.0 and true are alike."""
+    """1 for the wanted label, whatever its case and spaces, and 0 elsewhere. 1, 1.0 and true are alike."""
 
     def plain(label: str) -> str:
-        label = unicodedata.normalize("NFKC", label).strip().casefold()
+        label = re.sub(
+            r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", "", unicodedata.normalize("NFKC", label).strip().casefold()
+        )
         whole, point, zeros = {"true": "1", "false": "0"}.get(label, label).rpartition(".")
         return whole if whole.lstrip("-").isdigit() and not zeros.strip("0") else whole + point + zeros
 
@@ -71,13 +87,8 @@ def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
             f"{table.name}: no row has {shown(wanted)} in {table.label(column)}. "
             f"Give `hit=` one of its values, such as {commonest}."
         )
-    if near := [shown(label) for label in counts if label not in matching and key(label) == key(wanted)]:
-        caution(f"{table.name}: {', '.join(near[:5])} is not counted as {shown(wanted)}.")
-    for label in sorted(MISSING.intersection(counts) - matching - {""}):
-        caution(
-            f"{table.name}: {shown(label)} counts as a label, with reward 0. If it means missing, blank it."
-        )
-    return np.where(table.blank(column), np.nan, [label in matching for label in labels])
+    unknown = table.blank(column) | np.isin(labels, sorted(MISSING - CODES - matching))
+    return np.where(unknown, np.nan, [label in matching for label in labels])
 
 
 @dataclass
@@ -123,27 +134,6 @@ def _observations(
             f"{table.place(int(given.argmin()))}. A blank means untried, so give each hit its reward."
         )
     return table.select(given), rows[given], rewards[given]
-
-
-def read_observations(
-    path: TableLike,
-    graph: Graph,
-    *,
-    id_column: Column = None,
-    reward_column: Column = None,
-    hit: str | None = None,
-    missing_reward: float | None = None,
-    ignore_unknown: bool = False,
-    **dialect: Any,
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """The graph's rows and their rewards, in the file's order. Nodes may repeat, and blanks are skipped.
-
-    The options are those of `read_rewards`; `missing_reward` invents no observation.
-    """
-    choice = _Choice(id_column, reward_column, hit, ignore_unknown)
-    return _observations(open_table(path, graph, choice.names, **dialect), graph, choice, skip_blanks=True)[
-        1:
-    ]
 
 
 def read_rewards(
@@ -200,19 +190,21 @@ def _one_id_a_row(table: Table, graph: Graph) -> Table:
 
 
 def _has_only_text_beside_ids(table: Table) -> bool:
-    others = [c for c in range(len(table.columns)) if not is_named_as_ids(table, c)]
+    others = [c for c in range(len(table.columns)) if not is_named(table.columns[c], "identifier", "node")]
     return _named_reward(table) is None and not any(table.is_numeric(c, or_truth=True) for c in others)
 
 
 def _column_of_hits(table: Table, graph: Graph, id_column: Column) -> int | None:
     """The column of ids, if the table holds nothing else but row numbers."""
-    columns = [column for column in range(len(table.columns)) if not is_index(table, column)] or [0]
-    if len(columns) > 1:
+    roles = Roles(table, ("id", "reward"))
+    if roles.of("reward"):
+        return None
+    if len(columns := roles.of("id") + [c for c in roles.free if not roles.is_index(c)] or [0]) > 1:
         return None
     (column,) = columns
     if id_column is not None:
         return column if table.column(id_column, "`id_column=`") == column else None
-    if is_named_as_ids(table, column) or not table.is_numeric(column, or_truth=True):
+    if is_named(table.columns[column], "identifier", "node") or not table.is_numeric(column, or_truth=True):
         return column
     named = column == _named_reward(table)
     if len(table.columns) == 1:  # pandas's default index may hold the ids
@@ -229,7 +221,7 @@ def _column_of_hits(table: Table, graph: Graph, id_column: Column) -> int | None
             "Name it reward or node."
         )
     if table.columns[column] == "value" and table.row_labels is not None:  # a Series with no name
-        caution_if_ids(table, column, graph)
+        refuse_if_ids(table, column, graph)
     return None
 
 
@@ -245,8 +237,9 @@ def read_known(
     minimize: bool = False,
     **dialect: Any,
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """As `read_observations`, but ids alone are a list of hits, each of which paid 1 once.
+    """The graph's rows and their rewards, in the file's order. Nodes may repeat, and blanks are skipped.
 
+    The options are those of `read_rewards`. Ids alone are a list of hits, each of which paid 1 once.
     Such a list is a file with or without a header, or a list, array, set or Series of ids. It is refused
     with `minimize`, under which a reward of 1 would make each hit a node to avoid.
     """

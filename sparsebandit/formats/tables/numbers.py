@@ -86,6 +86,17 @@ def plain_integers(strings: Any) -> NDArray[np.int64] | None:
     return _gather(_plain_part, strings, np.int64)
 
 
+def whole_numbers(strings: Any) -> NDArray[np.int64] | None:
+    """As `plain_integers`, or as floats are saved: pandas's `7.0`, R's `1e+05` and NumPy's 19 digits."""
+    if (values := plain_integers(strings)) is not None:
+        return values
+    spelled = r"^-?(?:(?:0|[1-9]\d{0,14})(?:[.,]00?)?|\d(?:\.\d{1,3}|\.\d{18})?e\+(?:0\d|1[0-4]))$"
+    if not all(pc.all(pc.match_substring_regex(part, spelled)).as_py() for part in (strings[:16], strings)):
+        return None
+    floats = np.asarray(pc.replace_substring(strings, ",", ".").cast(pa.float64()))
+    return None if (floats % 1).any() else floats.astype(np.int64)
+
+
 def _decimal_mark(spellings: list[str], likely: str | None) -> str | None:
     """None if the commas could as well mark thousands as decimals."""
     with_comma = [text for text in spellings if "," in text and is_number(text)]

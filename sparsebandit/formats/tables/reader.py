@@ -1,7 +1,7 @@
 """The one reader behind edge lists, rewards and every other table."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import from_cell, shown
 from sparsebandit.formats import archives, limits
+from sparsebandit.formats.roles import is_named
 from sparsebandit.formats.source import Source
 from sparsebandit.formats.tables.cells import Block, split
 from sparsebandit.formats.tables.frames import frame_table
@@ -58,7 +59,7 @@ class Dialect:
 
     def check_applies(self, name: str, kind: str, used: Collection[str]) -> None:
         """Speak up about the options on layout that a `kind` of input has no use for."""
-        for option in ("sheet", "delimiter", "header"):
+        for option in ("sheet", "delimiter", "header", *["roles", "types"] * (not used and "format" in kind)):
             if (value := getattr(self, option)) is not None and option not in used:
                 problem = f"`{option}={value!r}` does not apply to {name}, which is {kind}."
                 if option == "sheet" and not self.shared:
@@ -239,9 +240,17 @@ def parse_table(
     return _finish(_without_margin(table), dialect)
 
 
-def read_table(path: TableLike, *, expect: Iterable[str] = (), blanks: bool = True, **options: Any) -> Table:
-    """Read delimited text, xlsx, Parquet or a frame. A row with one of the names in `expect` is the header.
+def read_table(
+    path: TableLike,
+    *,
+    expect: Iterable[str] = (),
+    usual: Sequence[str] = (),
+    blanks: bool = True,
+    **options: Any,
+) -> Table:
+    """Read delimited text, xlsx, Parquet or a frame.
 
+    A row is the header if it has a name in `expect`, or a usual name for one of the things in `usual`.
     `options` are the fields of `Dialect`. `blanks=False` never takes spaces for separators. The table may
     have a header and no rows.
     """
@@ -254,4 +263,9 @@ def read_table(path: TableLike, *, expect: Iterable[str] = (), blanks: bool = Tr
         if not str(name).isdigit()
     }
     source = path if isinstance(path, Source) else archives.open_source(path)
-    return parse_table(source, lambda row: any(key(cell) in names for cell in row), dialect, blanks)
+    return parse_table(
+        source,
+        lambda row: any(key(cell) in names or (cell and is_named(cell, *usual)) for cell in row[:1000]),
+        dialect,
+        blanks,
+    )

@@ -21,11 +21,10 @@ from sparsebandit.formats.tables.numbers import (
     TRUTHS,
     NotANumber,
     is_number,
-    plain_integers,
     to_floats,
+    whole_numbers,
 )
 from sparsebandit.graph.ids import id_text
-from sparsebandit.progress import caution
 
 
 def uncomputed_error(name: str, line: int, column: str) -> InputError:
@@ -86,8 +85,10 @@ class Table:
             return (int(choice) - 1 + skipped) % len(self.columns)
         raise InputError(f"{self.name} has no column {shown(choice)} for {argument}. {self.listing()}")
 
-    def number(self, column: int) -> int:
-        """The number by which the user would choose a column."""
+    def choice(self, column: int) -> str | int:
+        """How the user would choose a column: by its name, or else by its number."""
+        if self.has_header and (name := self.columns[column]) and self.columns.count(name) == 1:
+            return name
         return (column - (0 if self.counts_index else self.facts.get("index_columns", 0))) % len(
             self.columns
         ) + 1
@@ -154,7 +155,7 @@ class Table:
     def require_ids(self, column: int, remedy: str = "Fill it in, or remove the row.") -> None:
         self.require(column, remedy)
         if self.columns[column] in self.rounded:
-            caution(
+            raise InputError(
                 f"{self.name}: the ids in {self.label(column)} are floats too large to be exact, and may "
                 "have been rounded. Store them as integers or text."
             )
@@ -178,10 +179,12 @@ class Table:
         return list(self.strings(column).to_pylist())
 
     def integers(self, column: int) -> NDArray[np.int64] | None:
-        """The values, if all are plain integers. A frame's text stays text, as it does in plain Python."""
+        """The values, if all are whole numbers. A frame's text stays text, as it does in plain Python."""
         cells = self.cells[column]
+        if self.declared_types.get(column) == "text":
+            return None
         if cells.type == pa.string():
-            return None if self.facts.get("format") == "frame" else plain_integers(cells)
+            return None if self.facts.get("format") == "frame" else whole_numbers(cells)
         if cells.type == pa.int64() and not cells.null_count:
             return np.asarray(cells)
         return None
@@ -191,6 +194,12 @@ class Table:
         self.require_ids(column)
         integers = self.integers(column)
         return np.array(self.text(column), dtype=object) if integers is None else integers
+
+    def distinct_ids(self, column: int, remedy: str) -> NDArray[Any]:
+        ids = self.ids(column)
+        for row in np.setdiff1d(np.arange(len(ids)), np.unique(ids, return_index=True)[1])[:1]:
+            raise self.error(row, f"the id {shown(ids[row])} is there twice. {remedy}")
+        return ids
 
     def is_numeric(self, column: int, or_truth: bool = False) -> bool:
         """Whether most of the first filled cells look like numbers, or else are all `true` and the like."""
@@ -215,7 +224,7 @@ class Table:
                 likely = "," if self.facts.get("delimiter") == "semicolon" else None
                 values = to_floats(cells, self.decimal, likely)
             else:
-                values = np.array(cells, dtype=np.float64)
+                values = np.asarray(cells).astype(np.float64)
             if (bad := np.isinf(values) if blank else ~np.isfinite(values)).any():
                 raise NotANumber(int(bad.argmax()), "is not a finite number.")
         except NotANumber as error:

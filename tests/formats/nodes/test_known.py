@@ -105,11 +105,11 @@ def test_ids_for_a_basis_that_numbers_its_rows():
 
 @pytest.mark.parametrize("kind", [int, float])
 @pytest.mark.filterwarnings("error")
-def test_a_filtered_series_of_ids_says_how_it_was_read(kind):
+def test_a_filtered_series_of_ids_is_refused(kind):
     series = pd.Series([2, 7, 3, 9], dtype=kind)
     series = series[series > 3]
-    with pytest.warns(UserWarning, match=r"index is read as the nodes.*list\(series\)"):
-        assert known(series) == [(1, 7), (3, 9)]
+    with pytest.raises(sb.InputError, match=r"list\(series\).*rename"):
+        known(series)
     assert known(list(series)) == [(7, 1), (9, 1)]
     assert known(series.rename("reward")) == known(series.to_dict()) == [(1, 7), (3, 9)]
 

@@ -17,7 +17,7 @@ FROM_ZERO = sb.Graph.from_edges([(0, 1), (1, 2)])
 NAMED = sb.Graph.from_edges([("007", "Zoë"), ("Zoë", "#tag")])
 
 
-@pytest.mark.filterwarnings("ignore:.*(skipped |id_column=` settles)")
+@pytest.mark.filterwarnings("ignore:.*skipped ")
 @pytest.mark.parametrize(
     ("text", "options"),
     [
@@ -60,9 +60,9 @@ def test_row_numbers_and_flags_are_not_taken_for_ids(save, text):
 
 
 def test_a_doubtful_column_of_ids_is_named(save):
-    with pytest.warns(UserWarning, match="taken from column 1, not from column 'page'"):
+    with pytest.raises(sb.InputError, match="`id_column=1` or `id_column='page'`"):
         formats.read_rewards(save(",page,reward\n0,70,1\n1,80,1\n2,90,1\n"), FROM_ZERO)
-    with pytest.warns(UserWarning, match="id_column="), pytest.raises(sb.InputError, match=": 9"):
+    with pytest.raises(sb.InputError, match=": 9"):
         formats.read_rewards(save(",page,reward\n0,2,1\n1,1,1\n2,9,1\n"), FROM_ZERO)
 
 
@@ -77,9 +77,11 @@ def test_typed_files_keep_their_values(tmp_path):
     assert formats.read_rewards(tmp_path / "r", FROM_ZERO, hit="won=False").tolist() == [1, 1, 0]
 
 
-def test_a_label_that_may_mean_missing(save):
-    with pytest.warns(UserWarning, match="'NA' counts as a label"):
-        formats.read_rewards(save("id,kind\n0,a\n1,NA\n2,b\n"), FROM_ZERO, hit="kind=a")
+def test_a_code_is_a_label_and_a_missing_value_is_none(save):
+    path = save("id,kind\n0,TV show\n1,NA\n2,N/A\n")
+    np.testing.assert_equal(
+        formats.read_rewards(path, FROM_ZERO, hit="kind=tvshow", partial=True), [1, 0, np.nan]
+    )
 
 
 def test_ids_are_read_as_the_graphs_kind(save):
@@ -126,7 +128,7 @@ def test_the_likely_cause_of_a_mismatch(save, node, cause):
 def test_partial_rewards_and_observations(save):
     path = save("node,reward\n30,4\n2,\n30,4\n")
     np.testing.assert_equal(formats.read_rewards(path, NUMBERED, partial=True), [np.nan, np.nan, 4])
-    rows, rewards = formats.read_observations(save("node,reward\n30,4\n2,\n30,5\n"), NUMBERED)
+    rows, rewards = formats.read_known(save("node,reward\n30,4\n30,5\n"), NUMBERED)
     assert (rows.tolist(), rewards.tolist()) == ([2, 2], [4, 5])
 
 
@@ -138,10 +140,7 @@ def test_a_label_gives_the_published_rewards(data):
 
 
 def test_node_values(save, tmp_path):
-    with pytest.warns(UserWarning, match="not numeric: column 'note'"):
-        names, values = formats.read_node_values(
-            save("node,a,note,b\n30,5,x,6\n1,1,y,2\n2,3,z,4\n"), NUMBERED
-        )
+    names, values = formats.read_node_values(save("node,a,note,b\n30,5,x,6\n1,1,y,2\n2,3,z,4\n"), NUMBERED)
     assert names == ["a", "b"] and values.tolist() == [[1, 2], [3, 4], [5, 6]]
     pq.write_table(pa.table({"id": [30, 1, 2], "v": [[5, 6.0], [1, 2], [3, 4]]}), tmp_path / "v.parquet")
     assert np.array_equal(formats.read_node_values(tmp_path / "v.parquet", NUMBERED)[1], values)
@@ -171,7 +170,7 @@ def test_a_list_keeps_a_first_node_that_looks_like_a_header(save):
     graph = sb.Graph.from_edges([("new", "007"), ("007", "8")])
     assert formats.read_nodes(save("new\n007\n8\n"), graph).tolist() == ["new", "007", "8"]
     assert formats.read_nodes(save("stock\n007\n8\n"), graph).tolist() == ["007", "8"]
-    with pytest.warns(UserWarning, match="took 'ann' for a header"):
+    with pytest.raises(sb.InputError, match="'ann' may be a header or an id"):
         formats.read_nodes(save("ann\n1\n2\n"))
 
 

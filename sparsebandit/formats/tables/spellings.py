@@ -1,0 +1,63 @@
+"""Ids are kept as they are written. These checks refuse those that would split or join things by accident."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsebandit.errors import InputError
+from sparsebandit.escaping import shown
+from sparsebandit.formats.tables.numbers import CODES, MISSING
+from sparsebandit.formats.tables.table import Table
+
+
+def differ_only_in_case(words: Sequence[str]) -> bool:
+    """Whether words that are equal in lower case are likely to be one. Co and CO, or aXb and aXB, are two."""
+    odd = [
+        word for word in words if word not in (word.lower(), word.upper(), word.title(), word.capitalize())
+    ]
+    return len(words[0]) > 2 and len(odd) < 2
+
+
+def _twins(ids: Any) -> list[tuple[int, int]]:
+    plain = pc.utf8_lower(ids if pc.all(pc.string_is_ascii(ids)).as_py() else pc.utf8_normalize(ids, "NFKC"))
+    plain = pc.replace_substring_regex(plain, r"^0*(\d+)(?:\.0)?$", r"\1")
+    if pc.count_distinct(plain).as_py() == len(ids):
+        return []
+    codes = pc.dictionary_encode(plain).indices.to_numpy()
+    order = np.argsort(codes, kind="stable")
+    pairs = [(order[i], order[i + 1]) for i in np.flatnonzero(np.diff(codes[order]) == 0)[:1000]]
+    words = [ids.take(list(pair)).to_pylist() for pair in pairs]
+    return [
+        p for p, w in zip(pairs, words, strict=True) if w[0].lower() != w[1].lower() or differ_only_in_case(w)
+    ]
+
+
+def check_ids(
+    table: Table, columns: Sequence[int], ids: Any, linked: Callable[..., bool] | None = None
+) -> None:
+    """`ids` are the columns' distinct ids. `linked(pairs)` says whether the data tell such twins apart."""
+    if ids.dtype != object or table.declared_types.keys() & columns:
+        return
+
+    def refusal(node: str, problem: str) -> InputError:
+        column, row = next((c, r) for c in columns if (r := pc.index(table.strings(c), node).as_py()) >= 0)
+        option = f"`types={{{table.choice(column)!r}: 'text'}}`"
+        return table.error(row, f"{shown(node)} in {table.label(column)} {problem} If not, pass {option}.")
+
+    texts = pa.array(ids, pa.string())
+    marks = texts.filter(is_mark := pc.is_in(texts, pa.array(sorted(MISSING)))).to_pylist()
+    for mark in marks:
+        rest = texts.filter(pc.invert(is_mark))
+        numbered = pc.match_substring_regex(
+            rest, r"^(?:0|[1-9]\d*)(?:\.0)?$" + r"|^\D+\d+$" * (len(rest) > 20)
+        )
+        if pc.all(numbered).as_py() or mark not in (*CODES, "nan"):
+            raise refusal(mark, "seems to stand for a missing id. If so, remove such rows.")
+    if (twins := _twins(texts)) and not (linked and linked(twins)):
+        one, other = ids[list(twins[0])]
+        raise refusal(one, f"may be the same as {shown(other)}. If so, spell them alike.")
+    if ids[0][0] in "([" and not set(")]") & set(ids[0]):
+        raise refusal(ids[0], "looks like part of a tuple. If so, put quotes around each id.")
