@@ -157,3 +157,14 @@ def test_without_rdkit_reagents_are_categories_and_a_library_is_refused(monkeypa
 def test_a_table_of_ids_alone_is_refused():
     with pytest.raises(sb.InputError, match=r"no column that tells its rows apart.*'id': left out: ids"):
         read_candidates({"id": list("abcde"), "y": [1, 2, None, None, None]}, target="y")
+
+
+def test_spellings_of_one_molecule_are_one_level_and_stereoisomers_are_two():
+    pytest.importorskip("rdkit")
+    pairs = [("C[C@H](O)CC", "C[C@@H](O)CC"), ("C/C=C/CO", "C/C=C\\CO")]
+    smiles = ["Oc1ccccc1", "C1=CC=CC=C1O", *pairs[0], *pairs[1], *("C" * n + "N" for n in range(1, 70))]
+    (column,) = read_candidates(pd.DataFrame({"smiles": smiles})).columns
+    assert column.codes[0] == column.codes[1]
+    (variable,) = column.variables()
+    counts = np.hstack([block.values.toarray() for block in variable.blocks[:2]])[column.codes]
+    assert (counts[2] != counts[3]).any() and (counts[4] != counts[5]).any()

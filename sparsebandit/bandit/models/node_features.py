@@ -153,7 +153,7 @@ class NodeFeatures:
         pools = {"numbers": filled} if len(filled) > encoding.MOST_APART else {}
         typed: dict[str, Column | str] = {}
         for column in map(self._number, () if pools else filled):
-            reason = "empty" if column.blank.all() else "the same in every row"
+            reason = "empty" if column.is_blank(column.codes[:1]).all() else "the same in every row"
             typed[column.name] = column if len(column.levels) > 1 else reason
         typed |= {name: self._others[name] for name in self.table.other_names}
         return typed, pools | ({"counts": filled} if len(filled) < self.matrix.shape[1] else {})
@@ -168,7 +168,8 @@ class NodeFeatures:
         typed, pools = self._parts
         said = {name: f"left out: {reason}" for name, reason in typed.items() if isinstance(reason, str)}
         for column in self.typed:
-            said[column.name] = column.describe() + (f"; {n:,} blank" if (n := column.blank.sum()) else "")
+            text = column.describe().removesuffix(", on a log scale")  # an attribute goes by its ranks
+            said[column.name] = text + (f"; {n:,} blank" if (n := column.is_blank(column.codes).sum()) else "")
         said = {name: said[name] for name in typed}
         for kind, filled in pools.items():
             count = len(filled) if kind == "numbers" else self.matrix.shape[1] - len(filled)
@@ -208,7 +209,7 @@ class NodeFeatures:
 
     def without_leaks(self, rows: Rows, rewards: NDArray[np.float64]) -> Self:
         """Less the columns that give these rewards away."""
-        if self.grouped is not None:
+        if self.grouped is not None or not len(rows):
             return self
         rows, places, counts = np.unique(rows, return_inverse=True, return_counts=True)
         rewards = np.bincount(places, rewards, len(rows)) / counts

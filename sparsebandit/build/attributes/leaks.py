@@ -9,52 +9,59 @@ from scipy.special import gammaln
 
 from sparsebandit.build.columns.column import Column
 from sparsebandit.build.columns.numbers import Numbers
+from sparsebandit.formats.roles import is_named
 
 Rows = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-_BY_CHANCE = 1e-6  # a match that an unrelated column would show more often than this proves nothing
+# A good predictor can match a few rewards perfectly, and must not be lost for that. So a match counts only
+# where an unrelated column would show it this seldom, unless the column is named like a result.
+_BY_CHANCE, _BY_CHANCE_IF_NAMED = 1e-12, 1e-4
+_FEWEST_RANKED = 30
 
 
 def leak(column: Column, rows: Rows, rewards: Floats, untried: Rows) -> str | None:
     """Why the column is no attribute, where the distinct `rows` have these `rewards`; or None."""
-    codes, others = column.codes[rows], column.codes[untried]
-    if not len(rows):
-        return None
-    if len(others) and np.ptp(others) == 0 and np.mean(codes == others[0]) ** len(others) < _BY_CHANCE:
+    codes, first = column.codes[rows], column.codes[untried[:100]]
+    chance = _BY_CHANCE_IF_NAMED if is_named(column.name, "result") else _BY_CHANCE
+    if (
+        len(first)
+        and np.ptp(first) == 0
+        and np.mean(codes == first[0]) ** len(untried) < chance
+        and (column.codes[untried] == first[0]).all()
+    ):
         return "filled only where the reward is known"
-    filled = ~column.blank[rows]
-    if _names(filled, rewards):
+    filled = ~column.is_blank(codes)
+    if _names(filled, rewards, chance):
         return "whether it is blank gives the reward away"
-    if isinstance(column, Numbers) and _measures(column.levels[codes[filled]], rewards[filled]):
-        return "the reward itself"
-    if len(column.levels) < len(column.codes) / 2 and _names(codes[filled], rewards[filled]):
-        return "the reward itself"
-    return None
+    codes, rewards = codes[filled], rewards[filled]
+    if isinstance(column, Numbers) and len(np.unique(rewards)) > 2:
+        return "the reward itself" if _measures(column.levels[codes], rewards) else None
+    return "the reward itself" if _names(codes, rewards, chance) else None
 
 
-def _orderings(counts: NDArray[np.intp]) -> float:
-    """The log of the number of ways in which to deal out values that come this often."""
-    return float(gammaln(counts.sum() + 1) - gammaln(counts + 1).sum())
-
-
-def _names(labels: NDArray[Any], rewards: Floats) -> bool:
+def _names(labels: NDArray[Any], rewards: Floats, chance: float) -> bool:
     """Whether the labels stand for the rewards, one to one."""
     _, ranks, counts = np.unique(rewards, return_inverse=True, return_counts=True)
-    if _orderings(counts) - gammaln(len(counts) + 1) < -np.log(_BY_CHANCE):
+    groupings = gammaln(len(rewards) + 1) - gammaln(counts + 1).sum() - gammaln(len(counts) + 1)
+    if groupings < -np.log(chance):
         return False
     own = np.unique(labels, return_inverse=True)[1]
     return bool(len(np.unique(own * len(counts) + ranks)) == own.max() + 1 == len(counts))
 
 
 def _measures(values: Floats, rewards: Floats) -> bool:
-    """Whether the values are the rewards, in any unit or on any scale, and perhaps rounded."""
-    counts = np.unique(rewards, return_counts=True)[1]
-    if len(counts) > 2 and np.array_equal(values, rewards):
+    """Whether the values are the rewards in some unit or, given enough of them, on some scale."""
+    if np.ptp(values) == 0 or len(values) < 5:
+        return bool(np.array_equal(values, rewards))
+    if _correlation(values, rewards) > 1 - 1e-9:
         return True
-    if _orderings(counts) < -np.log(_BY_CHANCE) or np.ptp(values) == 0:
-        return False
-    return bool(abs(np.corrcoef(_ranks(values), _ranks(rewards))[0, 1]) > 0.9999)
+    others = len(rewards) - np.unique(rewards, return_counts=True)[1].max()  # than the commonest
+    return bool(others >= _FEWEST_RANKED and _correlation(_ranks(values), _ranks(rewards)) > 0.9999)
+
+
+def _correlation(one: Floats, other: Floats) -> float:
+    return float(abs(np.corrcoef(one / np.abs(one).max(), other / np.abs(other).max())[0, 1]))
 
 
 def _ranks(values: Floats) -> Floats:

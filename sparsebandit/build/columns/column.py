@@ -51,11 +51,11 @@ class Column(ABC):
     codes: Codes
     levels: NDArray[Any]
 
-    @property
-    def blank(self) -> NDArray[np.bool_]:
-        """For each row. A blank level is NaN among numbers, and empty among texts."""
-        blank = np.isnan(self.levels) if self.levels.dtype.kind == "f" else ~self.levels.astype(bool)
-        return np.asarray(blank[self.codes])
+    def is_blank(self, codes: Codes) -> NDArray[np.bool_]:
+        """A blank is the last level among numbers, and the first among texts."""
+        if self.levels.dtype.kind == "f":
+            return np.asarray((codes == len(self.levels) - 1) & np.isnan(self.levels[-1]))
+        return np.asarray((codes == 0) & (not self.levels[0]))
 
     @abstractmethod
     def describe(self) -> str:

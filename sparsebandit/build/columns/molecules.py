@@ -3,6 +3,7 @@
 import re
 from array import array
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -38,19 +39,28 @@ def look_like_smiles(texts: list[str]) -> bool:
 
 def read_molecules(cells: Cells) -> "Molecules":
     """One molecule has many SMILES, so each cell is respelled in the canonical way."""
+    canonical = _canonical(tuple(cells.texts.to_pylist()))
+    if canonical.null_count:
+        level = canonical.is_null().index(True).as_py()
+        raise cells.refuse(level, "is not a valid SMILES. Correct it, or remove the row.")
+    cells.respell(canonical)
+    return Molecules(cells.name, cells.codes, cells.levels())
+
+
+@lru_cache(maxsize=4)  # a library is read again for each batch, and parsing it takes longer than choosing
+def _canonical(texts: tuple[str, ...]) -> Any:
+    """Arrow text, which ends with a null at the first that is no molecule."""
     from rdkit import Chem, rdBase
 
-    canonical = []
-    with rdBase.BlockLogs(), progress.bar("Reading molecules", len(cells.texts), "molecule") as bar:
-        for level, smiles in enumerate(cells.texts.to_pylist()):
-            molecule = Chem.MolFromSmiles(smiles)
+    canonical: list[str | None] = []
+    with rdBase.BlockLogs(), progress.bar("Reading molecules", len(texts), "molecule") as bar:
+        for molecule in map(Chem.MolFromSmiles, texts):
             # RDKit takes whatever follows a space for the molecule's name, and would drop it.
             if molecule is None or molecule.HasProp("_Name"):
-                raise cells.refuse(level, "is not a valid SMILES. Correct it, or remove the row.")
+                return pa.array([*canonical, None], pa.string())
             canonical.append(Chem.MolToSmiles(molecule))
             bar.update()
-    cells.respell(pa.array(canonical, pa.string()))
-    return Molecules(cells.name, cells.codes, cells.levels())
+    return pa.array(canonical, pa.string())
 
 
 @dataclass(frozen=True, eq=False)

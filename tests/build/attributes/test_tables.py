@@ -192,7 +192,7 @@ def test_a_campaign_joins_new_rows_to_the_table_that_it_keeps(basis, tmp_path):
     assert picks[0] == picks[1]
 
 
-AMOUNTS, HITS, TRIED = np.exp(NOISE), (NOISE > 1) * 1.0, IDS % 4 == 0
+AMOUNTS, HITS, TRIED = np.exp(NOISE), (NOISE > 0.7) * 1.0, IDS % 4 == 0
 LEAKS = {
     "a copy": (AMOUNTS, AMOUNTS, "the reward itself"),
     "another scale": (AMOUNTS, -np.log(AMOUNTS).round(3), "the reward itself"),
@@ -229,6 +229,7 @@ def test_a_leak_is_found_among_many_words():
         (IDS, HITS, NOISE),
         (IDS, SIGNALS["plan"].to_numpy(float), TABLE.plan),
         (IDS[:4], np.array([0.0, 1, 0, 1]), IDS % 2),
+        (IDS[:20], AMOUNTS[:20], NOISE),
         (IDS[2:], AMOUNTS[2:], IDS // 100),
         (IDS[:5], np.ones(5), IDS // 100),
     ],
