@@ -8,9 +8,10 @@ from sparsebandit.bandit.models.node_features import NodeFeatures
 from sparsebandit.build.columns.column import Column
 from sparsebandit.graph import Graph
 
-_MOST_TERMS, _MOST_NODES = 3, 3
+_MOST_TERMS = _MOST_NODES = 3
 _WORTH_SAYING = 0.25  # of the largest effect
-_POOLS = {"counts": "features", "numbers": "features", "small columns": "features"}
+_GRAPH = ""  # stands for the known nodes, until they are worked out
+_UNKNOWN = "little is known of it"
 
 
 def reasons(
@@ -24,34 +25,37 @@ def reasons(
     """`rows` and `rewards` are all that `core` has learned, in that order."""
     columns = {} if features is None else {column.name: column for column in features.typed}
     is_good = core.sign * rewards >= np.mean(core.sign * rewards) - 1e-12 * np.abs(rewards).max()
-    degrees, found = np.diff(graph.adjacency.indptr), []
+    found = []
     for row in picks:
         effects: dict[str, float] = {}
         for source, part in core.parts(row).items():
-            if source.startswith("feature "):
-                phrase = _attribute(source.removeprefix("feature "), columns, row)
-            elif source == "degree":
-                phrase = f"{degrees[row]:,} link{'s' * int(degrees[row] != 1)}"
-            else:
-                phrase = ""
-            effects[phrase] = effects.get(phrase, 0.0) + core.sign * part
+            if source != "level":
+                phrase = _phrase(source, graph, columns, row)
+                effects[phrase] = effects.get(phrase, 0.0) + core.sign * part
         least = _WORTH_SAYING * max(0.0, *effects.values())
-        phrases = [phrase for phrase in sorted(effects, key=lambda p: -effects[p]) if effects[phrase] > least]
-        phrases = phrases[:_MOST_TERMS]
-        # Pooled features mean little to a reader, so the nodes that have like ones are named too.
-        if "" in phrases or (phrases and phrases[0].endswith("features")):
+        phrases = sorted((p for p in effects if effects[p] > least), key=lambda p: -effects[p])[:_MOST_TERMS]
+        # Features without names mean little to a reader, so the nodes that have like ones are named too.
+        if _GRAPH in phrases or any(phrase.endswith(" features") for phrase in phrases[:1]):
             influences = core.sign * core.influences(row, rows, rewards) * is_good
-            nodes = _known_nodes(graph, row, rows, influences, "near" if "" in phrases else "like")
-            phrases = [phrase or nodes for phrase in phrases] if "" in phrases else [*phrases[:2], nodes]
-        found.append("; ".join(filter(None, phrases)) or "little is known of it")
+            nodes = _known_nodes(graph, row, rows, influences, "near" if _GRAPH in phrases else "like")
+            phrases = [p or nodes for p in phrases] if _GRAPH in phrases else [*phrases[:2], nodes]
+        if sum(effects.values()) <= 0:  # it is no better than the average, and was picked to learn from
+            phrases = []
+        found.append("; ".join(filter(None, phrases)) or _UNKNOWN)
     return found
 
 
-def _attribute(group: str, columns: dict[str, Column], row: int) -> str:
+def _phrase(source: str, graph: Graph, columns: dict[str, Column], row: int) -> str:
+    if source == "degree":
+        links = int(graph.adjacency.indptr[row + 1] - graph.adjacency.indptr[row])
+        return f"{links:,} link{'s' * (links != 1)}"
+    if (group := source.removeprefix("feature ")) == source:
+        return _GRAPH
     if group in columns:
         return columns[group].phrase(row)
     name = group.removesuffix(" nearby")
-    return ("its " if name == group else "its neighbours' ") + _POOLS.get(name, name)
+    is_pool = name not in columns and name in ("counts", "numbers", "small columns")
+    return ("its " if name == group else "its neighbours' ") + ("features" if is_pool else name)
 
 
 def _known_nodes(graph: Graph, row: int, rows: Rows, influences: Values, relation: str) -> str:

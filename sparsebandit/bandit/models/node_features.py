@@ -169,7 +169,9 @@ class NodeFeatures:
         said = {name: f"left out: {reason}" for name, reason in typed.items() if isinstance(reason, str)}
         for column in self.typed:
             text = column.describe().removesuffix(", on a log scale")  # an attribute goes by its ranks
-            said[column.name] = text + (f"; {n:,} blank" if (n := column.is_blank(column.codes).sum()) else "")
+            said[column.name] = text + (
+                f"; {n:,} blank" if (n := column.is_blank(column.codes).sum()) else ""
+            )
         said = {name: said[name] for name in typed}
         for kind, filled in pools.items():
             count = len(filled) if kind == "numbers" else self.matrix.shape[1] - len(filled)
