@@ -86,6 +86,10 @@ def _read(values: Any, ids: NDArray[Any], reading: Mapping[str, Any]) -> Feature
     return values if isinstance(values, FeatureTable) else FeatureTable(values)
 
 
+def _listed(reasons: Mapping[str, str]) -> str:
+    return ", ".join(f"{shown(name)} ({reason})" for name, reason in reasons.items())
+
+
 class NodeFeatures:
     """A checked, private copy of an array, a sparse matrix, a file, a frame or `GroupedFeatures`, with a row
     for each of `ids`: in their order, unless a table lists ids. `reading` is as in `read_features`.
@@ -209,23 +213,33 @@ class NodeFeatures:
                 effects[name] = effects.get(name, 0.0) + part
         return effects
 
-    def without_leaks(self, rows: Rows, rewards: NDArray[np.float64]) -> Self:
-        """Less the columns that give these rewards away."""
+    def _leaks(self, rows: Rows, rewards: NDArray[np.float64]) -> dict[str, str]:
         if self.grouped is not None or not len(rows):
-            return self
+            return {}
         rows, places, counts = np.unique(rows, return_inverse=True, return_counts=True)
         rewards = np.bincount(places, rewards, len(rows)) / counts
         side = side_of(self.ids, rows)  # the other side of a bipartite graph may well have no attributes
-        untried = np.setdiff1d(np.arange(len(self.ids)) if side is None else side, rows)
+        untried = np.delete(np.arange(len(self.ids)), rows) if side is None else np.setdiff1d(side, rows)
         suspects = leaks.suspects(self.matrix, rows, rewards) if self._parts[1] else []
         columns = [*self.typed, *map(self._number, suspects)]
-        found = {c.name: reason for c in columns if (reason := leaks.leak(c, rows, rewards, untried))}
-        if not found:
+        return {c.name: reason for c in columns if (reason := leaks.leak(c, rows, rewards, untried))}
+
+    def without_leaks(self, rows: Rows, rewards: NDArray[np.float64]) -> Self:
+        """Less the columns that give these rewards away."""
+        if not (found := self._leaks(rows, rewards)):
             return self
-        caution(f"features: left out {', '.join(f'{shown(name)} ({why})' for name, why in found.items())}.")
+        caution(f"features: left out {_listed(found)}.")
         kept = type(self)(self.table.without(found), self.ids)
         vars(kept)["_others"] = self._others  # which are slow to recognise
         return kept
+
+    def refuse_leaks(self, rows: Rows, rewards: NDArray[np.float64]) -> None:
+        """For a model that has the features already, when it is told the rewards known beforehand."""
+        if found := self._leaks(rows, rewards):
+            raise InputError(
+                f"the features give these rewards away, in {_listed(found)}. A model would learn little "
+                "else. Give the features again without that."
+            )
 
     def _like(self, table: FeatureTable, ids: NDArray[Any]) -> "NodeFeatures":
         return NodeFeatures(

@@ -117,7 +117,8 @@ def _roles(table: Table, ids: int | None, ignore: Collection[str], reward: str) 
     """What becomes of each column that is no attribute."""
     roles = {c: "left out: row numbers" for c, name in enumerate(table.columns) if is_named(name, "index")}
     roles |= {c: "left out: the reward" for c, name in enumerate(table.columns) if key(name) == key(reward)}
-    roles |= {table.column(name, "`ignore=`"): "left out: as asked" for name in ignore}
+    notes = [name for name, role in table.declared_roles.items() if role == "note" and name in table.columns]
+    roles |= {table.column(name, "`ignore=`"): "left out: as asked" for name in (*ignore, *notes)}
     return roles if ids is None else roles | {ids: "the ids"}
 
 
