@@ -44,7 +44,7 @@ def _best(db: Database, settings: Settings, user: User | None, words: TableWords
         )
         lead = f"The best {settings.goal or 'reward'} so far is {number(best['observed'])}{unit}"
         message = f"{lead}, {where} ({trials})."
-        return (words.added([best])[0] if words else best) | {"message": message}
+        return (words.added([best])[0] if words else best) | {"headline": lead, "message": message}
     return None
 
 

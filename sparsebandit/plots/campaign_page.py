@@ -61,10 +61,10 @@ def _goal(page: Page) -> str:
     return str(page["status"].get("goal") or ("result" if page["settings"] else "reward"))
 
 
-def _name(page: Page, node: Page) -> Element:
-    """A table's row goes by its settings."""
-    cells = [f"{name}={node[name]}" for name in page["settings"] if node[name] is not None]
-    return name_of(", ".join(cells) or node["node"])
+def _settings(page: Page, row: Page) -> list[Element]:
+    """Of a table's row, one to a line."""
+    names = [name for name in page["settings"] if row[name] is not None]
+    return [tag("div", name_of(name), ": ", tag("b", name_of(row[name]))) for name in names]
 
 
 def _headline_figures(page: Page) -> Iterator[tuple[str, str, Content]]:
@@ -173,9 +173,9 @@ def _next(page: Page) -> list[Content]:
             figures.append("expected {}, likely {} to {}".format(*values))
         if node.get("cost") is not None:
             figures.append(f"costs {numerals.number(node['cost'])}")
-        name = tag("b", badge(index, is_next=True), _name(page, node))
+        name = _settings(page, node) or [tag("b", badge(index, is_next=True), name_of(node["node"]))]
         why = tag("ul", *(tag("li", sentence) for sentence in node["why"]))
-        return tag("li", tag("div", name, bar, tag("small", "; ".join(figures))), why)
+        return tag("li", tag("div", *name, bar, tag("small", "; ".join(figures))), why)
 
     text = (
         "The candidates that the model now rates best, and its reasons. These are predictions, not results. "
@@ -244,11 +244,12 @@ def _of_a_graph(page: Page) -> list[Content]:
 
 def _of_a_table(page: Page) -> list[Content]:
     """A lab wants the one best result, and not their sum, so that comes first."""
-    report = page["report"]
-    lead = report["best"]["message"] if report["best"] else "There is no result yet."
+    report, lead = page["report"], [tag("b", "There is no result yet")]
+    if best := report["best"]:
+        lead = [tag("b", best["headline"]), *_settings(page, best)]
     compared = report["verdict"] != "no-holdout"
     return [
-        tag("div.verdict", tag("b", lead)),
+        tag("div.verdict", *lead),
         tiles(_headline_figures(page)),
         section("progress", "Progress", _best_so_far(page)),
         section("best", "The best results so far", *_best(page)),

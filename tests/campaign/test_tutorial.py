@@ -1,31 +1,23 @@
-"""The daily routine of docs/guides/campaign.md at full length, with a new process for each command."""
+"""The daily routine of docs/guides/campaign.md at full length. Each command opens the ledger anew."""
 
 import csv
-import os
-import subprocess
-import sysconfig
 
 import sparsebandit as sb
 from tests.campaign.worlds import column
 
-SCRIPT = """
-sparsebandit embed "$1/facebook_edges.csv" -o pages.basis
-sparsebandit campaign init shows.db --basis pages.basis --no-repeat --budget 500
-for day in $(seq 25); do
-    sparsebandit campaign ask shows.db -n 20 --key "day-$day" > picks.csv
-    awk -F, 'NR == FNR { answer[$1] = $2; next } { print $0 (FNR > 1 ? answer[$3] : "") }' \
-        "$1/rewards.csv" picks.csv > checked.csv
-    sparsebandit campaign tell shows.db checked.csv
-done
-sparsebandit run pages.basis --rewards "$1/rewards.csv" --steps 500 --batch 20 --no-repeat --trace run.csv
-"""
 
-
-def test_25_days_in_new_processes_find_what_the_simulator_finds(data, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
-    command = ["bash", "-ec", SCRIPT, "routine", data / "facebook-pages"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+def test_25_days_of_commands_find_what_the_simulator_finds(data, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rewards = data / "facebook-pages" / "rewards.csv"
+    answers = dict(csv.reader(rewards.read_text().splitlines()))
+    cli("embed", data / "facebook-pages" / "facebook_edges.csv", "-o", "pages.basis")
+    cli("campaign", "init", "shows.db", "--basis", "pages.basis", "--no-repeat", "--budget", 500)
+    for day in range(25):
+        header, *picks = cli("campaign", "ask", "shows.db", "-n", 20, "--key", day).stdout.splitlines()
+        sheet = [header, *(pick + answers[pick.split(",")[2]] for pick in picks)]
+        cli("campaign", "tell", "shows.db", "-", stdin="\n".join(sheet))
+    simulation = ["--steps", 500, "--batch", 20, "--no-repeat", "--trace", "run.csv"]
+    cli("run", "pages.basis", "--rewards", rewards, *simulation)
     trials = sb.Campaign(tmp_path / "shows.db").export()
     simulated = list(csv.DictReader((tmp_path / "run.csv").read_text().splitlines()))
     assert len(set(column(trials, "ask_key"))) == 25
