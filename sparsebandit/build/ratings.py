@@ -1,6 +1,5 @@
 """A table of users' ratings of items."""
 
-import unicodedata
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from sparsebandit.build import log_columns
 from sparsebandit.errors import InputError
 from sparsebandit.formats import Table, read_table
 from sparsebandit.formats.roles import DATE, Roles
-from sparsebandit.formats.tables.spellings import check_ids
+from sparsebandit.formats.tables.spellings import check_ids, respelled
 from sparsebandit.output import PathLike
 
 
@@ -153,13 +152,10 @@ def read_log(
     for role, choice in chosen.items():
         roles.declare("reward" if role == "rating" else role, choice, f"`{role}_column=`")
     user, item, rating, time, count = log_columns.find_columns(roles)
+    table = respelled(table, (user, item))
     for column in (user, item):
         if len(table) and table.integers(column) is None:
             table.require_ids(column)
-            encoded = table.strings(column).dictionary_encode().combine_chunks()
-            ids = [unicodedata.normalize("NFC", text) for text in encoded.dictionary.to_pylist()]
-            if len(set(ids)) < len(ids):  # an accent as one character, and as two
-                table.cells[column] = pa.chunked_array([pa.array(ids).take(encoded.indices)])
             check_ids(table, [column], np.asarray(pc.unique(table.strings(column)), dtype=object))
     if rating is None:
         if not clicks:

@@ -79,7 +79,7 @@ _USUAL_TWIN = re.compile(
 )
 _PATTERNS = {meaning: re.compile(pattern) for meaning, pattern in _NAMES.items()}
 NO_SIMILARITY = ("event", "identifier", "note", "label", "count", "amount", "distance", "time", "numbering")
-_FRACTION = r"[-+]?\d*[.,]\d*[1-9]\d*(?:[eE][-+]?\d+)?"
+FRACTION = r"[-+]?\d*(?:\.\d*[1-9]\d*|,\d?[1-9]|,\d{4,})(?:[eE][-+]?\d+)?"  # 1,001 may be a whole number
 # Years, days such as 20250312, and Unix times from 1973 to 2128 in seconds or their thousandths.
 _CALENDARS = [(1900, 2100), (19000101, 21001231), *((1e8 * unit, 5e9 * unit) for unit in (1, 1e3, 1e6, 1e9))]
 DATE = re.compile(
@@ -224,7 +224,7 @@ class Roles:
         if (head := self.table.head()).integers(column) is not None:
             return True
         cells = head.strings(column)
-        share = pc.mean(pc.match_substring_regex(cells, f"^(?:{_FRACTION}|{DATE.pattern}|)$").cast(pa.int8()))
+        share = pc.mean(pc.match_substring_regex(cells, f"^(?:{FRACTION}|{DATE.pattern}|)$").cast(pa.int8()))
         return bool((share.as_py() or 0) < 0.5)
 
     def holds_times(self, column: int) -> bool:

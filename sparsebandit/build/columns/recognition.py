@@ -1,5 +1,6 @@
 """The type of a column, and its cells as a column of that type. Nothing depends on the order of the rows."""
 
+import re
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -16,7 +17,7 @@ from sparsebandit.build.columns.numbers import Numbers, ranks_of_words
 from sparsebandit.build.columns.sequences import AMINO_ACIDS, Sequences
 from sparsebandit.build.columns.text import Text
 from sparsebandit.errors import InputError
-from sparsebandit.formats.roles import DATE, is_named
+from sparsebandit.formats.roles import DATE, FRACTION, is_named
 from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.numbers import CODES, MISSING, SPREADSHEET_ERROR
 from sparsebandit.formats.tables.spellings import differ_only_in_case
@@ -48,7 +49,7 @@ def recognise(cells: Cells) -> Column | str:
         kind in ("number", "category", "text")
         and not is_declared(cells)
         and is_named(name, "index", "identifier", "counter")
-        and cells.share(r"[-+]?\d*[.,]\d*[1-9]\d*([eE].*)?") <= 0.5
+        and cells.share(FRACTION) <= 0.5
     ):
         certain = not is_named(name, "counter")
         if len(cells.filled) >= 0.9 * (~cells.blank).sum() or (certain and _is_free_text(cells)):
@@ -197,6 +198,8 @@ def _quantity_type(cells: Cells) -> str | None:
     if cells.share(_LETTERED) == 1 and cells.share(_LABEL) > 0:  # 1a and 3ab, as chemists number compounds
         return None
     units = {t: "s" if quantities.CLOCK.fullmatch(t) else quantities.unit_of(t) for t in cells.sample}
+    # An accountant's negative number is no word, and is refused where the numbers are read.
+    units |= {text: "" for text in units if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", text)}
     words = [text for text, unit in units.items() if unit is None]
     stated = {unit for unit in units.values() if unit}
     if 2 * len(words) >= len(units):
@@ -219,7 +222,7 @@ def _categories(cells: Cells) -> Column:
         cells.respell(pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1"))
         spellings = defaultdict(list)
         for word in (words := cells.texts.to_pylist()):
-            spellings[word.casefold()].append(word)
+            spellings[word.casefold().rstrip(".") or word].append(word)
         usual: dict[str, str] = {}
         counts = dict(zip(words, np.bincount(cells.codes), strict=True))
         for alike in (alike for alike in spellings.values() if len(alike) > 1 and MISSING.isdisjoint(alike)):

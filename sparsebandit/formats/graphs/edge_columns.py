@@ -1,6 +1,7 @@
 """The evidence for the roles in an edge list: its two ends, its weight, and whether it is a log of events."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from sparsebandit.formats.tables.header import Row, key
 from sparsebandit.formats.tables.numbers import is_number
 from sparsebandit.formats.tables.table import Table
 
+_SIDES = ("user", "person"), ("item", "thing", "device")
 _ZEROS = ("0", "0.0")
 _HEADER_OR_EDGE = "may be a header or an edge. Pass `header=True` or `header=False`."
 
@@ -32,8 +34,19 @@ class EdgeColumns(NamedTuple):
 
 
 def is_usual(row: Row) -> bool:
-    return any(named_ends(row, usual=True)) or any(
-        is_named(cell, "weight", "similarity") for cell in row[2:99]
+    sides = (any(is_named(cell, *names) for cell in row[:99]) for names in _SIDES)
+    return (
+        any(named_ends(row, usual=True))
+        or any(is_named(c, "weight", "similarity") for c in row[2:99])
+        or all(sides)
+    )
+
+
+def are_two_kinds(names: Sequence[str]) -> bool:
+    """Whether two ends are named as different things, such as users and items, or Neo4j's id spaces."""
+    kinds = {tuple(is_named(name, *side) for side in _SIDES) for name in names}
+    return (
+        kinds == {(True, False), (False, True)} or len(set(re.findall(r"_ID\((.*?)\)", " ".join(names)))) > 1
     )
 
 
@@ -59,9 +72,7 @@ def with_unusual_header(table: Table) -> Table:
         [not cell.replace("_", " ").replace(" ", "").isalpha() for cell in c] for c in (first, *below)
     ]
     unlike = len(rest) > 2 and not any(is_coded[0]) and any(map(all, is_coded[1:]))
-    if unlike or all(
-        is_named(cell, "user", "person", "item", "thing", "device", "identifier") for cell in first[:2]
-    ):
+    if unlike or all(is_named(cell, *_SIDES[0], *_SIDES[1], "identifier") for cell in first[:2]):
         names = [table.cell(0, column) for column in range(len(table.columns))]
         return replace(rest, columns=names, has_header=True, facts=table.facts | {"header": True})
     dense = 2 < len(pc.unique(_both(rest, 0, 1))) <= len(rest)
@@ -127,7 +138,8 @@ def _evident_ends(roles: Roles) -> list[tuple[int, ...]]:
         if found := [ends for ends in found if len(table.columns) == 2 or all(map(roles.holds_ids, ends))]:
             return found
     own = [column for column in roles.free if table.columns[column] or not table.has_header]
-    usable = own if len(own) + len(given) == 2 else roles.id_columns(2 - len(given))
+    alike = len(own) + len(given) == 2 and len({*map(roles.holds_ids, own)}) == 1
+    usable = own if alike else roles.id_columns(2 - len(given))
     if all(map(roles.is_unnamed, own)) and 2 < len(own) <= 4 and not given:
         numbered = is_counter(table, own[0]) and _overlap(table, *own[1:3]) > 0.5 and len(table) > 3
         if all(map(table.is_numeric, own[2:])) and not (numbered and not is_counter(table, own[1])):

@@ -18,11 +18,10 @@ from sparsebandit.formats.graphs.edges import (
     missing_line_end,
     two_sided,
 )
-from sparsebandit.formats.roles import is_named
 from sparsebandit.formats.source import Source
 from sparsebandit.formats.tables.cells import Syntax, split
 from sparsebandit.formats.tables.reader import parse_table
-from sparsebandit.formats.tables.spellings import check_ids
+from sparsebandit.formats.tables.spellings import check_ids, respelled
 from sparsebandit.formats.tables.syntax import leading_comments
 from sparsebandit.formats.tables.table import Table, tabulate
 from sparsebandit.graph.numbering import number_by_hashing, number_integers
@@ -80,6 +79,7 @@ def _number_side(table: Table, column: int) -> tuple[Any, Any]:
 def _number(table: Table, ends: tuple[int, int], bipartite: bool | None) -> Edges:
     for end in ends:
         table.require_ids(end, "An edge needs two ids: fill it in, or remove the row.")
+    table = respelled(table, ends)
     if bipartite:
         (left, sources), (right, targets) = (_number_side(table, end) for end in ends)
         for end, ids in zip(ends, (left, right), strict=True):
@@ -98,10 +98,7 @@ def _number(table: Table, ends: tuple[int, int], bipartite: bool | None) -> Edge
 
 
 def _check_sides(table: Table, ends: tuple[int, int], edges: Edges) -> None:
-    """Columns that are named as different things, such as users and items, may number them separately."""
-    names = [table.columns[end] for end in ends]
-    kinds = {(is_named(name, "user", "person"), is_named(name, "item", "thing", "device")) for name in names}
-    if kinds == {(True, False), (False, True)} or len(set(re.findall(r"_ID\((.*?)\)", " ".join(names)))) > 1:
+    if edge_columns.are_two_kinds([table.columns[end] for end in ends]):
         for row in np.intersect1d(edges.sources, edges.targets)[:1]:
             raise InputError(
                 f"{table.name}: {shown(edges.ids[row])} is in both {table.label(ends[0])} and "

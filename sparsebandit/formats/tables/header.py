@@ -133,6 +133,8 @@ def find_heading(
             return Heading(index, index + 1 + (units and sample.is_unlike(index + 1)), named=True)
 
     first = next((index for index in range(last) if not sample.is_preamble(index)), last)
+    if first and header is not False and all(_UNIT.fullmatch(cell) for cell in rows[first] if cell):
+        return Heading(first - 1, first + 1)
     if header is None:
         header = first < last and sample.is_unlike(first) and not sample.recurs(first)
         # Among ids that are mostly integers, a row of words is no header if there are more like it.

@@ -1,7 +1,9 @@
 """Ids are kept as they are written. These checks refuse those that would split or join things by accident."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -21,9 +23,30 @@ def differ_only_in_case(words: Sequence[str]) -> bool:
     return len(words[0]) > 2 and len(odd) < 2
 
 
+def respelled(table: Table, columns: Sequence[int]) -> Table:
+    """With one spelling for what is surely one id: 7.0 among whole numbers, or an accent in two forms."""
+    cells = list(table.cells)
+    for column in columns:
+        integers = table.integers(column)
+        cells[column] = cells[column] if integers is None else pa.chunked_array([integers])
+    texts = [c for c in columns if cells[c].type == pa.string() and c not in table.declared_types]
+    wide = {
+        t
+        for c in texts
+        for t in pc.unique(cells[c].filter(pc.invert(pc.string_is_ascii(cells[c])))).to_pylist()
+    }
+    if twice := [text for text in wide if text != (usual := normalize("NFC", text)) and usual in wide]:
+        composed = pa.array([normalize("NFC", text) for text in twice])
+        for column in texts:
+            cells[column] = pc.coalesce(
+                composed.take(pc.index_in(cells[column], pa.array(twice))), cells[column]
+            )
+    return replace(table, cells=cells)
+
+
 def _twins(ids: Any) -> list[tuple[int, int]]:
     plain = pc.utf8_lower(ids if pc.all(pc.string_is_ascii(ids)).as_py() else pc.utf8_normalize(ids, "NFKC"))
-    plain = pc.replace_substring_regex(plain, r"^0*(\d+)(?:\.0)?$", r"\1")
+    plain = pc.replace_substring_regex(plain, r"^0*(\d+)(?:\.0|[,. ](\d{3}))?$|^(.{3,})\.$", r"\1\2\3")
     if pc.count_distinct(plain).as_py() == len(ids):
         return []
     codes = pc.dictionary_encode(plain).indices.to_numpy()

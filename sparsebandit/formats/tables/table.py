@@ -221,7 +221,11 @@ class Table:
         cells = self._values(column)
         try:
             if cells.type == pa.string():
-                likely = "," if self.facts.get("delimiter") == "semicolon" else None
+                # A workbook's own numbers have no trailing zero, so 1.500 was typed as text.
+                typed = (
+                    "sheet" in self.facts and pc.any(pc.match_substring_regex(cells, r"^\d+\.\d\d0$")).as_py()
+                )
+                likely = "," if typed or self.facts.get("delimiter") == "semicolon" else None
                 values = to_floats(cells, self.decimal, likely)
             else:
                 values = np.asarray(cells).astype(np.float64)
