@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 import pytest
+from sparsebandit.bandit.models.adaptive.process.belief import ProcessBelief
 
 import sparsebandit as sb
 from benchmarks.tasks import FIVE_TASKS as TASKS
 from benchmarks.tasks import interval
-from sparsebandit.bandit.models.adaptive.process.belief import ProcessBelief
 from sparsebandit.bandit.models.adaptive.recipe import REVISION_2, ProcessRecipe
 from sparsebandit.experiment.diagnosis import diagnose_with
 

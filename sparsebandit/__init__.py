@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from sparsebandit import kernels as kernels
     from sparsebandit.bandit import parts as parts
     from sparsebandit.bandit import theory as theory
-    from sparsebandit.bandit.models.adaptive import AdaptiveModel as AdaptiveModel
+    from sparsebandit.bandit.models.adaptive.belief import AdaptiveModel as AdaptiveModel
     from sparsebandit.bandit.models.paper import PaperModel as PaperModel
     from sparsebandit.bandit.registry import make_policy as make_policy
     from sparsebandit.bandit.spectral import SpectralPolicy as SpectralPolicy
@@ -55,7 +55,7 @@ _HOMES = {
     "read_graph": "formats",
     "Basis": "spectrum",
     "embed": "spectrum",
-    "AdaptiveModel": "bandit.models.adaptive",
+    "AdaptiveModel": "bandit.models.adaptive.belief",
     "PaperModel": "bandit.models.paper",
     "SpectralPolicy": "bandit.spectral",
     "SpectralTS": "bandit.spectral",

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -19,8 +19,6 @@ _MEMORY_FILES = [
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 ]
 _CPU_FILES = [("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")]
-
-_blas_lock = threading.Lock()
 
 
 def _cgroups(controller: str) -> Iterator[Path]:
@@ -82,16 +80,48 @@ def _blas_libraries(modules: int) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+class _BlasLimit:
+    """The limit is for the whole process, so the last block to end lifts it, whichever thread began it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.blocks: list[int] = []  # the thread of each
+        self.limited: list[tuple[Any, int]] = []  # libraries, and the threads that they had
+
+    def after_fork(self) -> None:
+        """The child has only the forking thread, and the lock may have been another's."""
+        self.lock = threading.Lock()
+        self.blocks = [thread for thread in self.blocks if thread == threading.get_ident()]
+
+
+_blas = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_blas.after_fork)
+
+
+def _set_threads(library: Any, threads: int) -> None:
+    library.set_num_threads(threads)
+    if hasattr(library, "clear_controlling_thread"):  # else threadpoolctl would ignore every other thread
+        library.clear_controlling_thread()
+
+
 @contextmanager
 def single_blas_thread() -> Iterator[None]:
-    """Keep BLAS to one thread within the block.
-
-    The setting may be global. A library that is at one thread already is left alone: another thread's block
-    may have put it there, and to restore that value later would leave it there for good.
-    """
-    libraries = _blas_libraries(len(sys.modules))
-    with ExitStack() as restoring:
-        with _blas_lock:
-            for path in [library["filepath"] for library in libraries.info() if library["num_threads"] != 1]:
-                restoring.enter_context(libraries.select(filepath=path).limit(limits=1))
+    """Keep BLAS to one thread within the block."""
+    own: list[tuple[Any, int]] = []  # under OpenMP, each thread has its own limit
+    with _blas.lock:
+        for library in _blas_libraries(len(sys.modules)).lib_controllers:
+            if (threads := library.num_threads) != 1:
+                is_own = getattr(library, "threading_layer", None) == "openmp"
+                (own if is_own else _blas.limited).append((library, threads))
+                _set_threads(library, 1)
+        _blas.blocks.append(threading.get_ident())
+    try:
         yield
+    finally:
+        with _blas.lock:
+            _blas.blocks.remove(threading.get_ident())
+            if not _blas.blocks:
+                own, _blas.limited = own + _blas.limited, []
+            for library, threads in own:
+                _set_threads(library, threads)

@@ -1,5 +1,7 @@
 """Limits are read from a mock of the kernel's cgroup files."""
 
+import os
+import signal
 import threading
 
 import numpy as np
@@ -68,7 +70,17 @@ def test_overlapping_blocks_give_blas_its_threads_back():
         with resources.single_blas_thread():
             thread.start()
             entered.wait()
-            during = threads()
+        during = threads()  # the block that began first has ended, and the other has not
         may_leave.set()
         thread.join()
         assert during <= {1} and threads() == before
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
+def test_a_child_forked_while_the_limit_is_being_set_can_set_it_too():
+    with resources._blas.lock:  # as if another thread held it
+        if (child := os.fork()) == 0:
+            signal.alarm(200)
+            with resources.single_blas_thread():
+                os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
-from sparsebandit.bandit.closed_rows import ClosedRows
 from sparsebandit.bandit.models.clicks import check_clicks
 from sparsebandit.bandit.per_cost import Costs
 from sparsebandit.errors import ExhaustedError, InputError
@@ -16,6 +15,38 @@ from sparsebandit.graph import Graph
 
 Rows = NDArray[np.int64]
 Values = NDArray[np.float64]
+
+
+class ClosedRows:
+    """The rows that a policy may not choose, as one bit for each: bit `row % 8` of `bits[row // 8]`."""
+
+    def __init__(self, n_nodes: int) -> None:
+        self.bits = np.zeros(-(-n_nodes // 8), dtype=np.uint8)
+        self.reopened: set[int] = set()
+        """For a search that has left them out of its bounds. It takes them from here."""
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def rows(self) -> Rows:
+        """In ascending order."""
+        return np.flatnonzero(np.unpackbits(self.bits, bitorder="little"))
+
+    def set(self, row: int, closed: bool) -> bool:
+        """Close or open one row. Returns whether that changed anything."""
+        byte, bit = self.bits.item(row >> 3), 1 << int(row & 7)
+        if bool(byte & bit) == closed:
+            return False
+        if not closed:
+            self.reopened.add(row)
+        self.bits[row >> 3] = byte ^ bit
+        self._count += 1 if closed else -1
+        return True
+
+    def contains(self, rows: Rows) -> NDArray[np.bool_]:
+        return self.bits[rows >> 3] >> (rows & 7) & 1 == 1
 
 
 class Core(ABC):
@@ -70,8 +101,10 @@ class Core(ABC):
     def _learn_fading(self, rows: Rows, rewards: Values, clock: Values) -> None:
         raise InputError("this policy cannot let rewards fade. Use spectral-ts or spectral-ucb.")
 
-    def _plan(self, count: int, among: Rows | None) -> None:  # noqa: B027
+    def _plan(self, count: int, among: Rows | None) -> None:
         """`count` picks come next, with no reward between them."""
+        if among is None:
+            self.expect(count)
 
     def _held(self, pick: int, row: int) -> None:  # noqa: B027
         """Pick number `pick` now waits for its reward."""
@@ -103,7 +136,7 @@ class Core(ABC):
         """How many of `among` may be chosen."""
         if among is None:
             return self.n_nodes - len(self.closed)
-        return len(among) - self.closed.count_among(among)
+        return len(among) - int(np.count_nonzero(self.closed.contains(among)))
 
     def select(self, count: int, among: Rows | None = None, exclude: Iterable[int] = ()) -> list[int]:
         """A batch of distinct rows of `among` (ascending), each chosen with the earlier ones pending.
@@ -183,4 +216,5 @@ class Core(ABC):
     def spend(self, rows: Rows) -> None:
         """Without repeats, never offer `rows` again."""
         if not self.repeat:
-            self.closed.close(rows)
+            for row in rows.tolist():
+                self.closed.set(row, True)

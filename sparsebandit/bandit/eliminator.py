@@ -8,8 +8,8 @@ from sparsebandit.bandit.core import Rows
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.bandit.posterior import GaussianPosterior
-from sparsebandit.bandit.query import Query
-from sparsebandit.bandit.rules import UpperBound
+from sparsebandit.bandit.rules import Query, UpperBound
+from sparsebandit.bandit.search.scoring import Terms
 from sparsebandit.kernels.posterior.counter_random import step_key
 from sparsebandit.spectrum import Basis
 
@@ -39,12 +39,12 @@ class Eliminator(ModelCore):
             active = among if active is None else np.intersect1d(active, among, assume_unique=True)
         if self.open_count(active):
             widest = Query(np.zeros(len(self._precision)), key, exploration=1.0)
-            return self.search.best(widest, self._candidates(active), self._design)
-        highest = Query(self._last_phase.mean(), key, self.exploration, prior_weight=1.0)
-        return self.search.best(highest, self._candidates(among), self._last_phase)
+            return self.search.best(widest, self._design, Terms(), active)[0]
+        highest = Query(self._last_phase.mean(), key, self.exploration)
+        return self.search.best(highest, self._last_phase, self.belief.terms(0.0), among)[0]
 
     def _held(self, pick: int, row: int) -> None:
-        self._design.add(self.belief.design.matrix[row], 0.0)
+        self._design.add(self.belief.design.rows(row), 0.0)
 
     def _end_phase(self) -> None:
         rows = np.arange(self.n_nodes) if self._active is None else self._active

@@ -1,22 +1,21 @@
 """The core made of a model (what is believed) and a rule (how to choose)."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
-from sparsebandit.bandit.closed_rows import ClosedRows
-from sparsebandit.bandit.core import Core, Rows, Values
-from sparsebandit.bandit.models.adaptive import AdaptiveModel
+from sparsebandit.bandit.core import ClosedRows, Core, Rows, Values
+from sparsebandit.bandit.migration import with_whole_rewards
+from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief, AdaptiveModel
 from sparsebandit.bandit.models.belief import Model, StoredBelief
 from sparsebandit.bandit.models.side_information import PerNode, SideInformation
-from sparsebandit.bandit.query import Candidates, Query
 from sparsebandit.bandit.rules import Rule
-from sparsebandit.bandit.search import Search
+from sparsebandit.bandit.search.search import Search
 from sparsebandit.errors import InputError
 from sparsebandit.kernels.posterior.counter_random import step_key
 from sparsebandit.spectrum import Basis
@@ -90,81 +89,63 @@ class ModelCore(Core):
         self.belief = model.start(self.side)
         if self.half_life is not None:  # a model that cannot fade says so now
             self.belief.learn_fading(np.empty(0, dtype=np.int64), np.empty(0), np.empty(0))
-        # The search has one term for each row. It carries the prior mean, or else the cost.
-        prior = self.belief.prior
-        self.search = Search(self.belief.design, search, self.cost if prior is None else prior)
-        self._planned: dict[int, Query] = {}  # draws made ahead, by the number of their pick
+        self.search = Search(self.belief.design, search, closed, self.repeat, self.cost)
         self._waiting = 0  # the number of pending picks
 
-    def _query(self, pick: int) -> Query:
-        """For the next pick or, where each try counts as 1, a later one."""
-        spent = None if self.budget is None else (self.used + (pick - self.picks)) / self.budget
-        warm = self.rewards + self._waiting > self.picks
-        exploration = self.exploration * self.belief.exploration_factor(pick, self.rule.random, spent, warm)
-        query = self.rule.query(self.belief.posterior, step_key(self.seed, pick), exploration)
-        query.prior_weight = 0.0 if self.belief.prior is None else self.belief.prior_weight
-        return query
-
-    @property
-    def draws_ahead(self) -> bool:
-        """Whether the queries of later picks are known before the earlier picks are."""
-        return self.rule.random and self.costs is None and getattr(self.belief, "draws_ahead", True)
-
-    def draw_ahead(self, count: int) -> list[Query]:
-        """The queries that the next `count` picks will use, unless a reward comes first."""
-        self._planned = {pick: self._query(pick) for pick in range(self.picks, self.picks + count)}
-        return list(self._planned.values())
-
-    def _plan(self, count: int, among: Rows | None) -> None:
-        if count > 1 and among is None and self.draws_ahead:
-            self.search.prepare(self.draw_ahead(count))
-
     def _choose(self, among: Rows | None) -> int:
-        query = self._planned.pop(self.picks, None) or self._query(self.picks)
-        candidates, posterior = self._candidates(among), self.belief.posterior
+        belief, posterior = self.belief, self.belief.posterior
+        spent = None if self.budget is None else self.used / self.budget
+        warm = self.rewards + self._waiting > self.picks
+        exploration = self.exploration * belief.exploration_factor(self.picks, self.rule.random, spent, warm)
+        query = self.rule.query(posterior, step_key(self.seed, self.picks), exploration)
+        terms = belief.terms(query.boost)
         if self.costs is None:
-            return self.search.best(query, candidates, posterior)
-        origin, scale = self.belief.units()
+            return self.search.best(query, posterior, terms, among)[0]
+        origin, scale = belief.units()
 
         def search(price: float) -> tuple[int, float]:
-            priced, weight = self._priced(price / scale)
-            row = priced.best(replace(query, prior_weight=weight), candidates, posterior)
-            return row, origin + scale * self.search.score(query, candidates, posterior, row)
+            row, score = self.search.best(query, posterior, terms, among, price / scale)
+            return row, origin + scale * score + price * self._cost_of(row)
 
         return self.costs.best_ratio(search)
 
-    def _priced(self, price: float) -> tuple[Search, float]:
-        """A search and a weight for its term, which take `price` times the cost off each row's score."""
-        prior, weight = self.belief.prior, self.belief.prior_weight
-        if prior is None:
-            return self.search, -price
-        if price == 0 or self.cost is None:
-            return self.search, weight
-        return Search(self.belief.design, "scan", weight * prior - price * self.cost), 1.0
-
-    def _candidates(self, among: Rows | None) -> Candidates:
-        return Candidates(self.belief.adjustments, self.closed, among)
-
     def _learn(self, rows: Rows, rewards: Values) -> None:
-        if self.half_life is not None:
-            self._learn_fading(rows, rewards, (self.rewards + np.arange(1, len(rows) + 1)) / self.half_life)
-        else:
-            self._planned.clear()
+        if self.half_life is None:
             self.belief.learn(rows, rewards)
+        else:
+            self._learn_fading(rows, rewards, (self.rewards + np.arange(1, len(rows) + 1)) / self.half_life)
 
     def _learn_fading(self, rows: Rows, rewards: Values, clock: Values) -> None:
-        self._planned.clear()
         self.belief.learn_fading(rows, rewards, clock)
 
+    def refit(self) -> None:
+        """See `Belief.refit`."""
+        self.belief.refit()
+
+    def blank_reason(self) -> str | None:
+        """Why `predict` gives NaN, as a clause, or None if it gives numbers."""
+        return self.belief.blank_reason()
+
     def means(self, rows: Rows) -> Values:
+        """Never NaN. Where `predict` is blank, they are only a ranking."""
         return self._mirrored(_in_parts(self.belief.means, rows))
+
+    def deviations(self, rows: Rows) -> Values:
+        """Never NaN. The default model narrows them by the pending picks."""
+        if isinstance(self.belief, AdaptiveBelief):
+            return _in_parts(partial(self.belief.deviations, pending=True), rows)
+        return _in_parts(self.belief.deviations, rows)
 
     def bounds(self) -> Values:
         """The least and the most that an expected reward can be, in the user's sign."""
         return np.sort(self._mirrored(np.array(self.belief.bounds())))
 
     def _predict(self, rows: Rows) -> tuple[Values, Values]:
-        return _in_parts(self.belief.means, rows), _in_parts(self.belief.deviations, rows)
+        if self.blank_reason() is None:
+            return _in_parts(self.belief.means, rows), _in_parts(self.belief.deviations, rows)
+        means, deviations = np.full((2, len(rows)), np.nan)
+        guess = self.side.prior_mean
+        return means if guess is None or self.rewards else guess[rows], deviations
 
     @property
     def stored_belief(self) -> StoredBelief:
@@ -193,12 +174,14 @@ class ModelCore(Core):
         for rows in (snapshot["spent"], snapshot["pending"][:, 1], snapshot.get("rows", snapshot["spent"])):
             if rows.size and not 0 <= rows.min() <= rows.max() < self.n_nodes:
                 raise ValueError("it names nodes outside the graph")
-        self.stored_belief.restore(snapshot)
+        self.stored_belief.restore(with_whole_rewards(snapshot, self.side.prior_mean))
         self.spend(snapshot["spent"])
         self.picks = picks
         for pick, row in snapshot["pending"].tolist():
             self.hold(pick, row)
-        if "totals" in snapshot:  # version 1 has no setting that reads them
+        if "totals" not in snapshot:  # version 1
+            self.rewards = len(snapshot.get("rows", ()))
+        else:
             rewards, self.used, *extremes = snapshot["totals"].tolist()
             self.rewards = int(rewards)
             if self.costs is not None:
@@ -207,23 +190,13 @@ class ModelCore(Core):
     def _held(self, pick: int, row: int) -> None:
         self._waiting += 1
         self.belief.pend(row, 1)
-        if self.repeat:
-            self.belief.wait(row, 1)
         if not self.rule.random and (expected := self.belief.pending_row(row)) is not None:
             self.belief.posterior.expect(pick, expected)
 
     def _released(self, pick: int, row: int) -> None:
         self._waiting -= 1
         self.belief.pend(row, -1)
-        if self.repeat:
-            self.belief.wait(row, -1)
         self.belief.posterior.forget(pick)
 
     def expect(self, steps: int) -> None:
         self.search.expect(steps)
-
-
-def plan_together(policies: Sequence[ModelCore]) -> None:
-    """Let the next picks of policies on the same features share passes over memory. Pick in this order."""
-    if drawing := [policy for policy in policies if policy.draws_ahead]:
-        drawing[0].search.prepare([policy.draw_ahead(1)[0] for policy in drawing])

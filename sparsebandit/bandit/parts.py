@@ -8,7 +8,6 @@ arguments; the policy checks nodes and rewards before they reach a belief.
 from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.models.belief import Belief, Model
 from sparsebandit.bandit.models.paper import LinearBelief
-from sparsebandit.bandit.query import Query
-from sparsebandit.bandit.rules import Rule, Thompson, UpperBound
+from sparsebandit.bandit.rules import Query, Rule, Thompson, UpperBound
 
 __all__ = ["Belief", "Design", "LinearBelief", "Model", "Query", "Rule", "Thompson", "UpperBound"]

@@ -1,81 +1,14 @@
 """The Gaussian posterior over the coefficients, and the picks whose rewards it still expects."""
 
-from collections.abc import Hashable, Iterable
-from itertools import islice
+from collections.abc import Hashable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsebandit.kernels.posterior import cholesky
+from sparsebandit.resources import single_blas_thread
 
 Floats = NDArray[np.float64]
-
-TRAIL = 32
-"""Updates that a watched factor remembers. Replaying more would cost as much as new widths."""
-
-# Expected rows join the backlog this many at a time, once twice as many are newer.
-_BACKLOG = 128
-
-
-class Factor:
-    """`array` is [R | z], with precision V = R'R. One object only ever narrows, so its old widths bound
-    its new ones; whatever may widen them makes a new object.
-
-    Once watched, update number t took u u' off V^-1, with u = `trail[t % TRAIL]`, for t from `oldest`.
-    """
-
-    __slots__ = ("_watched_from", "array", "count", "diagonal", "trail")
-
-    def __init__(self, array: Floats, diagonal: bool) -> None:
-        self.array = array
-        self.diagonal = diagonal
-        self.count = 0
-        self.trail: Floats | None = None
-        self._watched_from = 0
-
-    @property
-    def oldest(self) -> int:
-        return max(self._watched_from, self.count - TRAIL)
-
-    def watch(self) -> Floats:
-        if self.trail is None:
-            self.trail = np.zeros((TRAIL, len(self.array)))
-            self._watched_from = self.count
-        return self.trail
-
-    def add(self, row: Floats, target: float) -> None:
-        if self.trail is not None:
-            cholesky.narrowing(self.array, row, self.trail[self.count % TRAIL])
-        cholesky.rotate_in(self.array, row, target)
-        self.count += 1
-        self.diagonal = False
-
-    def branch(self) -> "Factor":
-        """A copy that goes on counting from here."""
-        other = Factor(self.array.copy(), self.diagonal)
-        other.count = self.count
-        return other
-
-
-class _Backlog:
-    """The oldest expected rows, as d rows with the same sum of outer products.
-
-    Rewards that never come then cost a step no more as they pile up.
-    """
-
-    def __init__(self) -> None:
-        self.keys: set[Hashable] = set()
-        self._array = np.empty((0, 1))
-
-    def extend(self, expected: Iterable[tuple[Hashable, Floats]]) -> None:
-        for key, row in expected:
-            if not self.keys:
-                self._array = np.zeros((len(row), len(row) + 1))
-            cholesky.rotate_in(self._array, row, 0.0)
-            self.keys.add(key)
-
-    def rows(self) -> Floats:
-        return self._array[:, :-1].copy()
 
 
 class GaussianPosterior:
@@ -83,24 +16,27 @@ class GaussianPosterior:
 
     def __init__(self, precision_diagonal: ArrayLike) -> None:
         roots = np.sqrt(np.asarray(precision_diagonal, dtype=np.float64))
-        self._dimension = len(roots)
-        array = np.zeros((len(roots), len(roots) + 1))
-        array.ravel()[:: len(roots) + 2] = roots
-        self.real = Factor(array, diagonal=True)
-        """The factor of the prior and the observations."""
-        self._expected: dict[Hashable, Floats] = {}
-        self._narrowed: Factor | None = None
-        self._applied: set[Hashable] = set()
-        self._backlog = _Backlog()
+        self.factor = np.column_stack([np.diag(roots), np.zeros(len(roots))])
+        """[R | z], with precision V = R'R and mean R^-1 z. Whoever adds to it in place calls `added`."""
+        self.widenings = 0
+        """Counts the changes that may have widened `narrowed`. Between them, old widths bound new ones."""
+        self._narrowed: Floats | None = None
+        # Expected rows wait in `_new` until a pick needs them, as most are answered before that.
+        self._new: dict[Hashable, Floats] = {}
+        self._applied: dict[Hashable, Floats] = {}
+        self._gram: Floats | float = 0.0  # of the applied rows, so that a step costs no more as they pile up
 
     def add(self, row: ArrayLike, target: float) -> None:
         """Observe `target` at `row`, of shape (d,); both are already divided by the noise's deviation."""
-        self.real.add(self._vector(row), float(target))
+        cholesky.rotate_in(self.factor, self._vector(row), float(target))
+        self.added()
+
+    def added(self) -> None:
         self._narrowed = None
 
     def reset(self, precision_matrix: ArrayLike, rhs: ArrayLike) -> None:
         """Start again from precision V, of shape (d, d), and mean V^-1 rhs. Expected rows stay."""
-        array = np.empty_like(self.real.array)
+        array = np.empty_like(self.factor)
         array[:, :-1] = np.linalg.cholesky(np.asarray(precision_matrix, dtype=np.float64)).T
         rotated = self._vector(rhs).copy()
         cholesky.forward(array, rotated)
@@ -109,78 +45,70 @@ class GaussianPosterior:
 
     @property
     def state(self) -> Floats:
-        """A copy of [R | z], of shape (d, d + 1). Expected rows are no part of it."""
-        return self.real.array.copy()
+        """A copy of `factor`, of shape (d, d + 1). Expected rows are no part of it."""
+        return self.factor.copy()
 
     @state.setter
     def state(self, state: ArrayLike) -> None:
         array = np.array(state, dtype=np.float64, order="C")
-        if array.shape != self.real.array.shape:
-            raise ValueError(f"the state has shape {array.shape}, not {self.real.array.shape}")
-        self.real = Factor(array, diagonal=np.count_nonzero(array[:, :-1]) == len(array))
-        self._narrowed = None
+        if array.shape != self.factor.shape:
+            raise ValueError(f"the state has shape {array.shape}, not {self.factor.shape}")
+        self.factor, self._narrowed = array, None
+        self.widenings += 1
 
     def mean(self) -> Floats:
-        return cholesky.mean(self.real.array)
+        return cholesky.mean(self.factor)
 
     def draw(self, normals: ArrayLike, scale: float) -> Floats:
         """The mean plus `scale` times a draw, narrowed by the expected rows, from d standard normals."""
-        return cholesky.draw(self.real.array, self.narrowed().array, self._vector(normals), float(scale))
+        return cholesky.draw(self.factor, self.narrowed(), self._vector(normals), float(scale))
 
-    def variances(self, rows: ArrayLike) -> Floats:
-        """x' V^-1 x for each row of an (m, d) array, from real observations only."""
+    def variances(self, rows: ArrayLike, narrowed: bool = False) -> Floats:
+        """x' V^-1 x for each row of an (m, d) array."""
         copy = np.array(rows, dtype=np.float64, order="C")
-        if copy.shape[1:] != (self._dimension,):
-            raise ValueError(f"the rows have shape {copy.shape}, not (m, {self._dimension})")
-        return cholesky.variances(self.real.array, copy)
+        if copy.shape[1:] != (len(self.factor),):
+            raise ValueError(f"the rows have shape {copy.shape}, not (m, {len(self.factor)})")
+        return cholesky.variances(self.narrowed() if narrowed else self.factor, copy)
 
     def solve(self, vector: ArrayLike) -> Floats:
         """V^-1 vector, from real observations only."""
         result = self._vector(vector).copy()
-        cholesky.forward(self.real.array, result)
-        cholesky.backward(self.real.array, result)
+        cholesky.forward(self.factor, result)
+        cholesky.backward(self.factor, result)
         return result
 
     def expect(self, key: Hashable, row: ArrayLike) -> None:
         """Narrow draws and widths as if `row` had been observed, without moving the mean."""
         self.forget(key)
-        self._expected[key] = self._vector(row).copy()
+        self._new[key] = self._vector(row).copy()
 
     def forget(self, key: Hashable) -> None:
         """Undo `expect`, if `key` is expected."""
-        if self._expected.pop(key, None) is None:
-            return
-        if key in self._backlog.keys:
-            self._backlog, self._narrowed = _Backlog(), None
-        elif key in self._applied:
+        self._new.pop(key, None)
+        if (row := self._applied.pop(key, None)) is not None:
+            self._gram = self._gram - np.outer(row, row) if self._applied else 0.0
             self._narrowed = None
+            self.widenings += 1
 
-    def narrowed(self) -> Factor:
+    def narrowed(self) -> Floats:
         """The factor with the expected rows in it. Only its R has a meaning."""
-        if not self._expected:
-            return self.real
-        old = max(len(self._expected) // _BACKLOG - 2, 0) * _BACKLOG
-        if old != len(self._backlog.keys):
-            backlog = self._backlog if old > len(self._backlog.keys) else _Backlog()
-            self._backlog, self._narrowed = _Backlog(), None  # what an interrupt would leave
-            backlog.extend(islice(self._expected.items(), len(backlog.keys), old))
-            self._backlog = backlog
-        narrowed, self._narrowed = self._narrowed, None
+        if not (self._new or self._applied):
+            return self.factor
+        narrowed, self._narrowed = self._narrowed, None  # what an interrupt would leave
         if narrowed is None:
-            narrowed, self._applied = self.real.branch(), set()
-            for row in self._backlog.rows():
-                narrowed.add(row, 0.0)
-        new = len(self._expected) - old - len(self._applied)
-        if self.real.trail is not None and new <= TRAIL:
-            narrowed.watch()
-        for key, row in list(islice(reversed(self._expected.items()), new))[::-1]:
-            narrowed.add(row, 0.0)
-            self._applied.add(key)
-        self._narrowed = narrowed
+            narrowed = self.factor.copy()
+            if self._applied:
+                with single_blas_thread():
+                    root = narrowed[:, :-1]
+                    root[:] = np.linalg.cholesky(root.T @ root + self._gram).T
+        for key, row in self._new.items():
+            cholesky.rotate_in(narrowed, row, 0.0)
+            self._applied[key], self._gram = row, self._gram + np.outer(row, row)
+        self._new, self._narrowed = {}, narrowed
         return narrowed
 
     def _vector(self, values: ArrayLike) -> Floats:
         vector = np.ascontiguousarray(values, dtype=np.float64)
-        if vector.shape != (self._dimension,):
-            raise ValueError(f"the vector has shape {vector.shape}, not ({self._dimension},)")
+        if vector.shape != (len(self.factor),):
+            raise ValueError(f"the vector has shape {vector.shape}, not ({len(self.factor)},)")
         return vector

@@ -1,6 +1,5 @@
 """The one way to save: a NumPy .npz archive of plain arrays, one of them a JSON header."""
 
-import io
 import json
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -10,12 +9,11 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.errors import InputError, SparseBanditError
 from sparsebandit.output import PathLike
 
-# Version 2 added budget, minimize, cost and half_life, which a reader of version 1 would pass over.
-VERSION = 2
+# Version 2 added budget, minimize, cost and half_life. In version 3 the default model keeps only its history.
+VERSION = 3
 
 
 def write(
@@ -52,15 +50,3 @@ def reading(
         raise InputError(f"cannot read {source}: {error.strerror or error}.") from error
     except (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{source} is not a saved {kind}, or is damaged ({error}).") from error
-
-
-def to_bytes(core: ModelCore) -> bytes:
-    """All that has happened to a core: what it learned, its picks, and those that are pending."""
-    write(stream := io.BytesIO(), {"picks": core.picks}, core.snapshot())
-    return stream.getvalue()
-
-
-def from_bytes(core: ModelCore, data: bytes) -> None:
-    """Bring a new core, with the same settings, to the state that `to_bytes` recorded."""
-    with reading(io.BytesIO(data)) as (header, arrays):
-        core.restore(arrays, header["picks"])

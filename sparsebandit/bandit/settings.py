@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.bandit.models.adaptive import AdaptiveModel
+from sparsebandit.bandit.models.adaptive.belief import AdaptiveModel
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.bandit.policy import Policy, core_of
 from sparsebandit.errors import InputError
@@ -28,6 +28,8 @@ def settings_of(policy: Policy[Any]) -> dict[str, Any]:
 def arguments_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The keyword arguments that make a policy with these settings."""
     fields = dict(settings["model"])
+    if fields.get("revision") in (1, 2):  # both are refitted by today's model
+        del fields["revision"]
     model = MODELS[fields.pop("name")](**fields)
     optional = {key: settings[key] for key in _OPTIONAL if key in settings}
     return {"model": model, "exploration": settings["exploration"], "repeat": settings["repeat"], **optional}

@@ -95,7 +95,7 @@ class FeatureBandit:
         """The scale that the next `select` will use."""
         if self._fixed is not None:
             return self._fixed
-        squares = self._posterior.real.array.diagonal() ** 2
+        squares = self._posterior.factor.diagonal() ** 2
         return linear_radius(
             max(0.0, float(np.log(squares / self._settings["regularization"]).sum())), **self._settings
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsebandit import progress
 from sparsebandit.bandit.core import Rows
-from sparsebandit.bandit.model_core import ModelCore, plan_together
+from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.campaign import holdout
 from sparsebandit.campaign.queries import or_blank
 from sparsebandit.campaign.replay import Replay, UserModel
@@ -93,10 +93,6 @@ class AskTransaction:
         models = [self._replay.ready(user) for user in users]
         holdouts = [self._draw_random(user, model) for user, model in zip(users, models, strict=True)]
         models[0].core.expect(users_to_go * self._count)
-        if self._count == 1 and len(users) > 1:
-            plan_together(
-                [model.core for model, random in zip(models, holdouts, strict=True) if not random.rows]
-            )
         return [self._serve(*parts) for parts in zip(users, models, holdouts, strict=True)]
 
     def _draw_random(self, user: User, model: UserModel) -> holdout.Holdout:

@@ -27,7 +27,7 @@ from sparsebandit.output import PathLike
 from sparsebandit.spectrum import Basis
 
 if TYPE_CHECKING:
-    from sparsebandit.bandit.models.adaptive import AdaptiveModel
+    from sparsebandit.bandit.models.adaptive.belief import AdaptiveModel
     from sparsebandit.bandit.models.paper import PaperModel
 
 Name = str | int

@@ -64,7 +64,7 @@ def command(source: str, policy: str, as_json: bool, request: Request) -> None:
     measures = ("total_reward", "random_reward", "best_reward", "regret", "score", "best_found", "total_cost")
     facts = {"policy": policy, "seed": request.seed, **setup.facts, "steps": len(run.nodes)}
     facts |= {name: getattr(run, name) for name in measures}
-    facts |= {name: getattr(request, name) for name in ("model", "revision", "exploration", "half_life")}
+    facts |= {name: getattr(request, name) for name in ("model", "exploration", "half_life")}
     facts["best_nodes"] = [node | setup.scenario.about(node["node"]) for node in run.best_nodes()]
     facts["seconds_per_step"] = run.seconds / len(run.nodes)
     with ExitStack() as held:  # the plot appears only once the trace is written too

@@ -42,11 +42,7 @@ def print_summary(setup: Setup, run: Run, facts: dict[str, Any]) -> None:
     totals = (
         f"random play {number(run.random_reward, digits)}, best possible {number(run.best_reward, digits)}"
     )
-    settings = [
-        f"{key} {facts[key]}"
-        for key in ("model", "revision", "exploration", "seed")
-        if facts[key] is not None
-    ]
+    settings = [f"{key} {facts[key]}" for key in ("model", "exploration", "seed") if facts[key] is not None]
     scale = f"0 is random play, 1 is {best}" if np.isfinite(run.score) else "every policy does the same here"
     print_rows(
         [

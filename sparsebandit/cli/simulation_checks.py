@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from sparsebandit import checks, progress
 from sparsebandit.bandit import registry
-from sparsebandit.bandit.models.adaptive import AdaptiveModel
 from sparsebandit.cli.options import node_reading
 from sparsebandit.cli.simulation_options import Request
 from sparsebandit.errors import InputError
@@ -47,9 +46,5 @@ def check_request(request: Request, policies: Sequence[str], users: int = 1) -> 
                 )
         if value is not None:
             _check_takers(flag, takers, policies, needed=option != "model")
-    if request.model == "paper" or isinstance(request.exploration, str):
-        for option in ("features", "revision"):
-            if getattr(request, option) is not None:
-                raise InputError(f"the published model takes no --{option}. Use the adaptive model for that.")
-    if request.revision is not None:
-        AdaptiveModel(request.revision)
+    if request.features is not None and (request.model == "paper" or isinstance(request.exploration, str)):
+        raise InputError("the published model takes no --features. Use the adaptive model for them.")

@@ -74,7 +74,6 @@ _SIMULATION = [
         type=click.Choice(["adaptive", "paper"]),
         help="Learn the settings from the rewards, or follow the papers.  [default: adaptive]",
     ),
-    _count("--revision", None, 1, "Of the adaptive model; 1 is the first release's.  [default: the newest]"),
     click.option(
         "--exploration",
         metavar="X",

@@ -13,7 +13,6 @@ import numpy as np
 
 from sparsebandit import formats, progress
 from sparsebandit.advice import as_flags
-from sparsebandit.bandit.models.adaptive import AdaptiveModel
 from sparsebandit.bandit.registry import POLICIES
 from sparsebandit.cli import bases, simulation_tables
 from sparsebandit.cli.column_names import split_names
@@ -89,9 +88,8 @@ def _read_side(request: Request, scenario: Scenario) -> tuple[Known, dict[str, A
     """The warm start, the policy's options, and a phrase for each thing known beforehand."""
     graph, reading = scenario.graph, node_reading(request.reward_reading)
     known, phrases = NOTHING_KNOWN, []
-    model = request.model if request.revision is None else AdaptiveModel(request.revision)
     options: dict[str, Any] = {
-        "model": model,
+        "model": request.model,
         "exploration": request.exploration,
         "half_life": request.half_life,
     }

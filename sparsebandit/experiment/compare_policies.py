@@ -8,7 +8,7 @@ import numpy as np
 from sparsebandit import checks, progress
 from sparsebandit.advice import type_name
 from sparsebandit.bandit import registry
-from sparsebandit.bandit.models.adaptive import AdaptiveModel
+from sparsebandit.bandit.models.adaptive.belief import AdaptiveModel
 from sparsebandit.bandit.models.node_features import NodeFeatures
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.errors import InputError
@@ -26,7 +26,7 @@ from sparsebandit.experiment.environment import Environment
 from sparsebandit.experiment.execution.executor import Executor, check_run_count
 from sparsebandit.experiment.execution.result_cache import ResultCache, Task
 from sparsebandit.experiment.objective import Objective
-from sparsebandit.experiment.run_keys import identities
+from sparsebandit.experiment.run_keys import identity_of
 from sparsebandit.experiment.simulation import WarmStart, check_hits, known_rows
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
@@ -174,10 +174,10 @@ def compare(
         for seed in chosen
         for label, name in names.items()
     }
-    digests = {} if folder is None else identities(basis, users.values(), driver, options)
+    identity = "" if folder is None else identity_of(basis, users.values(), driver, options)
 
     def keys(task: Task) -> list[tuple[str, Task]]:
-        return [(identity, tasks[task]) for identity in digests[names[task[0]]]]
+        return [(identity, tasks[task])]
 
     size = _bytes_held(basis, graph, len(users), features)
     results, resumed = executor.run(driver, list(tasks), keys, label="Comparing", size=size)

@@ -13,8 +13,8 @@ from sparsebandit import checks, progress
 from sparsebandit.advice import as_flags, type_name
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.models.node_features import NodeFeatures, graph_of_ids
-from sparsebandit.bandit.models.outliers import HEAVY_TAIL, clip_outliers, has_heavy_tail
 from sparsebandit.bandit.rules import UpperBound
+from sparsebandit.bandit.units import clip_outliers
 from sparsebandit.errors import ConvergenceError, InputError
 from sparsebandit.experiment.diagnosis_advice import (
     SHORT_RANGE,
@@ -149,8 +149,6 @@ def diagnose_with(
     given, known = _known(graph, rewards)
     values = given.copy()
     values[known] = clip_outliers(given[known])
-    if has_heavy_tail(given[known]) or (values[known] != given[known]).any():
-        progress.caution(HEAVY_TAIL)
     random = np.random.default_rng(checks.whole_number("seed", seed))
     order = random.permutation(known)[: _MOST_TRAINED + _MOST_HELD_OUT]
     # Each block is predicted from those before it alone. Cross-validation would use each pair of rewards

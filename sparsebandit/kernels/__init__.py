@@ -23,10 +23,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsebandit.errors import InputError
-from sparsebandit.kernels import _checks, _in_njit
+from sparsebandit.kernels import _checks, _in_njit, _scan
 from sparsebandit.kernels.posterior import cholesky
 from sparsebandit.kernels.runtime.threads import split
-from sparsebandit.kernels.search import fused_passes, many_steps
 
 __all__ = [
     "best_score",
@@ -234,7 +233,7 @@ def _play(
     if closed is not None and (left := count - np.count_nonzero(used)) < len(noise):
         raise InputError(f"closed leaves {left:,} rows open, but noise asks for {len(noise):,} steps.")
     values = _checks.vector("means", means, count)
-    rows, rewards = many_steps.play(matrix, state, values, noise, normals, weight, used)
+    rows, rewards = _scan.play(matrix, state, values, noise, normals, weight, used)
     if len(rows) < len(noise):
         raise InputError("a score or the posterior is not finite. Check the features, or scale them down.")
     return rows, rewards
@@ -272,7 +271,7 @@ def _best_row(
     rows = np.empty(0, dtype=np.int64) if among is None else _checks.rows("among", among, len(matrix))
     count, grain = len(rows) or len(matrix), 1 + 500_000 // matrix.shape[1]
     found = split(
-        fused_passes.best_row,
+        _scan.best_row,
         count,
         matrix,
         rows,

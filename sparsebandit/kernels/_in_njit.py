@@ -13,8 +13,8 @@ from numba.core.errors import TypingError
 from numba.extending import overload, register_jitable
 
 from sparsebandit.errors import InputError
+from sparsebandit.kernels import _scan
 from sparsebandit.kernels.posterior import cholesky
-from sparsebandit.kernels.search import fused_passes, many_steps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -104,9 +104,7 @@ def _best_row(features: Any, rows: Any, theta: Any, weight: float, variances: An
     if features.size == 0:
         raise InputError("features must have one or more rows and columns.")
     count, closed = len(rows) if len(rows) else len(features), np.empty(0, np.bool_)
-    best = fused_passes.best_row(
-        np.int64(0), count, features, rows, theta, weight, variances, direction, closed
-    )
+    best = _scan.best_row(np.int64(0), count, features, rows, theta, weight, variances, direction, closed)
     if np.isnan(best[1]):
         raise InputError("a row has no finite score. Check its features, and its variance if given.")
     return best
@@ -121,7 +119,7 @@ def _play(
             "features must have one or more rows, and a column for each of the posterior's rows."
         )
     values, errors = _vector("means", means, len(features)), _vector("noise", noise, len(noise))
-    rows, rewards = many_steps.play(features, posterior, values, errors, normals, weight, closed)
+    rows, rewards = _scan.play(features, posterior, values, errors, normals, weight, closed)
     if len(rows) < len(noise):
         raise InputError("a score or the posterior is not finite. Check the features, or scale them down.")
     return rows, rewards

@@ -7,13 +7,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sparsebandit.bandit.adjustments import Adjustments
 from sparsebandit.bandit.models.belief import Floats, Rows, StoredBelief
 from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.errors import InputError
 from sparsebandit.kernels.population import tastes, top_scores
-from sparsebandit.kernels.posterior import slot_table
 from sparsebandit.population.live_prior import LivePrior
 from sparsebandit.population.recipe import Recipe
 from sparsebandit.population.reward_log import RewardLog
@@ -54,7 +52,7 @@ class UserBelief(StoredBelief):
 
     def __init__(self, model: UserModel) -> None:
         self._model, shared, log = model, model.shared, model.log
-        self.design, self.prior, self.adjustments = shared.fit.design, shared.scores, Adjustments()
+        self.design, self.offsets = shared.fit.design, shared.scores
         self._log_now = log.size, log.time(log.size), log.slots
         head = log.head(model.user)
         state = tastes.posterior_state(shared.taste_model, log.entries, model.user, head, *self._log_now)
@@ -70,14 +68,8 @@ class UserBelief(StoredBelief):
         return top_scores.tried_rows(shared.taste_model, log.entries, heads, *self._log_now)
 
     def _adjust(self) -> None:
-        (_, rows, shares, values), slots = self._tried, self.adjustments
-        slots.reserve(size := len(rows))
-        slots.rows[:size], slots.size = rows, size
-        slots.table = slot_table.build_table(slots.rows, size, len(slots.table))
-        slots.gain[:size], slots.offset[:size] = 1 - shares, shares * (values - self.prior[rows])  # type: ignore[index]
-        # The search gives an untried node no bonus for its own part, so a tried one gets the difference.
-        slots.spread[:size] = np.sqrt(self._own_variances(rows)) * (np.sqrt(1 - shares) - 1)
-        slots.changed()
+        (_, rows, shares, values), self.offsets = self._tried, self._model.shared.scores.copy()
+        self.offsets[rows] += shares * (values - self._expected(rows))
 
     def _own_variances(self, rows: Rows) -> Floats:
         return self._model.recipe.own_share * self._model.shared.fit.noise[rows]

@@ -55,7 +55,7 @@ class Request:
             budget=self.budget,
             minimize=self.minimize,
         )
-        core.belief.refit()  # from now on, the weights are fitted on every reward
+        core.refit()  # from now on, the weights are fitted on every reward
         order = learning_order(rows, rewards)
         core.update(rows[order], rewards[order])
         return core

@@ -84,10 +84,10 @@ def test_the_pick_has_the_best_upper_bound_per_cost(shift, search):
 
 
 @pytest.mark.parametrize("prior", [None, 10 + np.cos(np.arange(60))], ids=["plain", "prior"])
-@pytest.mark.parametrize("model", [sb.PaperModel(), sb.AdaptiveModel(1), sb.AdaptiveModel(2)], ids=repr)
+@pytest.mark.parametrize("model", [sb.PaperModel(), sb.AdaptiveModel()], ids=repr)
 def test_the_greedy_pick_has_the_best_mean_per_cost(kind, model, prior):
     basis, rewards = small_basis(20), 5 + 10 * smooth(small_basis(20))
-    for known in (20, 24, 28, 32, 40, 48):  # at other counts, revision 1 searches on slightly older means
+    for known in (20, 24, 28, 32, 40, 48):
         policy = kind(basis, model=model, prior_mean=prior, cost=COSTS, exploration=0, repeat=False)
         policy.update_many(range(known), rewards[:known])
         ratios = policy.predict(range(known, 60))[0] / COSTS[known:]
@@ -119,7 +119,7 @@ def test_the_budget_counts_each_try_once(kind, cost):
 
 
 @pytest.mark.parametrize("model", [None, RecordingModel()])
-def test_draws_made_ahead_are_those_made_one_at_a_time(model):
+def test_a_batch_is_the_picks_made_one_at_a_time(model):
     basis = small_basis(20)
     ahead, single = (sb.SpectralTS(basis, model=model, budget=30, repeat=False) for _ in range(2))
     for _ in range(5):
@@ -149,7 +149,6 @@ def test_the_clock_counts_rewards_in_half_lives(kind):
         ({"half_life": 0.5}, "at least 1"),
         ({"half_life": timedelta(days=3)}, "Campaign"),
         ({"half_life": 10, "model": sb.PaperModel()}, "needs the default model"),
-        ({"half_life": 10, "model": sb.AdaptiveModel(revision=1)}, "needs the default model"),
     ],
 )
 def test_what_has_no_meaning_is_refused(options, message):

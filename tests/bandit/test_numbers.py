@@ -1,6 +1,5 @@
 """Numbers of any type get the same checks and give the same results, without a warning."""
 
-import warnings
 from decimal import Decimal
 from fractions import Fraction
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from tests.bandit.playing import play, small_basis, smooth
+from tests.bandit.playing import small_basis
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 FLOATS = [float, np.float16, np.float32, np.float64, np.longdouble, Decimal, np.array]
@@ -23,9 +22,9 @@ def test_rewards_and_settings_of_any_type_give_the_same_policy(number):
         policy = sb.SpectralTS(small_basis(20), exploration=cast(1), budget=cast(1), cost=[cast(1)] * 60)
         for node, value in enumerate(values):
             policy.update(node, cast(value))
-        policy.update_many([3, 4, 5], [cast(value) for value in values])
+        policy.update_many(range(3, 9), [cast(value) for value in values] * 2)
         results.append((policy.select_many(5), np.array(policy.predict(range(60))).tolist()))
-    assert results[0] == results[1]
+    np.testing.assert_equal(results[0], results[1])
 
 
 @pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
@@ -63,17 +62,3 @@ def test_the_papers_formulas_are_worked_in_double_precision(number):
         return theory.ts_bound(), bandit.exploration, sb.theory.linear_ucb_bound(5, 10**6, **settings)
 
     assert results(number) == results(float)
-
-
-@pytest.mark.parametrize("revision", [1, 2])
-def test_a_warning_turned_into_an_error_changes_nothing(kind, revision):
-    basis, model = small_basis(20), sb.AdaptiveModel(revision)
-    policy, twin = kind(basis, model=model, budget=300), kind(basis, model=model, budget=300)
-    rewards = np.tile(smooth(basis), 2)
-    rewards[[5, 70]] = 1e9
-    assert policy.select() == twin.select()
-    with pytest.raises(UserWarning, match="far beyond"):
-        policy.update_many(list(range(60)) * 2, rewards)
-    with warnings.catch_warnings(action="ignore"):
-        assert play(policy, smooth(basis).item, 20) == play(twin, smooth(basis).item, 20)
-    np.testing.assert_array_equal(policy.predict(range(60)), twin.predict(range(60)))

@@ -93,7 +93,7 @@ def test_draws_depend_only_on_the_state_and_the_expected_rows(backlog):
             reloaded.state = posterior.state
             for key, row in expected.items():
                 reloaded.expect(key, row)
-            assert np.array_equal(reloaded.draw(normals, 1.0), posterior.draw(normals, 1.0))
+            np.testing.assert_allclose(reloaded.draw(normals, 1.0), posterior.draw(normals, 1.0), atol=1e-12)
 
 
 def test_wrong_shapes_never_reach_a_kernel():

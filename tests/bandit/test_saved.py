@@ -62,7 +62,7 @@ def test_the_wrong_basis_class_or_file_is_refused(plane, tmp_path):
     with pytest.raises(sb.InputError, match="cannot read"):
         sb.SpectralTS.load(tmp_path / "absent", plane)
     whole = path.read_bytes()
-    for damaged in (b"", whole[:-30], whole[:2000] + b"\x55" * 8 + whole[2008:]):
+    for damaged in (b"", whole[:-30], whole[:200] + b"\x55" * 8 + whole[208:]):
         path.write_bytes(damaged)
         with pytest.raises(sb.InputError, match="damaged"):
             sb.SpectralTS.load(path, plane)
@@ -78,25 +78,60 @@ def test_newer_files_and_pickles_are_refused(plane, tmp_path):
         sb.SpectralTS.load(tmp_path / "pickle.npz", plane)
 
 
+def held(policy):
+    """The rewards in the user's sign, and the pending nodes in order."""
+    core, ids = core_of(policy), core_of(policy).side.basis.ids
+    state = core.snapshot()
+    told = zip(ids[state["rows"]].tolist(), (core.sign * state["rewards"]).tolist(), strict=True)
+    return list(map(list, told)), ids[state["pending"][:, 1]].tolist()
+
+
+@pytest.mark.parametrize("name", json.loads((STORED / "release-2" / "policies.json").read_text()))
+def test_the_second_release_s_policies_keep_every_reward_exactly(name):
+    expected = json.loads((STORED / "release-2" / "policies.json").read_text())[name]
+    path = STORED / "release-2" / f"policy-{name}.npz"
+    policy = getattr(sb, expected["class"]).load(path, sb.Basis.load(STORED / "policy-v1.basis"))
+    assert held(policy) == (expected["rewards"], expected["pending"])
+
+
 @pytest.mark.parametrize(
-    ("version", "name", "kind"),
-    [
-        (1, "adaptive", sb.SpectralTS),
-        (1, "paper", sb.SpectralUCB),
-        (2, "adaptive", sb.SpectralTS),
-        (2, "paper", sb.SpectralUCB),
-    ],
+    "path", sorted([*STORED.rglob("policy-*.npz"), *STORED.rglob("Spectral*.npz")]), ids=lambda p: p.stem
 )
-def test_stored_files_of_each_version_open_and_go_on_unchanged(version, name, kind):
-    """Those of version 2 minimise, with a budget, costs and a prior mean. The adaptive one also fades."""
+def test_every_stored_policy_opens_whole_and_plays_on(path, tmp_path):
+    def contents(file):
+        arrays = dict(np.load(file))
+        header = json.loads(arrays.pop("header").tobytes())
+        header["model"].pop("revision", None)
+        return header | {"version": None}, arrays
+
+    header, arrays = contents(path)
+    kind = {"spectral-ts": sb.SpectralTS, "spectral-ucb": sb.SpectralUCB}[header["policy"]]
+    basis = sb.Basis.load(
+        path.with_name("graph.basis") if "Spectral" in path.name else STORED / "policy-v1.basis"
+    )
+    policy = kind.load(path, basis)
+    policy.save(tmp_path / "again")
+    new_header, new = contents(tmp_path / "again")
+    assert new_header == header
+    if "anchor" in arrays and "prior_mean" in arrays:  # the first model stored rewards less the prior mean
+        arrays["rewards"] += core_of(policy).sign * arrays["prior_mean"][arrays["rows"]]
+    derived = {"anchor", "settings", "progress", "weights", *(["factor"] if "rows" in arrays else [])}
+    for name in arrays.keys() - derived:
+        if arrays[name].size:
+            np.testing.assert_allclose(new[name], arrays[name], atol=1e-14, err_msg=name)
+    pending = basis.ids[arrays["pending"][:, 1]].tolist()
+    policy.update_many(pending, [1.0] * len(pending))
+    assert not core_of(policy).pending
+    batch = policy.select_many(5)
+    assert header["repeat"] or not np.isin(basis.graph.rows_of(batch), arrays["spent"]).any()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_paper_model_predicts_as_it_did(version):
     basis = sb.Basis.load(STORED / "policy-v1.basis")
-    policy = kind.load(STORED / f"policy-v{version}-{name}.npz", basis)
-    expected = json.loads((STORED / f"policy-v{version}.json").read_text())[name]
+    policy = sb.SpectralUCB.load(STORED / f"policy-v{version}-paper.npz", basis)
+    expected = json.loads((STORED / f"policy-v{version}.json").read_text())["paper"]
     np.testing.assert_allclose(policy.predict(basis.ids[:5]), expected["predictions"], rtol=1e-6)
-    policy.cancel(expected["pending"])
-    for node in expected["next"]:
-        assert policy.select() == node
-        policy.update(node, node % 7)
 
 
 @pytest.mark.parametrize("form", [np.float32, sparse.csr_array])

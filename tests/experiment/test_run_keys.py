@@ -1,37 +1,31 @@
-"""The first release stored these runs under its default model, which was revision 1."""
-
-import shutil
-from pathlib import Path
-
-import pytest
+"""Which finished runs `compare` takes up again."""
 
 import sparsebandit as sb
-from tests.released import reward
-
-STORED = Path(__file__).parents[1] / "stored"
+from tests.bandit.playing import small_basis, smooth
 
 
-def compare(folder, policy, model):
-    basis = sb.Basis.load(STORED / "release-1" / "graph.basis")
-    world = sb.Environment(basis, [reward(node) for node in basis.ids.tolist()])
-    return sb.compare(basis, world, [policy], steps=20, seeds=1, model=model, folder=folder, workers=1)
+def compare(folder, policy, model, **options):
+    basis = small_basis(20)
+    world = sb.Environment(basis, smooth(basis))
+    return sb.compare(
+        basis, world, [policy], steps=20, seeds=1, model=model, folder=folder, workers=1, **options
+    )
 
 
-@pytest.mark.parametrize(
-    ("policy", "revision", "resumed"),
-    [("spectral-ts", 1, 1), ("spectral-ts", 2, 0), ("spectral-ts", None, 0), ("neighbours", None, 1)],
-)
-def test_runs_of_the_old_default_count_as_revision_1(tmp_path, policy, revision, resumed):
-    shutil.copytree(STORED / "default-model-runs-1", tmp_path / "finished")
-    model = revision and sb.AdaptiveModel(revision)
-    result = compare(tmp_path, policy, model)
-    assert result.resumed == resumed
-    assert result.mean() == pytest.approx(compare(None, policy, model).mean())
+def test_a_run_is_resumed_under_any_spelling_of_its_model_and_no_other(tmp_path):
+    models = [None, sb.PaperModel(), "adaptive", sb.AdaptiveModel(), sb.PaperModel(0.5)]
+    assert [compare(tmp_path, "spectral-ucb", model).resumed for model in models] == [0, 0, 1, 1, 0]
 
 
-def test_the_revisions_keep_their_runs_apart(tmp_path):
-    models = [None, sb.AdaptiveModel(1), "adaptive", sb.AdaptiveModel(2), sb.AdaptiveModel(1)]
-    assert [compare(tmp_path, "spectral-ucb", model).resumed for model in models] == [0, 0, 1, 1, 1]
+def test_other_settings_make_another_run(tmp_path):
+    settings = [{}, {"minimize": True}, {"half_life": 5}, {"exploration": 2.0}, {"half_life": 5}]
+    assert [compare(tmp_path, "spectral-ts", None, **options).resumed for options in settings] == [
+        0,
+        0,
+        0,
+        0,
+        1,
+    ]
 
 
 def test_runs_of_a_model_of_ones_own_are_not_kept(tmp_path):

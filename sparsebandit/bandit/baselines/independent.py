@@ -52,7 +52,7 @@ class GaussianArms(TallyCore):
         return self._best_row(among, rows, scores, -np.inf, rng)
 
     def _held(self, pick: int, row: int) -> None:
-        self._adjustments.claim(row)
+        self.closed.touch(np.array([row]))
 
     def _predict(self, rows: Rows) -> tuple[Values, Values]:
         counts = np.maximum(self._counts[rows], 1)

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.adjustments import Adjustments
-from sparsebandit.bandit.closed_rows import ClosedRows
-from sparsebandit.bandit.core import Core, Rows, Values
+from sparsebandit.bandit.core import ClosedRows, Core, Rows, Values
 from sparsebandit.graph import Graph
 
 RANDOM_PLAYS = 20
@@ -16,24 +14,31 @@ RANDOM_PLAYS = 20
 
 
 class _ClosedAndTouched(ClosedRows):
-    """A row that was ever closed is no longer fresh."""
+    """Also keeps the rows that were ever closed or credited, in order. The others are fresh."""
 
-    def __init__(self, n_nodes: int, touched: Adjustments) -> None:
+    def __init__(self, n_nodes: int) -> None:
         super().__init__(n_nodes)
-        self._touched = touched
+        self.is_touched, self.touched = np.zeros(n_nodes, np.bool_), np.empty(n_nodes, np.int64)[:0]
+
+    def touch(self, rows: Rows) -> None:
+        """`rows` are distinct."""
+        new, count = rows[~self.is_touched[rows]], len(self.touched)
+        self.touched = self.touched.base[: count + len(new)]  # type: ignore[index]
+        self.touched[count:], self.is_touched[new] = new, True
 
     def set(self, row: int, closed: bool) -> bool:
-        self._touched.claim(row)
+        self.touch(np.array([row]))
         return super().set(row, closed)
 
 
 class TallyCore(Core):
-    """A row with no slot in `_adjustments` is fresh. Fresh rows are all alike, so none is ever scored,
-    and a step's cost follows the trials, not the graph."""
+    """Fresh rows are all alike, so none is scored, and a step's cost follows the trials, not the graph."""
+
+    closed: _ClosedAndTouched
 
     def __init__(self, graph: Graph, **options: Any) -> None:
-        self._graph, self._adjustments = graph, Adjustments()
-        super().__init__(graph, _ClosedAndTouched(graph.n_nodes, self._adjustments), **options)
+        self._graph = graph
+        super().__init__(graph, _ClosedAndTouched(graph.n_nodes), **options)
         self._counts = np.zeros(graph.n_nodes)
         self._totals = np.zeros(graph.n_nodes)
 
@@ -42,8 +47,7 @@ class TallyCore(Core):
 
     def _tally(self, rows: Rows, reward: float) -> None:
         """Credit distinct `rows` with one reward each."""
-        for row in rows[self._counts[rows] == 0].tolist():
-            self._adjustments.claim(row)
+        self.closed.touch(rows)
         self._counts[rows] += 1
         self._totals[rows] += reward
 
@@ -66,16 +70,16 @@ class TallyCore(Core):
         return int(rng.choice(rows[ratios == ratios.max()]))
 
     def _is_fresh(self, rows: Rows) -> NDArray[np.bool_]:
-        return self._adjustments.find(rows) < 0
+        return ~self.closed.is_touched[rows]
 
     def _fresh_count(self, among: Rows | None) -> int:
-        return self.n_nodes - self._adjustments.size if among is None else self._is_fresh(among).sum()
+        return self.n_nodes - len(self.closed.touched) if among is None else self._is_fresh(among).sum()
 
     def _touched(self, among: Rows | None) -> Rows:
         """The open rows that are not fresh."""
         if among is not None:
             return among[self._is_open(among) & ~self._is_fresh(among)]
-        rows = self._adjustments.rows[: self._adjustments.size]
+        rows = self.closed.touched
         return rows[self._is_open(rows)]
 
     def _any_row(

@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.adjustments import Adjustments
 from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.search.scoring import Terms
 from sparsebandit.errors import InputError
 from sparsebandit.spectrum import Basis
 
@@ -25,8 +25,8 @@ _borrowed: WeakKeyDictionary[Basis, WeakValueDictionary[Hashable, Any]] = WeakKe
 class Belief(ABC):
     """What one policy has learned. It works on rows, which are positions in `basis.ids`.
 
-    It is linear in the fixed features of its `design`, but for what it writes into its `adjustments`. A
-    subclass needs `learn`, `means` and `deviations`. It is simplest to start from `LinearBelief`:
+    It is linear in the fixed features of its `design`, plus any `offsets`. A subclass needs a `posterior`,
+    `learn`, `means` and `deviations`. It is simplest to start from `LinearBelief`:
 
     ```python
     class Clipped(sb.parts.LinearBelief):
@@ -36,11 +36,9 @@ class Belief(ABC):
     """
 
     design: Design
-    adjustments: Adjustments
     posterior: GaussianPosterior
-    prior: Floats | None
-    prior_weight: float = 1.0
-    """Brings `prior` to the units of the posterior."""
+    offsets: Floats | None = None
+    """Added to each node's score: float64 of shape (n,). To change them, assign a new array."""
 
     @abstractmethod
     def learn(self, rows: Rows, rewards: Floats) -> None:
@@ -62,6 +60,14 @@ class Belief(ABC):
         rewards that it did not ask for."""
         return 1.0
 
+    def terms(self, boost: float) -> Terms:
+        """What the search adds to the linear scores."""
+        return Terms() if self.offsets is None else Terms(self.offsets, np.zeros(1, np.int32))
+
+    def blank_reason(self) -> str | None:
+        """Why `means` and `deviations` cannot yet be believed as numbers, or None if they can."""
+        return None
+
     def units(self) -> tuple[float, float]:
         """The origin and scale that turn a search's score into a reward: origin + scale * score."""
         return 0.0, 1.0
@@ -72,7 +78,7 @@ class Belief(ABC):
 
     def learn_fading(self, rows: Rows, rewards: Floats, clock: Floats) -> None:
         """As `learn`, for rewards that fade. `clock` gives the time of each in half-lives, never falling."""
-        raise InputError("half_life needs the default model, AdaptiveModel(revision=2).")
+        raise InputError("half_life needs the default model, AdaptiveModel().")
 
     def refit(self) -> None:  # noqa: B027
         """Learn the model's settings from all the rewards, now and at every later call, not on a schedule.
@@ -82,11 +88,8 @@ class Belief(ABC):
         """What a reward of `row` will add to the posterior, or None if pending picks are to be ignored."""
         return None
 
-    def wait(self, row: int, change: int) -> None:  # noqa: B027
-        """The number of pending picks of `row` has changed by this much. Called only with repeats."""
-
     def pend(self, row: int, change: int) -> None:  # noqa: B027
-        """As `wait`, but called with or without repeats."""
+        """The number of pending picks of `row` has changed by this much."""
 
 
 class StoredBelief(Belief):

@@ -31,7 +31,7 @@ class ClickRegression(Regression):
     def add(self, row: Floats, reward: float) -> None:
         rows, clicks, click = self._rows, self._clicks, reward
         if len(rows) & (len(rows) + 1) == 0:
-            theta, hessian = _fit(np.array([*rows, row]), np.array([*clicks, click]), self._precision)
+            theta, hessian = fit_logistic(np.array([*rows, row]), np.array([*clicks, click]), self._precision)
             self.posterior.reset(hessian, hessian @ theta)
         else:
             # A Newton step from the old estimate overshoots under a weak prior. Linearising at the new
@@ -72,17 +72,22 @@ def _new_logit(old: float, variance: float, click: float) -> float:
     return (low + high) / 2
 
 
-def _fit(rows: Floats, clicks: Floats, precision: Floats) -> tuple[Floats, Floats]:
-    """Minimise the log loss plus θ' diag(precision) θ / 2 by damped Newton steps. Gives θ and the Hessian."""
+def fit_logistic(
+    rows: Floats, clicks: Floats, precision: Floats, offsets: Floats | float = 0.0
+) -> tuple[Floats, Floats]:
+    """Minimise the log loss plus θ' diag(precision) θ / 2 by damped Newton steps. Gives θ and the Hessian.
+
+    The log odds are `rows @ θ + offsets`.
+    """
 
     def loss(theta: Floats) -> float:
-        logits = rows @ theta
+        logits = rows @ theta + offsets
         misfit = clicks @ np.logaddexp(0, -logits) + (1 - clicks) @ np.logaddexp(0, logits)
         return float(misfit + precision @ theta**2 / 2)
 
     theta = np.zeros(len(precision))
     for _ in range(_NEWTON_STEPS):
-        hit, miss = expit(rows @ theta), expit(-rows @ theta)
+        hit, miss = expit(rows @ theta + offsets), expit(-rows @ theta - offsets)
         hessian = (rows.T * (hit * miss)) @ rows
         # The second term keeps the matrix positive definite where round-off would swallow the prior.
         hessian += np.diag(precision + 1e-13 * hessian.diagonal())

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsebandit.bandit.models.adaptive.layout import layout_of
-from sparsebandit.bandit.models.adaptive.recipe import REVISION_1
+from sparsebandit.bandit.models.adaptive.features import graph_features
+from sparsebandit.bandit.models.adaptive.recipe import RECIPE
 from sparsebandit.bandit.models.click_regression import ClickRegression
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.bandit.models.regression import RegressionBelief
@@ -30,12 +30,8 @@ class LogisticModel:
         if self.paper is not None:
             design = self.paper.start(side).design
             return RegressionBelief(design, ClickRegression(self.paper.precision(basis.eigenvalues)))
-        design = layout_of(side, REVISION_1.columns).design
-        precision = np.full(design.matrix.shape[1], 1 / _LOGIT_VARIANCE)
-        if side.features is not None:
-            # The attributes come last, and together weigh as much as the graph.
-            count = len(side.features.columns(basis.graph).groups)
-            precision[len(precision) - count :] *= count
+        design = graph_features(side, RECIPE).design
+        precision = np.full(design.shape[1], 1 / _LOGIT_VARIANCE)
         return RegressionBelief(design, ClickRegression(precision))
 
     def default_exploration(self, rule: str) -> float:

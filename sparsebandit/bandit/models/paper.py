@@ -72,5 +72,5 @@ class LinearBelief(RegressionBelief, StoredBelief):
         self.posterior.state = snapshot["factor"]
 
     def influences(self, row: int, rows: Rows, rewards: Floats) -> Floats:
-        weights = self.design.matrix[rows] @ self.posterior.solve(self.design.matrix[row])
+        weights = self.design.rows(rows) @ self.posterior.solve(self.design.rows(row))
         return weights * (rewards - self._prior_of(rows))

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.adjustments import Adjustments
 from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.models.belief import Belief, Floats, Rows
 from sparsebandit.bandit.posterior import GaussianPosterior
@@ -35,22 +34,22 @@ class RegressionBelief(Belief):
     """`prior`, of shape (n,), is subtracted from each reward and added back to each estimate."""
 
     def __init__(self, design: Design, regression: Regression, prior: Floats | None = None) -> None:
-        self.design, self.prior, self._regression = design, prior, regression
-        self.posterior, self.adjustments = regression.posterior, Adjustments()
+        self.design, self.posterior, self._regression = design, regression.posterior, regression
+        self.offsets = None if prior is None else np.require(prior, np.float64, ["C", "W"])
 
     def _prior_of(self, rows: Rows) -> Floats | float:
-        return 0.0 if self.prior is None else self.prior[rows]
+        return 0.0 if self.offsets is None else self.offsets[rows]
 
     def learn(self, rows: Rows, rewards: Floats) -> None:
         self._regression.check(rewards)
         for row, target in zip(rows.tolist(), (rewards - self._prior_of(rows)).tolist(), strict=True):
-            self._regression.add(self.design.matrix[row].astype(np.float64), target)
+            self._regression.add(self.design.rows(row), target)
 
     def means(self, rows: Rows) -> Floats:
-        return self._regression.means(self.design.matrix[rows]) + self._prior_of(rows)
+        return self._regression.means(self.design.rows(rows)) + self._prior_of(rows)
 
     def deviations(self, rows: Rows) -> Floats:
-        return self._regression.deviations(self.design.matrix[rows])
+        return self._regression.deviations(self.design.rows(rows))
 
     def pending_row(self, row: int) -> Floats | None:
-        return self._regression.pending_row(self.design.matrix[row].astype(np.float64))
+        return self._regression.pending_row(self.design.rows(row))

@@ -80,13 +80,6 @@ class SideInformation:
     def centred_prior(self) -> tuple[Floats | None, float]:
         return (None, 0.0) if self.prior is None else self.prior.centred
 
-    @property
-    def attributes(self) -> Floats | None:
-        """The features as a dense array, for models that give each a column of their design matrix."""
-        if self.features is None:
-            return None
-        return self.features.columns(self.basis.graph).matrix.astype(np.float64)
-
     def arrays(self) -> dict[str, NDArray[Any]]:
         """For storing."""
         stored = {} if self.features is None else self.features.arrays()

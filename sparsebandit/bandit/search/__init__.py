@@ -1,5 +1,1 @@
-"""Finding the row with the best score."""
-
-from sparsebandit.bandit.search.search import Search
-
-__all__ = ["Search"]
+"""Finds the row with the best score. `search` drives it, and `scoring` says what a score is."""

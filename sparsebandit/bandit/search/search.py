@@ -1,116 +1,149 @@
-"""One policy's search: it takes the cheapest way to an answer that all ways share."""
+"""One policy's search for the row with the best score: by a scan, or through an index once that pays."""
 
-import math
-from collections.abc import Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.bandit.core import ClosedRows, Rows
 from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.posterior import Factor, GaussianPosterior
-from sparsebandit.bandit.query import Candidates, Query
-from sparsebandit.bandit.search.pruned import Pruned
-from sparsebandit.bandit.search.scan import Scan
-from sparsebandit.bandit.search.shared import shared_search
-from sparsebandit.bandit.search.summaries import slots_of
+from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.rules import Query
+from sparsebandit.bandit.search import scoring
+from sparsebandit.bandit.search.descent import Ceilings, descend
+from sparsebandit.bandit.search.index import Index, build_index
+from sparsebandit.bandit.search.scoring import ROW, SCORE, UP, Request, Terms
 from sparsebandit.errors import InputError
-from sparsebandit.kernels.search import exact_scores
-from sparsebandit.kernels.search.exact_scores import Terms
-from sparsebandit.kernels.search.ranking import new_ranking, winner
+from sparsebandit.kernels.posterior import cholesky
+from sparsebandit.kernels.runtime.threads import split
+from sparsebandit.resources import single_blas_thread
 
-_KINDS = ("auto", "scan", "index")
-# Once the index has cost this many scans more than scanning, a policy scans for an ever longer spell.
-_PATIENCE = 64
+Floats = NDArray[np.float64]
+
+_SMALLEST_INDEXED = 2_000_000  # numbers in the design; fewer are scanned sooner than the index compiles
+_BUILD_COST = 50  # in scans
+_THREAD_SHARE = 500_000  # numbers: a thread with fewer to read costs more than it saves
+_EVERY_ROW, _NONE = np.zeros(0, np.int64), np.zeros(0)
+
+
+@dataclass
+class _Shared:
+    """By all policies on one design."""
+
+    scans: int = 0
+    expected: int = 0
+    index: Index | None = None
+
+
+_shared: WeakKeyDictionary[Design, _Shared] = WeakKeyDictionary()
 
 
 class Search:
-    """`prior`, of shape (n,), must not change. Policies that pass one array share the work on it."""
+    """Without `repeat`, every row that has a reward must be closed."""
 
-    def __init__(self, design: Design, kind: str, prior: NDArray[np.float64] | None = None) -> None:
-        if not isinstance(kind, str) or kind not in _KINDS:
+    def __init__(
+        self, design: Design, kind: str, closed: ClosedRows, repeat: bool, costs: Floats | None = None
+    ) -> None:
+        if not isinstance(kind, str) or kind not in ("auto", "scan", "index"):
             raise InputError(f"search must be 'auto', 'scan' or 'index', not {kind!r}.")
-        self.shared = shared_search(design)
-        self._kind = kind
-        self._prior = self.shared.adopt(prior)
-        self._scan: Scan | None = None
-        self._pruned: Pruned | None = None
-        self._spell, self._scans_left = _PATIENCE, 0
-
-    def prepare(self, queries: Sequence[Query]) -> None:
-        """A hint that these very objects, of any policies, are searched for next, in order and unchanged."""
-        self.shared.passes.announce(queries)
+        n, d = design.shape
+        self._design, self._shared = design, _shared.setdefault(design, _Shared())
+        self._kind = "scan" if kind == "auto" and (n * d < _SMALLEST_INDEXED or d < 8) else kind
+        self._closed, self._repeat, self._costs = closed, repeat, _NONE if costs is None else costs
+        self._last = 0  # the latest winner
+        self._ceilings: Ceilings | None = None
+        self._offsets: Floats | None = None  # those that the ceilings are of
+        self._lower, self._reach, self._widths = np.zeros((0, 0)), _NONE, np.zeros(0, np.float32)
+        self._measured: tuple[GaussianPosterior, int] | None = None
 
     def expect(self, steps: int) -> None:
         """A hint that this many searches are coming."""
-        self.shared.expected = steps
+        self._shared.expected = max(steps, self._shared.expected)
 
-    def best(self, query: Query, candidates: Candidates, posterior: GaussianPosterior) -> int:
-        """The open row with the best score, or -1 if none is open."""
-        shared, among = self.shared, candidates.among
-        count, dimension = shared.matrix.shape
-        factor = posterior.real
-        if query.theta.shape != (dimension,) or len(factor.array) != dimension or not query.exploration >= 0:
-            raise ValueError(f"a search needs {dimension} coefficients and an exploration of 0 or more")
-        replaced = candidates.adjustments.scores is not None
-        if self._kind == "auto" and self._pruned is not None and self._pruned.excess > _PATIENCE:
-            self._spell *= 4  # as when many pending picks have levelled the widths, and no bound prunes
-            self._pruned, self._scans_left = None, self._spell
-        if query.exploration and not replaced:
-            if self._pruned is None and self._kind != "index":
-                factor.watch()  # a scan follows its updates
-            factor = posterior.narrowed()
-        terms = self._terms(query, factor)
-
-        # Scoring one row exactly takes as long as scanning about this many.
-        exact_cost = 8 + (dimension if query.exploration else 0)
-        if replaced or (among is not None and len(among) * exact_cost <= count) or math.isnan(shared.slack):
-            shared.passes.skip(query)
-            return self._exactly(terms, candidates, shared.every_row if among is None else among)[0]
-
-        shared_cost = shared.passes.cost(query)
-        if self._scans_left:
-            self._scans_left -= 1
-        elif self._kind == "index" or (self._kind == "auto" and shared.prefers_index(shared_cost)):
-            shared.passes.skip(query)
-            self._scan = None
-            self._pruned = self._pruned or Pruned(shared, shared.build_index(), self._prior)
-            return self._pruned.best(terms, candidates, posterior, factor)
-        self._scan = self._scan or Scan(shared, self._prior)
-        row = self._scan.best_prepared(terms, candidates) if shared_cost < 1 else None
-        if row is None:
-            shared.passes.skip(query)
-            row = self._scan.best(terms, candidates, posterior.real, factor)
-        if self._kind == "auto":
-            shared.scanned(shared_cost if shared_cost < 1 else self._scan.passes)
-        return row
-
-    def score(self, query: Query, candidates: Candidates, posterior: GaussianPosterior, row: int) -> float:
-        """The number that `best` maximises, for one open row."""
-        widths_count = query.exploration and candidates.adjustments.scores is None
-        terms = self._terms(query, posterior.narrowed() if widths_count else posterior.real)
-        return self._exactly(terms, candidates, np.array([row], dtype=np.int64))[1]
-
-    def _exactly(self, terms: Terms, candidates: Candidates, rows: NDArray[np.int64]) -> tuple[int, float]:
-        """The best of `rows`, and the score of the last."""
-        ranking, scores = new_ranking(), candidates.adjustments.scores
-        if scores is None:
-            last = exact_scores.rank_rows(ranking, terms, slots_of(candidates), self._prior, rows)
-        elif scores[0].shape == scores[1].shape == terms.matrix.shape[:1]:
-            last = exact_scores.rank_replaced(
-                ranking, terms, scores, candidates.closed.bits, self._prior, rows
-            )
+    def best(
+        self, query: Query, posterior: GaussianPosterior, terms: Terms, among: Rows | None, price: float = 0.0
+    ) -> tuple[int, float]:
+        """The open row of `among` (None for all) with the best score, and that score."""
+        (n, d), features = self._design.shape, self._design.features
+        theta = np.ascontiguousarray(query.theta, np.float64)
+        if theta.shape != (d,) or len(posterior.factor) != d or len(terms.offsets) not in (0, n):
+            raise ValueError(f"a search needs {d} coefficients, and {n} offsets or none")
+        if not (query.exploration >= 0 and query.boost >= 0):
+            raise ValueError("a search needs an exploration and a boost of 0 or more")
+        if query.exploration:
+            self._follow(posterior)
+        weights = float(query.exploration), float(query.boost), float(price)
+        state = self._costs, self._closed.bits, self._lower, self._reach, self._widths
+        request, leader = Request(theta, int(query.tie_key), *weights, *state), scoring.new_leader()
+        if among is None and (index := self._index()) is not None:
+            ceilings = self._ceilings_of(index, terms)
+            descend(index, ceilings, features, terms, request, self._last, self._repeat, leader)
         else:
-            raise ValueError(f"replaced scores need {len(terms.matrix)} offsets and spreads")
-        return winner(ranking, terms.key), last
+            rows, count = (_EVERY_ROW, n) if among is None else (among, len(among))
+            leader, *others = split(self._scan, count, rows, terms, request, grain=1 + _THREAD_SHARE // d)
+            for other in others:
+                if other[ROW] >= 0:
+                    scoring.enter(leader, request.key, other[ROW], other[SCORE])
+        if leader[ROW] < 0:
+            raise InputError("no node has a score that is a number. Check the model's features and the rule.")
+        self._last = int(leader[ROW])
+        return self._last, leader.item(SCORE)
 
-    def _terms(self, query: Query, factor: Factor) -> Terms:
-        return Terms(
-            self.shared.matrix,
-            query.theta,
-            float(query.exploration),
-            factor.array,
-            factor.diagonal,
-            float(query.boost),
-            float(query.prior_weight) if len(self._prior) else 0.0,
-            query.tie_key,
-        )
+    def _scan(self, start: int, stop: int, rows: Rows, terms: Terms, request: Request) -> Floats:
+        features, leader = self._design.features, scoring.new_leader()
+        scratch = scoring.new_scratch(features, request.theta, len(request.lower))
+        scoring.score_rows(start, stop, rows, features, terms, request, scratch, leader)
+        return leader
+
+    def _index(self) -> Index | None:
+        shared = self._shared
+        if self._kind == "scan":
+            return None
+        if shared.index is None:
+            shared.scans += 1
+            if self._kind == "index" or max(shared.scans, shared.expected) > _BUILD_COST:
+                shared.index = build_index(self._design)
+        return shared.index
+
+    def _ceilings_of(self, index: Index, terms: Terms) -> Ceilings:
+        """They are lowered as the search reads rows. Here they are raised, for what it cannot know."""
+        if self._ceilings is None:
+            boxes, costs = len(index.lows), _NONE
+            if len(self._costs):
+                costs = self._costs[index.rows].min(axis=1)
+                costs = np.append(costs, np.minimum.reduceat(costs, index.first_tiles[:-1]))
+            self._ceilings = Ceilings(np.empty(boxes), np.full(boxes, np.inf, np.float32), costs)
+        ceilings, reopened = self._ceilings, self._closed.reopened
+        if terms.offsets is not self._offsets:
+            self._offsets, ceilings.offsets[:] = terms.offsets, -np.inf if len(terms.offsets) else 0.0
+            terms.raised[0] = len(terms.raised) * bool(len(terms.offsets))
+        while reopened:
+            tile = index.tile_of[row := reopened.pop()]
+            ceilings.offsets[tile] = max(
+                ceilings.offsets[tile], terms.offsets[row] if len(terms.offsets) else 0
+            )
+            ceilings.widths[tile] = np.inf
+        return ceilings
+
+    def _follow(self, posterior: GaussianPosterior) -> None:
+        """Take the posterior's factor. If it may have widened, so may the stored widths."""
+        factor, (n, d) = posterior.narrowed(), self._design.shape
+        if self._measured != (posterior, posterior.widenings):
+            with single_blas_thread():
+                inverse = cholesky.inverse(factor)
+                deviations = np.sqrt((inverse**2).sum(axis=1))
+                self._reach = UP * deviations * _spectral_norm(inverse / deviations[:, None])
+                if self._measured is None:
+                    self._lower, self._widths = np.eye(d + d % 2), np.full(n, np.inf, np.float32)
+                else:
+                    growth = UP * max(1.0, _spectral_norm(self._lower[:d, :d].T @ inverse))
+                    with np.errstate(over="ignore"):
+                        for widths in [self._widths, *(self._ceilings or ())[1:2]]:
+                            widths *= np.float32(min(growth, 1e30))
+            self._measured = posterior, posterior.widenings
+        self._lower[:d, :d] = factor[:, :d].T
+
+
+def _spectral_norm(matrix: Floats) -> float:
+    return float(np.linalg.eigvalsh(matrix @ matrix.T)[-1]) ** 0.5

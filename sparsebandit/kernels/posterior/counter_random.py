@@ -15,9 +15,14 @@ def _mix(key: int, counter: int) -> int:
     return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
 
 
-@strict_kernel
 def step_key(seed: int, step: int) -> int:
-    return _mix(_mix(seed, 0), step)
+    """`_mix` of the seed and then of the step, in Python's own integers."""
+    for counter in (0, int(step)):
+        bits = (int(seed) + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
+        bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
+        seed = (bits ^ bits >> 31) >> 1
+    return seed
 
 
 @strict_kernel

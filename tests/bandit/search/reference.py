@@ -3,17 +3,16 @@
 import numpy as np
 
 
-def scores(matrix, theta, precision, exploration=0.0, boost=0.0, prior=0.0, adjusted=None, among=None):
-    """`adjusted` maps a row to (gain, offset, spread, closed). Rows that are not open score -inf."""
+def scores(matrix, theta, precision, exploration, boost, offsets, tried, ratio, bonus):
+    """`tried` maps a row to its rewards and its number of pending picks."""
     rows = matrix.astype(np.float64)
-    result = rows @ theta
+    result = rows @ theta + offsets
     if exploration:
         result += exploration * np.sqrt(np.sum(rows * np.linalg.solve(precision, rows.T).T, axis=1))
-    for row, (gain, offset, spread, closed) in (adjusted or {}).items():
-        result[row] = -np.inf if closed else gain * result[row] + offset + boost * spread
-    result += prior
-    if among is not None:
-        result[np.setdiff1d(np.arange(len(rows)), among)] = -np.inf
+    for row, (rewards, pending) in tried.items():
+        gain = 1 / (1 + ratio * len(rewards))
+        result[row] = gain * result[row] + (1 - gain) * np.mean(rewards or 0)
+        result[row] -= boost * bonus * (1 - (1 + ratio * (len(rewards) + pending)) ** -0.5)
     return result
 
 

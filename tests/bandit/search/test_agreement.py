@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from sparsebandit.bandit.adjustments import Adjustments
-from sparsebandit.bandit.closed_rows import ClosedRows
+from sparsebandit.bandit.core import ClosedRows
 from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.posterior import GaussianPosterior
-from sparsebandit.bandit.query import Candidates, Query
-from sparsebandit.bandit.search import Search
+from sparsebandit.bandit.rules import Query
+from sparsebandit.bandit.search.scoring import TALLY, Terms
+from sparsebandit.bandit.search.search import Search
 from tests.bandit.search import reference
 
 
@@ -19,7 +19,7 @@ def with_rough_columns(random):
 
 
 MATRICES = {
-    "smooth": lambda random: reference.grid_rows(70, 12),
+    "smooth": lambda random: reference.grid_rows(100, 12),
     "rough columns": with_rough_columns,
     "no structure": lambda random: random.normal(size=(1500, 33)),
     "duplicates": lambda random: random.normal(size=(9, 6))[random.integers(9, size=1200)],
@@ -36,32 +36,40 @@ MATRICES = {
 
 
 class World:
-    """One posterior and its adjustments, each beside a plain twin."""
+    """One posterior and its terms, each beside a plain twin."""
 
     def __init__(self, matrix, random, scale):
         self.rows, self.random, self.scale = matrix.astype(np.float64), random, scale
         self.size = np.abs(self.rows).max() or 1.0
         self.precision = np.diag(self.size**2 * 10 ** random.uniform(-3, 1, matrix.shape[1]))
         self.posterior = GaussianPosterior(np.diag(self.precision))
-        self.adjustments, self.adjusted, self.pending = Adjustments(), {}, {}
-        self.reports = random.random() < 0.7
-        self.closed = ClosedRows(len(matrix))
+        self.offsets, self.tried, self.pending = np.zeros(len(matrix)), {}, {}
+        self.closed = [ClosedRows(len(matrix)) for _ in range(3)]  # one for each search
+        self.raised = [np.zeros(20, np.int32) for _ in range(3)]
+
+    def terms(self, search):
+        slots, tally = np.zeros(len(self.rows), np.int32), np.zeros(1 + len(self.tried), TALLY)
+        for slot, (row, (rewards, pending)) in enumerate(self.tried.items(), 1):
+            slots[row], tally[slot] = slot, (row, pending, len(rewards), sum(rewards), 0, 0, 0)
+        return Terms(self.offsets, self.raised[search], slots, tally, 0.7, self.scale)
 
     def observe(self, row):
         self.posterior.add(self.rows[row], self.scale * self.random.normal())
         self.precision = self.precision + np.outer(self.rows[row], self.rows[row])
 
     def adjust(self, row, closed):
-        values = (
-            self.random.choice([0, 1, self.random.random()]),
-            *self.scale * self.random.normal(0, 0.2, 2),
-        )
-        slot, slots = self.adjustments.claim(row), self.adjustments
-        slots.gain[slot], slots.offset[slot], slots.spread[slot] = values
-        if self.reports:
-            slots.changed(np.array([slot]) if self.random.random() < 0.98 else None)
-        self.closed.set(row, closed)
-        self.adjusted[row] = (*values, closed)
+        random = self.random
+        self.offsets[row] += self.scale * random.normal(0, 0.3)
+        if random.random() < 0.3:
+            self.tried[row] = (
+                (self.scale * random.normal(size=random.integers(3))).tolist(),
+                random.integers(2),
+            )
+        for raised, rows in zip(self.raised, self.closed, strict=True):
+            raised[0] += 1
+            if raised[0] < len(raised):
+                raised[raised[0]] = row
+            rows.set(row, closed and len(rows) + 1 < len(self.rows))
 
     def expect(self, key, row):
         self.posterior.expect(key, self.rows[row])
@@ -79,6 +87,7 @@ class World:
                 self.posterior.forget(key)
                 del self.pending[key]
         elif event < 0.84:
+            self.offsets = self.offsets * random.uniform(0, 2)
             self.precision = self.precision * random.uniform(0.2, 1.5)
             self.posterior.reset(self.precision, self.precision @ self.posterior.mean())
         elif event < 0.88:
@@ -89,51 +98,43 @@ class World:
                 self.expect((step, number), other)
         if random.random() < 0.5:
             self.adjust(row, closed=random.random() < 0.5)
-            for other in anywhere[:5]:
+            for other in [*anywhere[:5], *self.closed[0].rows[:1].tolist()]:
                 self.adjust(other, closed=False)
 
     def narrowed_precision(self):
         return self.precision + sum(np.outer(row, row) for row in self.pending.values())
 
 
-@pytest.mark.parametrize("with_prior", [False, True])
-@pytest.mark.parametrize("rule", ["thompson", "upper bound"])
+@pytest.mark.parametrize("priced", [False, True])
+@pytest.mark.parametrize("rule", ["thompson", "upper bound", "both"])
 @pytest.mark.parametrize("name", MATRICES)
-def test_searches_agree_and_find_the_best_row(name, rule, with_prior):
-    random = np.random.default_rng([len(name), len(rule), with_prior])
+def test_searches_agree_and_find_the_best_row(name, rule, priced):
+    random = np.random.default_rng([len(name), len(rule), priced])
     matrix = MATRICES[name](random).astype(np.float32)
     scale = random.choice([1e-9, 1.0, 1e12, 1e60])
-    world = World(matrix, random, scale)
-    prior = scale * random.normal(0, 0.3, len(matrix)).round(1) if with_prior else None
+    world, costs = World(matrix, random, scale), random.uniform(1, 2, len(matrix)).round(1)
     design = Design(matrix, smooth=17 if name == "rough columns" else None)
-    scan, index, late = (Search(design, kind, prior) for kind in ("scan", "index", "index"))
-    for step in range(150):
-        exploration = scale * random.choice([1.0, 1.0, 1.0, 0.1]) if rule == "upper bound" else 0.0
-        theta = world.posterior.draw(
-            random.normal(size=matrix.shape[1]), 0 if exploration or step < 2 else scale
+    kinds = zip(("scan", "index", "index"), world.closed, strict=True)
+    scan, index, late = (Search(design, kind, closed, True, costs) for kind, closed in kinds)
+    for step in range(80):
+        bounded = rule == "upper bound" or (rule == "both" and step > 10 and random.random() < 0.5)
+        exploration, price = (
+            bounded * scale * random.choice([1.0, 1.0, 0.1]),
+            priced * scale * random.random(),
         )
-        query = Query(theta, int(random.integers(2**63)), exploration, random.normal(), random.normal())
-        share = random.choice([0.003, 0.3, 0.95])
-        among = np.flatnonzero(random.random(len(matrix)) < share) if random.random() < 0.25 else None
-        candidates = Candidates(world.adjustments, world.closed, among)
+        theta = world.posterior.draw(random.normal(size=matrix.shape[1]), 0 if bounded or step < 2 else scale)
+        query = Query(theta, int(random.integers(2**63)), exploration, random.random())
+        is_open = ~world.closed[0].contains(np.arange(len(matrix)))
+        among = np.flatnonzero(random.random(len(matrix)) < random.choice([0.003, 0.3]))
+        among = among if random.random() < 0.2 and is_open[among].any() else None
 
-        row = scan.best(query, candidates, world.posterior)
-        assert index.best(query, candidates, world.posterior) == row
+        row, score = scan.best(query, world.posterior, world.terms(0), among, price)
+        assert index.best(query, world.posterior, world.terms(1), among, price)[0] == row
         if step % 7 == 6:
-            assert late.best(query, candidates, world.posterior) == row
-        weighted = query.prior_weight * prior if with_prior else 0.0
-        expected = reference.scores(
-            matrix,
-            theta,
-            world.narrowed_precision(),
-            exploration,
-            query.boost,
-            weighted,
-            world.adjusted,
-            among,
-        )
-        if expected.max() == -np.inf:
-            assert row == -1
-        else:
-            assert expected[row] >= expected.max() - 1.001e-6 * abs(expected.max())
-        world.change(step, max(row, 0))
+            assert late.best(query, world.posterior, world.terms(2), among, price)[0] == row
+        terms = exploration, query.boost, world.offsets, world.tried, 0.7, scale
+        expected = reference.scores(matrix, theta, world.narrowed_precision(), *terms) - price * costs
+        best = expected[is_open].max() if among is None else expected[among[is_open[among]]].max()
+        assert is_open[row] and (among is None or row in among)
+        assert score == pytest.approx(best, rel=2e-6, abs=1e-12 * scale) == expected[row]
+        world.change(step, row)

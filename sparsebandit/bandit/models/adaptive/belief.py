@@ -1,0 +1,332 @@
+"""The default model: a Gaussian process whose kernel is a sum of parts, weighed by marginal likelihood.
+
+A node's expected reward is a common part, which a `Process` learns, plus a part of its own. That one is
+integrated out: after p rewards with mean r, the expected reward is g × common + (1 - g) r, with the gain
+g = noise / (noise + p × own).
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.bandit.design import Design
+from sparsebandit.bandit.models.adaptive.calibration import Calibration
+from sparsebandit.bandit.models.adaptive.graph import GraphProcess
+from sparsebandit.bandit.models.adaptive.history import History, Played
+from sparsebandit.bandit.models.adaptive.prior import NOISE, OWN, Prior, Sample, fit_weights
+from sparsebandit.bandit.models.adaptive.recipe import RECIPE, Recipe
+from sparsebandit.bandit.models.belief import Floats, Rows, StoredBelief
+from sparsebandit.bandit.models.side_information import SideInformation
+from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.search.scoring import TALLY, Terms
+from sparsebandit.bandit.units import Units, measure
+from sparsebandit.kernels.runtime.compiler import kernel
+from sparsebandit.resources import single_blas_thread
+
+
+@dataclass(frozen=True)
+class AdaptiveModel:
+    """The default model. It learns from the rewards how far to trust the eigenvectors, the degree, shared
+    neighbours, any features and each node's own part.
+
+    ```python
+    policy = sb.SpectralTS(basis, model=sb.AdaptiveModel())
+    ```
+    """
+
+    def start(self, side: SideInformation) -> StoredBelief:
+        return AdaptiveBelief(side, RECIPE)
+
+    def default_exploration(self, rule: str) -> float:
+        return RECIPE.thompson if rule == "thompson" else RECIPE.upper_bound
+
+
+class Process(Protocol):
+    """The posterior of the common part, for given weights. `pending` rows narrow its variances."""
+
+    design: Design
+    posterior: GaussianPosterior
+    prior: Prior
+    most_fitted: int
+
+    def centre(self, level: float, slope: float, hubs: bool) -> None:
+        """Set the prior means of the level's and the guess's coefficients, and whether to favour `hubs`."""
+
+    def sample(self, rows: Rows) -> Sample: ...
+
+    def reset(self, variances: Floats, played: Played, noise: Floats, slots: Any, tally: Any) -> None:
+        """Start again from the prior, with these variances of its groups, and observe `played`."""
+
+    def observe(self, rows: Rows, observations: Floats, slots: Any, tally: Any) -> None:
+        """Learn values (row 0) with noise (row 1), and note the forecast of each tally that has none."""
+
+    def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, NDArray[np.int32]]:
+        """The first two fields of `Terms`."""
+
+    def means(self, rows: Rows) -> Floats: ...
+
+    def variances(self, rows: Rows, pending: Collection[int]) -> Floats: ...
+
+    def covariances(self, row: int, rows: Rows) -> Floats:
+        """Under the prior."""
+
+    def parts(self, row: int) -> dict[str, float]: ...
+
+
+@kernel
+def _tally(
+    rows: Rows,
+    values: Floats,
+    own: float,
+    noise: float,
+    slots: NDArray[np.int32],
+    tally: NDArray[Any],
+    used: int,
+) -> tuple[Floats, int]:
+    """Count rewards, and return what each says of the common part that its node's earlier ones have not."""
+    observations = np.empty((2, len(rows)))
+    for i in range(len(rows)):
+        if slots[rows[i]] == 0:
+            slots[rows[i]], tally[used].row, used = used, rows[i], used + 1
+        tried = tally[slots[rows[i]]]
+        gain = noise / (noise + tried.pulls * own)
+        observations[0, i] = values[i] / gain - tried.clipped * own / noise
+        observations[1, i] = (gain * own + noise) / gain**2
+        tried.pulls, tried.total, tried.clipped = (
+            tried.pulls + 1,
+            tried.total + values[i],
+            tried.clipped + values[i],
+        )
+    return observations, used
+
+
+def _units(side: SideInformation, grades: bool, recipe: Recipe, rewards: Floats) -> Units:
+    fallback = side.centred_prior[1] or 1.0
+    if not len(rewards):
+        return Units(0.0 if side.prior_mean is None else float(side.prior_mean.mean()), fallback)
+    return measure(rewards, side.miss, fallback, grades, recipe)
+
+
+class AdaptiveBelief(StoredBelief):
+    """All of it is derived from the history of rewards and from the pending picks."""
+
+    def __init__(self, side: SideInformation, recipe: Recipe) -> None:
+        table = (side.features and side.features.grouped) or side.basis.features
+        self._side, self._recipe, self._is_table = side, recipe, table is not None
+        self.process: Process
+        if table is None:
+            self.process = GraphProcess(side, recipe)
+        else:
+            from sparsebandit.bandit.models.adaptive.table import TableProcess
+
+            self.process = TableProcess(side, table, recipe)
+        self.design, self.posterior = self.process.design, self.process.posterior
+        longest_wait = np.inf if table is None else recipe.most_exact
+        self.history = History(partial(_units, side, table is None, recipe), recipe, longest_wait)
+        self._pending: dict[int, None] = {}  # the rows that have a pending pick, oldest first
+        self._tally, self._always_fitted = np.zeros(1, TALLY), False
+        self._calibration: Calibration | None = None
+        self._refit()
+
+    # Choosing
+
+    def exploration_factor(
+        self, pick: int, random: bool, spent: float | None = None, warm: bool = False
+    ) -> float:
+        recipe = self._recipe
+        if spent is None or spent >= 1:
+            steady, spent = (
+                1.0,
+                max(pick, self.history.count) / min(recipe.usual_budget, self.design.shape[0]),
+            )
+        else:
+            steady = min(1.0, (1 - spent) / recipe.taper)
+        if self._is_table:
+            return recipe.table_exploration * steady
+        if self.history.units.flat and not warm:  # nothing has been found yet
+            return steady + recipe.opening
+        if warm or (self.history.units.levels and self.history.count > 2):  # no place beats a hit
+            return steady
+        return steady + recipe.opening * max(0.0, 1 - spent / recipe.opening_share) ** 2
+
+    def terms(self, boost: float) -> Terms:
+        offsets = self.process.offsets(boost, self._pending)
+        bonus = self._recipe.own_bonus * self._own**0.5
+        return Terms(*offsets, self._slots, self._tally[: self._used], self._own / self._noise, bonus)
+
+    def pending_row(self, row: int) -> Floats | None:
+        # With noise of variance 1, so that the row is the same whenever a stored policy works it out again.
+        return None if self._is_table else self.design.rows(row)
+
+    def pend(self, row: int, change: int) -> None:
+        if not self._slots[row]:
+            self._reserve(1)
+            self._slots[row], self._tally["row"][self._used] = self._used, row
+            self._used += 1
+        counts, slot = self._tally["pending"], self._slots[row]
+        counts[slot] += change
+        if counts[slot]:
+            self._pending[row] = None
+        else:
+            del self._pending[row]
+
+    # Learning
+
+    def learn(self, rows: Rows, rewards: Floats) -> None:
+        self.learn_fading(rows, rewards, None)
+
+    def learn_fading(self, rows: Rows, rewards: Floats, clock: Floats | None) -> None:
+        history, done = self.history, self.history.count
+        history.extend(rows, rewards, clock)
+        if self._always_fitted:
+            self.refit()
+        elif history.fitted > done:
+            self._refit()
+        else:
+            self._add(done)
+
+    def refit(self) -> None:
+        self._always_fitted = True
+        if self.history.count:
+            self.history.fit_on(self.history.count)
+            self._refit()
+
+    def _reserve(self, more: int) -> None:
+        if (need := min(self._used + more, 1 + len(self._slots))) > len(self._tally):
+            self._tally = np.append(self._tally, np.zeros(need, TALLY))
+
+    def _add(self, start: int) -> None:
+        history = self.history
+        if start < history.count:
+            rows = history.rows[start : history.count]
+            values = history.units.standard(history.rewards[start : history.count])
+            self._reserve(len(rows))
+            state = self._slots, self._tally
+            observations, self._used = _tally(rows, values, self._own, self._noise, *state, self._used)
+            self.process.observe(rows, observations, *state)
+            self._calibration = None
+
+    @single_blas_thread()  # NumPy and SciPy each bring a BLAS, and their idle threads spin against each other
+    def _refit(self) -> None:
+        history, recipe, process, units = self.history, self._recipe, self.process, self.history.units
+        played, (centred, deviation) = history.played(history.fitted), self._side.centred_prior
+        # A prior mean starts as given, unless it varies so much more than the rewards that it only ranks.
+        slope, level = min(deviation / units.scale, recipe.outlier_gap), 0.0
+        if centred is not None and deviation and len(played.rows) and not units.levels:
+            level = (
+                -slope * centred[played.rows].mean() / deviation
+            )  # the rewards were centred on these nodes
+        level_variance = recipe.hit_level if units.levels and not self._is_table else recipe.level
+        guess = recipe.guess * max(slope**2, 1.0) * min(history.fitted / recipe.fewest, 1.0)
+        prior = process.prior.with_variances(level_variance + level**2 * recipe.guess, guess)
+        process.centre(level, slope, centred is None and not units.only_hits)
+        weights = None
+        if (
+            history.fitted >= recipe.fewest
+            and np.ptp(played.means) + played.within > 0
+            and not units.only_hits
+        ):
+            sample = played.sample(process.most_fitted)
+            weights = fit_weights(prior, process.sample(sample.rows), sample)
+        self.variances = prior.variances(weights)
+        own, noise = self._own, self._noise = self.variances.item(OWN), self.variances.item(NOISE)
+
+        waiting, self._used = self._tally[self._tally["pending"] > 0], 1 + len(played.rows)
+        self._slots, self._tally = np.zeros(self.design.shape[0], np.int32), np.zeros(2 * self._used, TALLY)
+        pulls = 1 / (
+            1 / played.pulls + own / noise * (1 / played.freshness - 1)
+        )  # fresh ones that say as much
+        self._slots[played.rows], tried = np.arange(1, self._used), self._tally[1 : self._used]
+        tried["row"], tried["pulls"] = played.rows, pulls
+        tried["total"], tried["clipped"] = pulls * played.raw_means, pulls * played.means
+        for row, count in waiting[["row", "pending"]].tolist():
+            self.pend(row, count)
+        self._calibration = None
+        process.reset(self.variances, played, played.noise(own, noise), self._slots, self._tally)
+        self._add(history.fitted)
+
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        history = self.history
+        return {name: getattr(history, name)[: history.count].copy() for name in ("rows", "rewards", "clock")}
+
+    def restore(self, snapshot: Mapping[str, NDArray[Any]]) -> None:
+        rows, rewards = snapshot["rows"].astype(np.int64), snapshot["rewards"].astype(np.float64)
+        if rows.shape != rewards.shape or not np.isfinite(rewards).all():
+            raise ValueError("its rewards do not add up")
+        self.learn_fading(rows, rewards, snapshot["clock"] if len(snapshot.get("clock", ())) else None)
+
+    # Predicting
+
+    def units(self) -> tuple[float, float]:
+        return self.history.units.centre, self.history.units.scale
+
+    def bounds(self) -> tuple[float, float]:
+        units = self.history.units
+        return (units.binary and not units.unknown and units.levels) or super().bounds()
+
+    def blank_reason(self) -> str | None:
+        return self.history.units.unknown
+
+    def _calibrated(self) -> Calibration:
+        if self._calibration is None:
+            played, units = self._tally[: self._used], self.history.units
+            self._calibration = Calibration(
+                played[played["pulls"] > 0], units, self._own, self._noise, self._recipe
+            )
+        return self._calibration
+
+    def means(self, rows: Rows) -> Floats:
+        if self._side.prior_mean is not None and not self.history.count:
+            return self._side.prior_mean[rows]  # the design holds it in single precision only
+        return self._calibrated().means(self.process.means(rows), self._tally[self._slots[rows]])
+
+    def deviations(self, rows: Rows, pending: bool = False) -> Floats:
+        means, variances = (
+            self.process.means(rows),
+            self.process.variances(rows, self._pending if pending else ()),
+        )
+        return self._calibrated().deviations(means, variances, self._tally[self._slots[rows]], pending)
+
+    def noise(self) -> float:
+        return self.history.units.scale * self._noise**0.5
+
+    def parts(self, row: int) -> dict[str, float]:
+        parts, untried = self.process.parts(row), np.zeros(2, TALLY)
+        level, common = parts.pop("level"), self.process.means(np.array([row]))[0]
+        before, after = self._calibrated().means(np.array([level, common]), untried).tolist()
+        slope = self._slope(common, common - level)
+        moves = {source: float(slope * effect) for source, effect in parts.items()}
+        return {"level": before} | moves | {"own": float(self.means(np.array([row]))[0] - after)}
+
+    def _slope(self, mean: float, change: float) -> float:
+        """Of the reward against the standard mean, on the way from `mean - change` to `mean`."""
+        if not (self.history.units.binary and change):
+            return self.history.units.scale
+        return float(
+            np.diff(self._calibrated().means(np.array([mean - change, mean]), np.zeros(2, TALLY)))[0] / change
+        )
+
+    @single_blas_thread()
+    def influences(self, row: int, rows: Rows, rewards: Floats) -> Floats:
+        """By the exact Gaussian process on the nodes most like `row`. So they add up only roughly."""
+        history, effects = self.history, np.zeros(self.history.count)
+        if not history.count:
+            return effects
+        played = history.played(history.count)
+        likeness = self.process.covariances(row, played.rows) + self._own * (played.rows == row)
+        chosen = np.sort(np.argsort(-np.abs(likeness))[: self.process.most_fitted])
+        played, likeness = played.take(chosen), likeness[chosen]
+        sample = self.process.sample(played.rows)
+        covariance = sample.covariance(self.variances) + np.diag(played.noise(self._own, self._noise))
+        weights = np.linalg.solve(covariance, likeness) / played.pulls
+        rows, values, _, counts = history.counted(history.count)
+        order = np.argsort(played.rows)
+        node = order[np.searchsorted(played.rows, rows, sorter=order).clip(max=len(order) - 1)]
+        effects[history.first :] = (
+            (played.rows[node] == rows) * weights[node] * counts * (values - sample.means[node])
+        )
+        return effects * self._slope(self.process.means(np.array([row]))[0], effects.sum())

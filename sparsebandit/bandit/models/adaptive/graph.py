@@ -1,0 +1,153 @@
+"""The common part of a graph's rewards, learned in compiled code at a cost that does not grow with them.
+
+    common part = x'theta + s'beta
+
+x is a node's dense row and s its sparse row of neighbours. The posterior of theta is a full Gaussian. Each of
+beta's coefficients keeps only a mean and a variance (assumed density filtering), so a reward changes the
+nodes within two edges alone. Only the sums s'beta are stored, as the search's offsets.
+"""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sparsebandit.bandit.design import Features, read_row
+from sparsebandit.bandit.models.adaptive.features import DEGREE, SHARED, Neighbourhoods, graph_features
+from sparsebandit.bandit.models.adaptive.history import Played
+from sparsebandit.bandit.models.adaptive.prior import GUESS, LEVEL, Sample, square_root
+from sparsebandit.bandit.models.adaptive.recipe import Recipe
+from sparsebandit.bandit.models.belief import Floats, Rows
+from sparsebandit.bandit.models.side_information import SideInformation
+from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.kernels.posterior.cholesky import forward, rotate_in
+from sparsebandit.kernels.runtime.compiler import kernel
+from sparsebandit.kernels.runtime.inner import inner
+
+
+class Local(NamedTuple):
+    offsets: Floats
+    raised: NDArray[np.int32]
+    """As in `Terms`."""
+    explained: NDArray[np.float32]
+    """The share of each coefficient's variance that is gone."""
+    variance: float
+
+
+@inner
+def _entry(graph: Neighbourhoods, node: int, place: int) -> tuple[int, float]:
+    """A neighbour and the edge's weight. The place after the last is the node's loop."""
+    if place == graph.indptr[node + 1]:
+        return np.int64(node), graph.loops[node]
+    return np.int64(graph.indices[place]), np.float64(graph.weights[place])
+
+
+@kernel
+def _observe(
+    features: Features,
+    graph: Neighbourhoods,
+    factor: Floats,
+    local: Local,
+    rows: Rows,
+    observations: Floats,
+    slots: NDArray[np.int32],
+    tally: NDArray[Any],
+) -> None:
+    d = len(factor)
+    x, solved, raised = np.empty(d), np.empty(d), local.raised
+    for i in range(len(rows)):
+        row, sparse_variance = rows[i], 0.0
+        places = range(graph.indptr[row], graph.indptr[row + 1] + 1)
+        for place in places:
+            column, weight = _entry(graph, row, place)
+            entry = graph.row_scales[row] * weight * graph.column_scales[column]
+            sparse_variance += entry * entry * local.variance * (1 - local.explained[column])
+        read_row(features, row, x)
+        noise, mean = sparse_variance + observations[1, i], local.offsets[row]
+        for j in range(d):
+            solved[j], x[j] = x[j], x[j] / np.sqrt(noise)
+        dense_variance = forward(factor, solved)
+        for j in range(d):
+            mean += solved[j] * factor[j, d]
+        tried = tally[slots[row]]
+        if tried.variance == 0:
+            tried.forecast, tried.variance = mean, dense_variance + sparse_variance
+
+        rotate_in(factor, x, (observations[0, i] - local.offsets[row]) / np.sqrt(noise))
+        surprise = (observations[0, i] - mean) / (noise + dense_variance)
+        for place in places:
+            column, weight = _entry(graph, row, place)
+            entry = graph.row_scales[row] * weight * graph.column_scales[column]
+            covariance = entry * local.variance * (1 - local.explained[column])
+            local.explained[column] += covariance * covariance / (noise * local.variance)
+            change = covariance * surprise * graph.column_scales[column]
+            for onward in range(graph.indptr[column], graph.indptr[column + 1] + 1 if change else 0):
+                node, weight = _entry(graph, column, onward)
+                local.offsets[node] += graph.row_scales[node] * weight * change
+                if change > 0 and raised[0] < len(raised):
+                    raised[0] += 1
+                    if raised[0] < len(raised):
+                        raised[raised[0]] = node
+
+
+class GraphProcess:
+    """In standard units. `belief.Process` describes the methods."""
+
+    def __init__(self, side: SideInformation, recipe: Recipe) -> None:
+        self._recipe, self._features = recipe, graph_features(side, recipe)
+        self.design, self.prior = self._features.design, self._features.prior
+        self.posterior = GaussianPosterior(np.ones(self.design.shape[1]))
+        self.most_fitted = recipe.most_fitted
+
+    def centre(self, level: float, slope: float, hubs: bool) -> None:
+        groups = self._features.groups
+        self._means = level * (groups == LEVEL) + slope * (groups == GUESS)
+        if hubs and self._recipe.degree:
+            self._means[np.argmax(groups == DEGREE)] = self._recipe.degree_mean / self._recipe.degree**0.5
+
+    def sample(self, rows: Rows) -> Sample:
+        dense, (places, columns, values) = self.design.rows(rows), self._features.neighbourhoods.entries(rows)
+        near = sparse.csr_array((values, (places, np.unique(columns, return_inverse=True)[1])))
+        columns = np.column_stack([dense, square_root((near @ near.T).toarray())])
+        return Sample(
+            dense @ self._means, columns, np.append(self._features.groups, np.full(len(rows), SHARED))
+        )
+
+    def reset(self, variances: Floats, played: Played, noise: Floats, slots: Any, tally: Any) -> None:
+        n, roots = self.design.shape[0], variances[self._features.groups] ** -0.5
+        self.posterior.state = np.column_stack([np.diag(roots), roots * self._means])
+        raised = np.zeros(2 + n // 4, np.int32)
+        self._local = Local(np.zeros(n), raised, np.zeros(n, np.float32), variances.item(SHARED))
+        self._variances = variances
+        if len(played.rows):
+            self.observe(played.rows, np.array([played.means, noise]), slots, tally)
+
+    def observe(self, rows: Rows, observations: Floats, slots: Any, tally: Any) -> None:
+        graph, factor = self._features.neighbourhoods, self.posterior.factor
+        _observe(self.design.features, graph, factor, self._local, rows, observations, slots, tally)
+        self.posterior.added()
+
+    def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, NDArray[np.int32]]:
+        return self._local[:2]
+
+    def means(self, rows: Rows) -> Floats:
+        return np.einsum("ij,j->i", self.design.rows(rows), self.posterior.mean()) + self._local.offsets[rows]
+
+    def variances(self, rows: Rows, pending: Collection[int]) -> Floats:
+        local, (places, columns, values) = self._local, self._features.neighbourhoods.entries(rows)
+        left = np.bincount(places, values**2 * (1 - local.explained[columns]))
+        return self.posterior.variances(self.design.rows(rows), len(pending) > 0) + local.variance * left
+
+    def covariances(self, row: int, rows: Rows) -> Floats:
+        graph, near = self._features.neighbourhoods, np.zeros(self.design.shape[0])
+        np.put(near, *graph.entries(np.array([row]))[1:])
+        places, columns, values = graph.entries(rows)
+        dense = self.design.rows(rows) @ (self.design.rows(row) * self._variances[self._features.groups])
+        return dense + self._local.variance * np.bincount(places, values * near[columns])
+
+    def parts(self, row: int) -> dict[str, float]:
+        effects = np.bincount(self._features.groups, self.design.rows(row) * self.posterior.mean())
+        effects[SHARED] = self._local.offsets[row]
+        return dict(zip(self._features.sources, effects.tolist(), strict=False))

@@ -1,0 +1,103 @@
+"""The prior variance of each part of the kernel, and how the rewards reweigh them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+from sparsebandit.bandit.models.adaptive.history import Played
+from sparsebandit.bandit.models.belief import Floats
+
+LEVEL, OWN, NOISE, GUESS, FIRST_GROUP = range(5)
+"""The groups that every prior has. GUESS is the user's prior mean. Those of a graph or a table follow."""
+
+# Newton's method. Weights are then rounded, so that round-off changes no pick.
+_LONGEST_STEPS, _CLOSE_ENOUGH, _GRID = (1.5, 1.5, 1.0, 1.0, 0.5, 0.5), 0.15, 256
+_MOST_REPEATS = 200.0  # these already fix the noise to a tenth
+_LEAST_NOISE = 1e-4  # keeps exact repeats from making the covariance singular
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Coefficients come in groups. At log weights w, those of group g have the variance
+    bases[g] exp(loadings[g] · w). Each weight has a standard Gaussian prior."""
+
+    bases: Floats
+    loadings: Floats
+
+    @classmethod
+    def of(cls, own: float, bases: Floats, loadings: Floats) -> "Prior":
+        """Adds the common groups. Each has a weight, but the own part's is the noise's too. The first weight
+        is for all that the rewards' scale decides."""
+        joined = np.zeros((FIRST_GROUP + len(bases), 1 + FIRST_GROUP + loadings.shape[1]))
+        joined[OWN:, 0], joined[FIRST_GROUP:, 1 + FIRST_GROUP :] = 1.0, loadings
+        joined[:FIRST_GROUP, 1 : 1 + FIRST_GROUP] = np.eye(FIRST_GROUP)
+        joined[NOISE, 1 + OWN], joined[NOISE, 1 + NOISE] = 1.0, 2.0  # noise may be none, or nearly all
+        return cls(np.append([1.0, own, own, 1.0], bases), joined)
+
+    def with_variances(self, level: float, guess: float) -> "Prior":
+        bases = self.bases.copy()
+        bases[LEVEL], bases[GUESS] = level, guess
+        return Prior(bases, self.loadings)
+
+    def variances(self, weights: Floats | None = None) -> Floats:
+        return np.maximum(self.bases * (1.0 if weights is None else np.exp(self.loadings @ weights)), 1e-12)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some nodes' prior means, and columns whose products, by group, make up their prior covariance."""
+
+    means: Floats
+    columns: Floats
+    groups: NDArray[np.integer]
+
+    def covariance(self, variances: Floats) -> Floats:
+        scaled = self.columns * np.sqrt(variances[self.groups])
+        return scaled @ scaled.T
+
+
+def square_root(gram: Floats) -> Floats:
+    """As many columns as rows, in place of the many whose products are `gram`."""
+    return np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + 1e-15))
+
+
+def _slopes(prior: Prior, weights: Floats, sample: Sample, played: Played) -> tuple[Floats, Floats]:
+    """The log-likelihood's gradient, and its average information (Gilmour, Thompson and Cullis, 1995)."""
+    variances, columns = prior.variances(weights), sample.columns
+    covariance = sample.covariance(variances)
+    noise = played.noise(variances[OWN], variances[NOISE])
+    covariance.flat[:: len(noise) + 1] += noise + 1e-10 * covariance.diagonal()
+    half = lapack.dpotri(lapack.dpotrf(covariance.T, overwrite_a=True)[0], overwrite_c=True)[0].T
+    inverse = half + np.tril(half, -1).T
+    alpha = inverse @ (played.means - sample.means)
+
+    # For each weight: the covariance's derivative times alpha, and the trace of the inverse times it.
+    loadings = prior.loadings * variances[:, None]
+    of_columns = loadings[sample.groups]
+    diagonal = np.outer(1 / played.freshness, loadings[OWN]) + np.outer(1 / played.pulls, loadings[NOISE])
+    moves = columns @ (of_columns * (alpha @ columns)[:, None]) + diagonal * alpha[:, None]
+    traces = np.einsum("ij,ij->j", inverse @ columns, columns) @ of_columns + inverse.diagonal() @ diagonal
+    gradient, information = (alpha @ moves - traces) / 2, moves.T @ inverse @ moves / 2
+
+    # Repeats of a node tell of the noise alone.
+    repeats, of_noise = min(played.repeats, _MOST_REPEATS), prior.loadings[NOISE]
+    ratio = (played.within + _LEAST_NOISE) / variances[NOISE]
+    gradient += repeats * (ratio - 1) / 2 * of_noise
+    return gradient, information + repeats * (ratio + 1) / 4 * np.outer(of_noise, of_noise)
+
+
+def fit_weights(prior: Prior, sample: Sample, played: Played) -> Floats:
+    """Log weights near the mode of their posterior, by a few Newton steps from 0."""
+    weights, precision = np.zeros(prior.loadings.shape[1]), np.ones(prior.loadings.shape[1])
+    if not played.repeats:  # nothing else tells the noise from a node's own part
+        precision[1 + NOISE] = 1e9
+    for longest in _LONGEST_STEPS:
+        gradient, information = _slopes(prior, weights, sample, played)
+        step = np.linalg.solve(information + np.diag(precision), gradient - precision * weights)
+        size = float(np.abs(step).max())
+        weights += step * min(1.0, longest / (size or 1.0))
+        if size < _CLOSE_ENOUGH:
+            break
+    return np.rint(weights * _GRID) / _GRID

@@ -1,1 +1,0 @@
-"""Revision 2: a Gaussian process whose kernel is a sum of parts with learned weights."""

@@ -1,1 +1,0 @@
-"""Revision 1: a linear model, and votes from each node's played neighbours."""

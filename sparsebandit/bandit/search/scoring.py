@@ -1,0 +1,214 @@
+"""A row's exact score, and the rule for ties. Every search ends here, so all pick the same row.
+
+    common = x'theta + exploration * width + offset
+    score = gain * common + (1 - gain) * (the mean of its rewards) - bonus lost by its tries - price * cost
+
+x is the row's features, and width = sqrt(x' V^-1 x) under the posterior's precision V. A row that was never
+tried has gain 1, and has lost no bonus.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.bandit.design import Features, read_row
+from sparsebandit.kernels.runtime.compiler import kernel
+from sparsebandit.kernels.runtime.inner import inner, strict_inner
+from sparsebandit.kernels.runtime.simd import PANEL, add_product, lane, load, prefetch, store, zeros
+
+Floats = NDArray[np.float64]
+
+TALLY = np.dtype(
+    [
+        ("row", np.int64),
+        ("pending", np.float64),  # picks that wait for their reward
+        ("pulls", np.float64),
+        ("total", np.float64),  # of the rewards
+        ("clipped", np.float64),  # the same, with outliers pulled back
+        ("forecast", np.float64),  # the mean and variance of the common part, just before the first reward
+        ("variance", np.float64),
+    ]
+)
+UP = 1 + 1e-6
+"""Keeps a bound a bound when it is rounded to float32."""
+SCORE, ROW, FLOOR = range(3)
+"""The fields of a leader: the best row so far, its score, and the score that another needs to matter."""
+_AHEAD = 8
+
+
+class Terms(NamedTuple):
+    """What a belief adds to the linear scores. Any array may be empty."""
+
+    offsets: Floats = np.zeros(0)
+    raised: NDArray[np.int32] = np.zeros(1, np.int32)
+    """A count, and then the rows whose offsets rose in place since the last search. It may overflow."""
+    slots: NDArray[np.int32] = np.zeros(0, np.int32)
+    """Each row's place in `tally`, whose place 0 is for the rows that were never tried."""
+    tally: NDArray[Any] = np.zeros(0, TALLY)
+    ratio: float = 0.0
+    """Of the variance of a node's own part to that of the noise."""
+    bonus: float = 0.0
+    """What endless tries take off a row's score, for each unit of `boost`."""
+
+
+class Request(NamedTuple):
+    """One search, and the state that a policy's searches carry from one to the next."""
+
+    theta: Floats
+    key: int
+    exploration: float
+    boost: float
+    price: float
+    costs: Floats
+    closed: NDArray[np.uint8]
+    lower: Floats
+    """R', where V = R'R, padded with the identity to an even size."""
+    reach: Floats
+    """No vector v is wider than the length of v * reach."""
+    widths: NDArray[np.float32]
+    """Each row's width when it was last measured. Widths only shrink, so it is an upper bound."""
+
+
+def new_leader() -> Floats:
+    return np.array([-np.inf, -1.0, -np.inf])
+
+
+@strict_inner
+def _rank(key: int, row: float) -> np.uint64:
+    """SplitMix64, which is one to one: two rows never share a rank."""
+    bits = np.uint64(key) + np.uint64(np.int64(row)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@strict_inner
+def _rounded(score: float) -> float:
+    """To 20 bits, by Veltkamp's splitting, so that round-off breaks no tie."""
+    large = score * (2.0**33 + 1)
+    return large - (large - score) if abs(large) < np.inf else score
+
+
+@kernel
+def enter(leader: Floats, key: int, row: float, score: float) -> None:
+    """The winner has the best rounded score and, among equals, the least rank, in any order of entry."""
+    new, old = _rounded(score), _rounded(leader[SCORE])
+    if leader[ROW] < 0 or new > old or (new == old and _rank(key, row) < _rank(key, leader[ROW])):
+        leader[SCORE], leader[ROW], leader[FLOOR] = score, row, new - 2e-6 * abs(new)
+
+
+@inner
+def is_closed(closed: NDArray[np.uint8], row: int) -> bool:
+    return closed[row >> 3] >> (row & 7) & 1 == 1
+
+
+@inner
+def measure(lower: Floats, lanes: Floats) -> None:
+    """Solve R'z = x for the 16 columns x of `lanes`, and leave their squared widths in its last row."""
+    d, squares = len(lower), zeros(lanes)
+    for j in range(0, d, 2):  # two rows at a time share their loads
+        first = second = zeros(lanes)
+        for i in range(j):
+            solved = load(lanes, i)
+            first = add_product(first, lane(lower, 0, j * d + i), solved)
+            second = add_product(second, lane(lower, 0, j * d + d + i), solved)
+        scale = 1.0 / lower[j, j]
+        first = add_product(add_product(zeros(lanes), scale, load(lanes, j)), -scale, first)
+        second, scale = add_product(second, lower[j + 1, j], first), 1.0 / lower[j + 1, j + 1]
+        second = add_product(add_product(zeros(lanes), scale, load(lanes, j + 1)), -scale, second)
+        store(lanes, j, first)
+        store(lanes, j + 1, second)
+        squares = add_product(add_product(squares, first, first), second, second)
+    store(lanes, d, squares)
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory."""
+
+    theta: Floats
+    """Times the features' scales, and then its product with their centre."""
+    row: Floats
+    lanes: Floats
+    queue: Floats
+    """The rows that wait in `lanes` for their widths, their scores without, and the weights of those."""
+
+
+@kernel
+def new_scratch(features: Features, theta: Floats, width_rows: int) -> Scratch:
+    d = len(theta)
+    scaled = np.zeros(d + 1)
+    for j in range(d):
+        scaled[j] = theta[j] * features.scales[j]
+        scaled[d] += theta[j] * features.centre[j]
+    return Scratch(scaled, np.zeros(d), np.zeros((width_rows + 1, PANEL)), np.zeros((3, PANEL)))
+
+
+@inner
+def _linear(features: Features, theta: Floats, row: int) -> float:
+    k, total = features.matrix.shape[1], 0.0
+    for j in range(k):
+        total += features.matrix[row, j] * theta[j]
+    if len(features.row_scales):
+        total *= features.row_scales[row]
+    for j in range(features.extra.shape[1]):
+        total += features.extra[row, j] * theta[np.uint64(k + j)]
+    return total - theta[len(theta) - 1]
+
+
+@inner
+def _enqueue(features: Features, request: Request, scratch: Scratch, row: int, place: int) -> None:
+    """Put the row's features in the lanes, and bound its width in O(d)."""
+    read_row(features, row, scratch.row)
+    squares = 0.0
+    for j in range(len(scratch.row)):
+        squares += (scratch.row[j] * request.reach[j]) ** 2
+    request.widths[row] = min(request.widths[row], UP * np.sqrt(squares))
+    for j in range(len(scratch.row)):
+        scratch.lanes[j, np.uint64(place)] = scratch.row[j]
+
+
+@kernel
+def score_rows(
+    start: int,
+    stop: int,
+    rows: NDArray[np.int64],
+    features: Features,
+    terms: Terms,
+    request: Request,
+    scratch: Scratch,
+    leader: Floats,
+) -> None:
+    """Enter the open rows of `rows[start:stop]`, or those rows themselves if `rows` is empty."""
+    queue, waiting = scratch.queue, 0
+    for i in range(start, stop):
+        row = rows[i] if len(rows) else i
+        prefetch(features.matrix, rows[min(i + _AHEAD, stop - 1)] if len(rows) else i + _AHEAD)
+        if not is_closed(request.closed, row):
+            score, weight = _linear(features, scratch.theta, row), request.exploration
+            if len(terms.offsets):
+                score += terms.offsets[row]
+            if len(terms.slots) and terms.slots[row]:
+                tried = terms.tally[terms.slots[row]]
+                gain = 1 / (1 + terms.ratio * tried.pulls)
+                score, weight = gain * (score + terms.ratio * tried.total), gain * weight
+                left = 1 / np.sqrt(1 + terms.ratio * (tried.pulls + tried.pending))
+                score -= request.boost * terms.bonus * (1 - left)
+            if request.price:
+                score -= request.price * request.costs[row]
+            if weight == 0:
+                if score >= leader[FLOOR]:
+                    enter(leader, request.key, np.float64(row), score)
+            elif score + weight * request.widths[row] >= leader[FLOOR]:
+                _enqueue(features, request, scratch, row, waiting)
+                queue[0, waiting], queue[1, waiting], queue[2, waiting] = row, score, weight
+                waiting += score + weight * request.widths[row] >= leader[FLOOR]
+        if waiting == PANEL or (waiting and i == stop - 1):
+            measure(request.lower, scratch.lanes)
+            for place in range(waiting):
+                width = np.sqrt(scratch.lanes[len(request.lower), place])
+                request.widths[np.int64(queue[0, place])] = UP * width
+                upper = queue[1, place] + queue[2, place] * width
+                if upper >= leader[FLOOR]:
+                    enter(leader, request.key, queue[0, place], upper)
+            waiting = 0

@@ -1,1 +1,0 @@
-"""The inner loops that find the row with the best score. Not public."""
