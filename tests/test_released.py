@@ -39,6 +39,8 @@ def test_stored_runs_can_be_read():
 def test_every_released_name_takes_its_released_arguments():
     today = released.python_interface()
     for name, listed in PINNED["python"].items():
+        if name.rpartition(".")[2] in REMOVED:
+            continue
         parameters = [parameter for parameter in listed if parameter[0] not in REMOVED]
         positional = [parameter[0] for parameter in parameters if "POSITIONAL" in parameter[1]]
         assert [parameter[0] for parameter in today[name][: len(positional)]] == positional, name
