@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Mapping
+from contextvars import copy_context
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -23,6 +24,7 @@ from sparsebandit.build.columns.numbers import Numbers
 from sparsebandit.build.columns.recognition import recognise
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal, shown
+from sparsebandit.formats.tables.cells import in_threads
 from sparsebandit.graph import Graph
 from sparsebandit.graph.edges import GraphParts
 from sparsebandit.graph.frames import has_columns
@@ -140,11 +142,14 @@ class NodeFeatures:
         others = self.table.others
         if others is None:
             return {}
-        return {name: recognise(Cells(others, place)) for place, name in enumerate(others.columns)}
+        contexts = [copy_context() for _ in others.columns]  # which say where progress and warnings go
+        found = in_threads(lambda c: contexts[c].run(recognise, Cells(others, c)), range(len(contexts)))
+        return dict(zip(others.columns, found, strict=True))
 
     def _number(self, column: int) -> Column:
         name, values = self.table.name(column), self.table.numbers(column) + 0.0
-        levels, codes = np.unique(values, return_inverse=True)
+        levels, codes = np.unique(np.nan_to_num(values, nan=np.inf), return_inverse=True)  # NaN sorts slowly
+        levels[levels == np.inf] = np.nan
         if levels[:2].tolist() != [0, 1] or not np.isnan(levels[2:]).all():
             return Numbers(name, codes.astype(np.int32), levels)
         words = np.array(["", "no", "yes"][3 - len(levels) :], dtype=object)  # as a file spells a boolean
@@ -156,7 +161,7 @@ class NodeFeatures:
         filled = encoding.filled_columns(self.matrix)
         pools = {"numbers": filled} if len(filled) > encoding.MOST_APART else {}
         typed: dict[str, Column | str] = {}
-        for column in map(self._number, () if pools else filled):
+        for column in in_threads(self._number, () if pools else filled):
             reason = "empty" if column.is_blank(column.codes[:1]).all() else "the same in every row"
             typed[column.name] = column if len(column.levels) > 1 else reason
         typed |= {name: self._others[name] for name in self.table.other_names}

@@ -5,7 +5,9 @@ Averaging those along the edges takes the noise out of a node's own values (Wu e
 that neighbours share starts with more prior variance, and with more of the columns.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from scipy import sparse
 from sparsebandit.build.columns.column import Codes, Column, principal_components
 from sparsebandit.build.columns.numbers import Numbers
 from sparsebandit.build.columns.text import tf_idf
+from sparsebandit.formats.tables.cells import in_threads
+from sparsebandit.resources import single_blas_thread
 
 Singles = NDArray[np.float32]
 
@@ -25,7 +29,8 @@ _COMPONENTS = 32
 _WAVES = 3  # components of an ordered attribute
 _QUANTILES = 1024
 _MOST_WORDS = 200_000
-_SAMPLE = 20_000  # rows from which components are found
+_SAMPLE = 20_000  # nodes on which components and scales are found
+_ROWS_AT_ONCE = 4096
 # Prior variances, for a node's own values and for their averages: one to share among all the attributes,
 # and one among those on which neighbours agree.
 _OF_ALL = (0.2, 0.03)
@@ -51,25 +56,55 @@ class _Attribute(NamedTuple):
     name: str
     components: Singles
     """A row for each level, largest component first."""
-    codes: Codes | slice = slice(None)
+    codes: Codes
+    """Each node's level."""
 
-    def rows(self, count: int = _COMPONENTS) -> Singles:
-        return _standardised(self.components[:, :count][self.codes])
+
+class _Scale(NamedTuple):
+    """Centres rows at a total variance of 1, or less where a few would be far the most uncertain."""
+
+    centre: Singles
+    factor: np.float32
+
+    @classmethod
+    def of(cls, sample: Singles, extremes: Singles) -> "_Scale":
+        """From a `sample` of the rows. `extremes` are any others that may lie far out."""
+        centre = _directions(sample).mean(axis=0, dtype=np.float64).astype(np.float32)
+        usual, rare = (np.square(_directions(rows) - centre).sum(axis=1) for rows in (sample, extremes))
+        return cls(centre, np.float32(max(usual.mean(), rare.max() / 25, 1e-12) ** -0.5))
+
+    def __call__(self, rows: Singles) -> Singles:
+        return (_directions(rows) - self.centre) * self.factor
+
+
+def _directions(rows: Singles) -> Singles:
+    """Many components keep only their direction, as words do: the length says how typical a row is."""
+    if rows.shape[1] <= _COMPONENTS // 2:
+        return rows
+    return np.asarray(rows / np.sqrt(np.einsum("ij,ij->i", rows, rows) + np.float32(1e-30))[:, None])
 
 
 class _Neighbourhood:
-    """Averages over one hop and two. On a bipartite graph, these are the other side and a node's own."""
+    """Averages over one hop and two. On a bipartite graph, these are the other side and a node's own.
+
+    What is only measured is measured on the nodes of `sample`, whose averages depend on those of `reach`.
+    """
 
     def __init__(self, adjacency: sparse.csr_array) -> None:
-        totals = adjacency.sum(axis=1)
+        totals = adjacency @ np.ones(adjacency.shape[0])
         shares = (adjacency.data / np.repeat(totals, np.diff(adjacency.indptr))).astype(np.float32)
-        self._walk = sparse.csr_array((shares, adjacency.indices, adjacency.indptr), adjacency.shape)
-        noise = np.random.default_rng(0).standard_normal((len(totals), 16), np.float32)
-        self._of_noise = _variances(self.average(noise / noise.std(axis=0).clip(1e-9)))
+        self.walk = sparse.csr_array((shares, adjacency.indices, adjacency.indptr), adjacency.shape)
+        self.sample = _sample(len(totals))
+        near = np.union1d(self.sample, self.walk[self.sample].indices)
+        self.reach = np.flatnonzero(np.bincount(np.append(self.walk[near].indices, near)))
+        self._first, self._second = self.walk[near][:, self.reach], self.walk[self.sample][:, near]
+        self._places = near.searchsorted(self.sample)
+        noise = np.random.default_rng(0).standard_normal((len(self.reach), 16), np.float32)
+        self._of_noise = _variances(self.sampled_average(noise / noise.std(axis=0).clip(1e-9)))
 
-    def average(self, values: Singles) -> Singles:
-        near = self._walk @ values
-        return np.asarray((near + self._walk @ near) / 2)
+    def sampled_average(self, reached: Singles) -> Singles:
+        near = self._first @ reached
+        return np.asarray((near[self._places] + self._second @ near) / 2)
 
     def agreement(self, variances: Any, components: Any = 1) -> Any:
         """For values of variance 1 whose averages have these `variances`, the share beyond any chance."""
@@ -79,18 +114,6 @@ class _Neighbourhood:
 
 def _variances(values: Singles) -> NDArray[np.float64]:
     return np.asarray(values.var(axis=0, dtype=np.float64))
-
-
-def _standardised(values: Singles) -> Singles:
-    """Centred, with a total variance of 1, or less where a few rows would be far more uncertain than others.
-
-    Many components keep only their direction, as words do: the length says how typical a row is.
-    """
-    if values.shape[1] > _COMPONENTS // 2:
-        values = values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-20)
-    values = values - values.mean(axis=0, dtype=np.float64).astype(np.float32)
-    squares = np.einsum("ij,ij->i", values, values)
-    return values / np.float32(max(squares.mean(), squares.max() / 25, 1e-12) ** 0.5)
 
 
 def _sample(n: int) -> NDArray[np.intp]:
@@ -105,15 +128,17 @@ def _ranked(column: Numbers) -> Numbers:
     return Numbers(column.name, merged.astype(np.int32)[column.codes], levels + 1000)  # no log scale
 
 
-def _encoded(column: Column) -> Iterator[_Attribute]:
+def _encoded(column: Column, sample: NDArray[np.intp]) -> list[_Attribute]:
+    attributes = []
     for variable in (_ranked(column) if isinstance(column, Numbers) else column).variables():
         blocks = [block.values * np.float32(block.weight**0.5) for block in variable.blocks]
         count = _WAVES if variable.ordered else _COMPONENTS
-        # Every level takes part, so that a rare one is not lost with the sample.
-        rare = np.arange(variable.n_levels if variable.n_levels <= _QUANTILES else 0)
-        rows = np.concatenate([rare, variable.codes[_sample(len(variable.codes))]])
+        # On a large graph every level takes part, so that a rare one is not lost with the sample.
+        is_short = variable.n_levels <= _QUANTILES and len(sample) < len(variable.codes)
+        rows = np.append(np.arange(variable.n_levels * is_short), variable.codes[sample])
         components = principal_components(sparse.hstack(blocks, format="csr"), count, rows)
-        yield _Attribute(variable.name, components, variable.codes)
+        attributes.append(_Attribute(variable.name, components, variable.codes))
+    return attributes
 
 
 def _words(counts: Any) -> Singles:
@@ -137,7 +162,9 @@ def _pooled(matrix: Any, neighbourhood: _Neighbourhood) -> Singles:
         part = np.ma.masked_invalid(_dense(matrix[:, start : start + 16]))
         part = part / np.abs(part).max(axis=0)  # so that squares cannot overflow
         scores = ((part - part.mean(axis=0)) / part.std(axis=0).clip(1e-12)).filled(0).astype(np.float32)
-        agreement = neighbourhood.agreement(_variances(neighbourhood.average(scores)))
+        agreement = neighbourhood.agreement(
+            _variances(neighbourhood.sampled_average(scores[neighbourhood.reach]))
+        )
         rows[:, start : start + 16] = scores.clip(-4, 4) * np.sqrt(0.1 + agreement)
     return principal_components(rows, _COMPONENTS, _sample(len(rows)))
 
@@ -160,46 +187,100 @@ def _attributes(
     columns: Sequence[Column], numbers: Any, counts: Any, neighbourhood: _Neighbourhood
 ) -> list[_Attribute]:
     columns = sorted(columns, key=lambda column: column.name)  # so that their order plays no part
-    attributes = [attribute for column in columns for attribute in _encoded(column)]
-    narrow = [attribute for attribute in attributes if 0 < attribute.components.shape[1] <= _WAVES]
+    encoded = in_threads(lambda column: _encoded(column, neighbourhood.sample), columns)
+    attributes = [one for several in encoded for one in several if one.components.shape[1]]
+    narrow = [one for one in attributes if one.components.shape[1] <= _WAVES]
+    pools = {}
     if len(attributes) > MOST_APART and narrow:
-        pooled = _pooled(np.hstack([attribute.rows(1) for attribute in narrow]), neighbourhood)
-        attributes = [attribute for attribute in attributes if attribute.components.shape[1] > _WAVES]
-        attributes.append(_Attribute("small columns", pooled))
+        attributes = [one for one in attributes if one.components.shape[1] > _WAVES]
+        leading = np.column_stack([one.components[one.codes, 0] for one in narrow])
+        pools["small columns"] = _pooled(leading, neighbourhood)
     if numbers is not None:
-        attributes.append(_Attribute("numbers", _pooled(numbers, neighbourhood)))
+        pools["numbers"] = _pooled(numbers, neighbourhood)
     if counts is not None:
-        attributes.append(_Attribute("counts", _words(counts)))
-    return [attribute for attribute in attributes if attribute.components.shape[1]]
+        pools["counts"] = _words(counts)
+    nodes = np.arange(neighbourhood.walk.shape[0], dtype=np.int32)
+    return attributes + [_Attribute(name, rows, nodes) for name, rows in pools.items() if rows.shape[1]]
 
 
+@dataclass
+class _Group:
+    """An attribute's first components at their scale, and the scale of their averages."""
+
+    attribute: _Attribute
+    own: _Scale
+    nearby: _Scale
+    variances: tuple[NDArray[np.float64], NDArray[np.float64]]
+    """Of each component, and of its average before that is scaled."""
+
+    @classmethod
+    def of(cls, attribute: _Attribute, width: int, neighbourhood: _Neighbourhood) -> "_Group":
+        components, codes = attribute.components[:, :width], attribute.codes
+        sample = components[codes[neighbourhood.sample]]
+        own = _Scale.of(sample, extremes := components if len(components) <= _QUANTILES else sample)
+        averages = neighbourhood.sampled_average(own(components[codes[neighbourhood.reach]]))
+        variances = _variances(own(sample if np.ptp(sample) else extremes)), _variances(averages)
+        return cls(attribute._replace(components=components), own, _Scale.of(averages, averages), variances)
+
+    @cached_property
+    def _levels(self) -> Singles:
+        return np.ascontiguousarray(self.own(self.attribute.components))
+
+    def rows(self, nodes: slice) -> Singles:
+        return self._levels.take(self.attribute.codes[nodes], axis=0)
+
+
+@single_blas_thread()  # the attributes have threads of their own
 def attribute_columns(
     adjacency: sparse.csr_array, columns: Sequence[Column], numbers: Any = None, counts: Any = None
 ) -> AttributeColumns:
     """Of typed `columns`, a wide matrix of `numbers`, and one of `counts`, each with a row for each node."""
     neighbourhood = _Neighbourhood(adjacency)
     attributes = _attributes(columns, numbers, counts, neighbourhood)
-    own, nearby = [], []
-    for attribute in attributes:
-        own.append(_variances(rows := attribute.rows()))
-        nearby.append(_variances(neighbourhood.average(rows)))
+    whole = list(in_threads(lambda one: _Group.of(one, _COMPONENTS, neighbourhood), attributes))
+    own, nearby = ([group.variances[kind] for group in whole] for kind in (0, 1))
     sizes = np.array([len(part) for part in own])
-    ratios = [b.sum() / a.sum() for a, b in zip(own, nearby, strict=True)]
+    ratios = [b.sum() / max(a.sum(), 1e-30) for a, b in zip(own, nearby, strict=True)]
     agreement = neighbourhood.agreement(np.array(ratios), [part.sum() / part.max() for part in own])
     variances = np.outer(_OF_ALL, sizes / sizes.sum())
     variances += np.outer(_OF_AGREEING, agreement / max(agreement.sum(), 0.7))
     widths = _widths([*own, *nearby], variances.ravel()).reshape(2, -1)
 
-    kept = np.argwhere(widths.T > 0).tolist()
-    groups = np.repeat(np.arange(len(kept), dtype=np.int32), [widths[near, at] for at, near in kept])
-    matrix = np.empty((adjacency.shape[0], len(groups)), np.float32)
-    for group, (at, near) in enumerate(kept):
-        rows, start = attributes[at].rows(widths[near, at]), groups.searchsorted(group)
-        matrix[:, start : start + rows.shape[1]] = (
-            _standardised(neighbourhood.average(rows)) if near else rows
-        )
-    names = tuple(attributes[at].name + " nearby" * near for at, near in kept)
-    return AttributeColumns(matrix, groups, variances.T[widths.T > 0], names)
+    def kept(kind: int) -> list[_Group]:
+        return [
+            group if width == size else _Group.of(group.attribute, width, neighbourhood)
+            for group, width, size in zip(whole, widths[kind], sizes, strict=True)
+            if width
+        ]
+
+    own_groups, nearby_groups = kept(0), kept(1)
+    names = [group.attribute.name for group in own_groups]
+    names += [f"{group.attribute.name} nearby" for group in nearby_groups]
+    groups = np.repeat(np.arange(len(names), dtype=np.int32), widths[widths > 0])
+    matrix = _matrix(own_groups, nearby_groups, neighbourhood.walk)
+    return AttributeColumns(matrix, groups, variances[widths > 0], tuple(names))
+
+
+def _matrix(own: list[_Group], nearby: list[_Group], walk: sparse.csr_array) -> Singles:
+    """The groups' columns side by side, made a few rows at a time, which keeps them in the cache."""
+
+    def by_rows(width: int, parts: Callable[[slice], list[Singles]]) -> Singles:
+        out = np.empty((n := walk.shape[0], width), np.float32)
+        slices = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, n * bool(width), _ROWS_AT_ONCE))
+        for _ in in_threads(lambda rows: np.concatenate(parts(rows), axis=1, out=out[rows]), slices):
+            pass
+        return out
+
+    ends = np.cumsum([0, *(len(group.own.centre) for group in nearby)])
+    values = by_rows(ends[-1], lambda rows: [group.rows(rows) for group in nearby])
+    values = by_rows(ends[-1], lambda rows: [walk[rows] @ values])
+
+    def parts(rows: slice) -> list[Singles]:
+        averages = np.split((values[rows] + walk[rows] @ values) / 2, ends[1:-1], axis=1)
+        scaled = [group.nearby(part) for group, part in zip(nearby, averages, strict=False)]
+        return [group.rows(rows) for group in own] + scaled
+
+    return by_rows(sum(len(group.own.centre) for group in own) + ends[-1], parts)
 
 
 def _widths(variances: list[NDArray[np.float64]], weights: NDArray[np.float64]) -> NDArray[np.intp]:

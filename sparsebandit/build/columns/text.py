@@ -32,10 +32,11 @@ class Text(Column):
     @cached_property
     def counts(self) -> sparse.csr_array:
         """A row for each level, and a column for each word that two rows or more share."""
-        texts = pc.utf8_lower(pc.utf8_normalize(pa.array(self.levels, pa.large_string()), "NFKC"))
-        lists = pc.split_pattern_regex(
-            pc.replace_substring_regex(texts, _UNSPACED, r" \1 "), r"[^\p{L}\p{M}\p{N}]+"
-        )
+        texts = pa.array(self.levels, pa.large_string())
+        if not pc.all(pc.string_is_ascii(texts)).as_py():
+            texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), _UNSPACED, r" \1 ")
+        spaced = pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\p{L}\p{M}\p{N} ]+", " ")
+        lists = pc.split_pattern(spaced, " ")
         words, levels = pc.list_flatten(lists), pc.list_parent_indices(lists)
         filled = pc.not_equal(words, "")
         words, levels = pc.dictionary_encode(words.filter(filled)), levels.filter(filled).to_numpy()

@@ -10,6 +10,7 @@ from scipy import sparse
 
 import sparsebandit as sb
 from sparsebandit.bandit.models.node_features import NodeFeatures
+from sparsebandit.build.attributes import encoding
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 GRAPH = sb.generators.lattice((20, 20))
@@ -106,10 +107,22 @@ def test_nearby_columns_are_averages_over_one_hop_and_two():
         assert (column.mean(), column.var()) == pytest.approx((0, 1), abs=1e-4)
 
 
+def test_a_sample_and_slices_of_the_nodes_give_about_the_same_columns(monkeypatch):
+    table = TABLE[["age", "active"]].assign(row=IDS // 20, rare=IDS == 7)
+    whole = columns(table)
+    monkeypatch.setattr(encoding, "_SAMPLE", 150)
+    monkeypatch.setattr(encoding, "_ROWS_AT_ONCE", 64)
+    sampled = columns(table)
+    assert sampled.names == whole.names
+    kernels = [(one.scaled() @ one.scaled().T).ravel() for one in (whole, sampled)]
+    assert np.corrcoef(kernels)[0, 1] > 0.95
+
+
 def test_what_neighbours_share_starts_with_more_weight_than_noise():
     made = columns(np.c_[IDS // 20, np.random.default_rng(0).normal(size=(N, 50))])
     assert made.matrix.shape[1] <= 96
-    assert made.variances[:2].sum() > 2 * made.variances[2:].sum()
+    shared = np.isin(made.names, ["column 1", "column 1 nearby"])
+    assert made.variances[shared].sum() > 2 * made.variances[~shared].sum()
 
 
 @pytest.mark.parametrize(
