@@ -7,26 +7,32 @@ import ast
 import re
 import shlex
 from contextlib import suppress
+from contextvars import ContextVar
 
 _ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)=([^`]*)`")
-# The flags that are not the argument's name with dashes. A key with its value counts before a bare one.
+# The flags that are not the argument's name with dashes.
 _FLAGS = {
     "folder": "--output",
     "goals": "--goal",
     "limits": "--limit",
     "roles": "--role",
     "types": "--type",
-    "sheet=": "--sheet (or --table-sheet, for a table beside a graph)",
-    "delimiter=": "--delimiter (or --table-delimiter, for a table beside a graph)",
 }
+_READING = re.compile(
+    r"`(\w+_column|format|header|delimiter|decimal|sheet|hit|missing_reward|ignore_unknown)="
+)
+offered: ContextVar[frozenset[str] | None] = ContextVar("offered", default=None)
+"""The flags of the command that is reading a file."""
 _NAMED_BY_USERS = ("weight", "sheet")  # their values keep their quotes, as users' text does in all messages
+
+
+def _flag_of(name: str) -> str:
+    return _FLAGS.get(name) or "-" * min(len(name), 2) + name.replace("_", "-")
 
 
 def _flag(match: re.Match[str]) -> str:
     name, written = match.groups()
-    if whole := _FLAGS.get(f"{name}={written}"):
-        return whole
-    flag = _FLAGS.get(name) or "-" * min(len(name), 2) + name.replace("_", "-")
+    flag = _flag_of(name)
     if written.startswith("{"):  # a flag for each entry
         with suppress(ValueError, SyntaxError):
             entries = [f"{column}={value}" for column, value in ast.literal_eval(written).items()]
@@ -44,9 +50,22 @@ def _flag(match: re.Match[str]) -> str:
     return f"{flag} {repr(text) if quoted or not text.isprintable() else shlex.quote(text)}"
 
 
+def _only_offered(text: str, flags: frozenset[str]) -> str:
+    """The readers serve many commands, so their advice may name an option that this one lacks."""
+    for name in {name for name in _READING.findall(text) if _flag_of(name) not in flags}:
+        argument, words = f"`{name}=[^`]*`", "(?:[^.`]|`[^`]*`)*"
+        text = re.sub(rf",? or (?:(?! or )[^,.`])*{argument}[^,.`]*", "", text)
+        text = re.sub(rf"(?<=\. ){words}{argument}{words}\. ?", "", text).rstrip()
+    names = (_flag_of(name)[2:] for name, _ in _ARGUMENT.findall(text))
+    if twins := sorted({f"--table-{name}" for name in names} & flags):
+        text += f" For a table beside a graph, use {' and '.join(twins)}."
+    return text
+
+
 def as_flags(message: object) -> str:
     """The message as the command line words it: `header=False` becomes --no-header."""
-    return _ARGUMENT.sub(_flag, str(message))
+    flags = offered.get()
+    return _ARGUMENT.sub(_flag, str(message) if flags is None else _only_offered(str(message), flags))
 
 
 def type_name(value: object) -> str:

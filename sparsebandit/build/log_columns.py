@@ -29,8 +29,8 @@ def find_columns(roles: Roles) -> LogColumns:
         ids = [[column for column in tier if column in roles.named("identifier")] for tier in named]
         roles.take(role, ids[0], named[0], ids[1], named[1], argument=f"{role}_column")
     if wanted := [role for role in ("user", "item") if not roles.of(role)]:
-        unnamed = all(map(roles.is_unnamed, roles.free))
-        found = [c for c in roles.free if not roles.is_index(c)][: len(wanted)]
+        unnamed = roles.named("made up") == roles.free
+        found = [c for c in roles.free if not roles.is_named(c, "index")][: len(wanted)]
         found = found if unnamed else roles.id_columns(len(wanted))
         if len(found) != len(wanted):
             raise InputError(
@@ -56,12 +56,16 @@ def _find_rating(roles: Roles) -> int | None:
     numeric = [column for column in filled if table.is_numeric(column, or_truth=True)]
     # A column that is the same throughout, such as clicked in a list of clicks, ranks nothing.
     numeric = [column for column in numeric if len(pc.unique(table.cells[column])) > 1]
-    unknown = [column for column in numeric if roles.meaning(column) is None]
-    feedback = [column for column in roles.named("feedback") if column in unknown]
+    feedback = [
+        column for column in roles.named("feedback") if column in numeric and not roles.holds_times(column)
+    ]
+    unknown = [column for column in numeric if not roles.is_bookkeeping(column)]
     # Clicks are a count, unless the log also lists what was shown in vain.
     shown_too = [c for c in numeric if table.columns[c].lower() == "clicks" and "0" in table.text(c)]
     third = [
-        column for column in unknown[:1] if roles.is_unnamed(column) and not _is_like_counts(roles, column)
+        column
+        for column in unknown[:1]
+        if roles.is_named(column, "made up") and not _is_like_counts(roles, column)
     ]
     feedback += [
         c
@@ -77,7 +81,7 @@ def _find_rating(roles: Roles) -> int | None:
             f"{table.name}: {table.label(unknown[0])} may hold ratings. If so, pass "
             f"`rating_column={table.choice(unknown[0])!r}`. If each row is a click, pass `roles={notes}`."
         )
-    for column in (column for column in roles.named("label") if column in filled):
+    for column in (column for column in roles.named("label") if column in filled and column not in numeric):
         if (row := pc.index(pc.match_substring_regex(table.strings(column), _NO_CLICK), True).as_py()) >= 0:
             raise table.error(
                 row,

@@ -13,6 +13,7 @@ from sparsebandit import checks
 from sparsebandit.build import log_columns
 from sparsebandit.errors import InputError
 from sparsebandit.formats import Table, read_table
+from sparsebandit.formats.graphs.edge_columns import with_unusual_header
 from sparsebandit.formats.roles import DATE, Roles
 from sparsebandit.formats.tables.spellings import check_ids, respelled
 from sparsebandit.output import PathLike
@@ -148,6 +149,8 @@ def read_log(
     chosen = {"user": user_column, "item": item_column, "rating": rating_column, "time": time_column}
     names = [name for name in chosen.values() if isinstance(name, str) and not name.isdigit()]
     table = read_table(source, expect=names, usual=log_columns.USUAL, **table_options)
+    if not table.has_header and table_options.get("header") is None:
+        table = with_unusual_header(table)
     roles = Roles(table, ("user", "item", "reward", "time"))
     for role, choice in chosen.items():
         roles.declare("reward" if role == "rating" else role, choice, f"`{role}_column=`")

@@ -20,9 +20,12 @@ from sparsebandit.errors import InputError
 from sparsebandit.formats.roles import Roles, is_named
 from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.numbers import SPREADSHEET_ERROR
+from sparsebandit.formats.tables.results import UNTRIED_WORDS
 
 _PREDICTION = re.compile(r"(?:predicted_)*(?:(?:(.+)_)?(?:mean|sd)|chance|pareto|next)")  # from `suggest`
-_NO_RESULT = rf"|0+(?:[.,]0+)?%?|NA|-|{SPREADSHEET_ERROR.pattern}"  # as a formula gives over blank cells
+_UNTRIED = f"(?i:|{'|'.join(UNTRIED_WORDS)})"
+# As a formula gives over blank cells, or a form has before it is filled in.
+_NO_RESULT = rf"{_UNTRIED}|0+(?:[.,]0+)?%?|NA|-|(?i:no|false)|{SPREADSHEET_ERROR.pattern}"
 _MOST_REPLICATES = 5
 """More rows than this with equal settings are seldom replicates."""
 
@@ -57,15 +60,14 @@ def find_settings(roles: Roles, tried: NDArray[np.bool_]) -> tuple[dict[int, Col
         else:
             found[index] = column
     guessed = [index for index in found if not is_declared(cells[index])]
-    reasons |= _row_labels(roles, found, [index for index in guessed if _is_unique(found[index])])
+    reasons |= _row_labels(roles, found, guessed)
     names = {
         index: (key(column.name), column.name) for index, column in found.items() if index not in reasons
     }
     found = {index: found[index] for index in sorted(names, key=names.__getitem__)}
     reasons |= {index: f"it repeats {name}" for index, name in _repeated(found).items() if index in guessed}
     found = {index: column for index, column in found.items() if index not in reasons}
-    for index in found.keys() & guessed:
-        _refuse_ditto_blanks(roles, index, cells[index].blank, found)
+    _refuse_gaps(roles, found, {index: cells[index].blank for index in guessed if index in found})
     roles.given |= dict.fromkeys(found, "setting")
     roles.given |= {index: "note" for index in reasons if roles.given.get(index) != "result"}
     return found, reasons
@@ -104,80 +106,94 @@ def _other_role(roles: Roles, cells: Cells, tried: NDArray[np.bool_]) -> str | N
 
 
 def _as_result(roles: Roles, cells: Cells, tried: NDArray[np.bool_]) -> str | None:
-    table, index = roles.table, cells.column
-    given = ~cells.matches(_NO_RESULT)[cells.codes]
+    table, index, untried = roles.table, cells.column, ~tried
+    given, numeric = ~cells.matches(_NO_RESULT)[cells.codes], table.is_numeric(index)
     named = is_named(cells.name, "result") and table.is_numeric(index, or_truth=True)
-    readings = {"result": "it is measured", "setting": "it is chosen beforehand"}
-
-    def is_varied(rows: NDArray[np.bool_]) -> bool:
-        return bool(2 * len(np.unique(cells.codes[rows])) > rows.sum() > 2)
-
-    if tried.all() or not tried.any():
-        if named:
-            return "named like a result"
-        if cells.blank.mean() > 0.2 and table.is_numeric(index) and is_varied(given):
-            raise roles.doubt(index, "is partly blank, as results are", **readings)
-        return None
-    if cells.blank[~tried].all():
-        return "blank in every untried row"
-    if given[~tried].mean() <= max(0.2, 1 / max(2, (~tried).sum())) and given[tried].mean() >= 0.5:
-        if named or is_varied(given):
+    varied = 2 * len(np.unique(cells.codes[given])) > given.sum() > 2
+    doubtful = numeric and varied and cells.blank.mean() > 0.2 and given[tried].sum() >= 0.9 * tried.sum()
+    if tried.any() and untried.any():
+        if cells.blank[untried].all() or cells.matches(_UNTRIED)[cells.codes[untried]].all():
+            return "blank in every untried row"
+        rare = given[untried].mean() <= max(0.2, 1 / max(2, untried.sum()))
+        if rare and (named or varied) and given[tried].mean() >= 0.5:
             return "given only for tried rows"
-        if given[tried].mean() > 0.9 and (~tried).sum() > tried.sum():
-            raise roles.doubt(index, "is given for the tried rows, and for hardly any other", **readings)
-    rest = np.unique(cells.codes[~tried])
-    if len(rest) == 1 and table.is_numeric(index) and rest[0] not in cells.codes[tried] and is_varied(tried):
-        raise roles.doubt(index, "varies only among the tried rows", **readings)
+        # One value throughout the untried rows may stand for none yet, as 0, no and -999 do.
+        rest, seen = np.unique(cells.codes[untried]), np.unique(cells.codes[tried])
+        doubtful |= len(rest) == 1 and numeric and rest[0] not in seen and len(seen) > 1
+        doubtful |= not given[untried].any() and given.any() and untried.sum() > tried.sum()
+        named &= doubtful
+    if named:
+        return "named like a result"
+    if doubtful:
+        readings = {"result": "it is known only after a run", "setting": "it is chosen beforehand"}
+        raise roles.doubt(index, "seems to be filled in for only some rows, as results are", **readings)
     return None
 
 
-def _is_unique(column: Column) -> bool:
-    """Whether it might only label the rows: by running numbers, dates or words that seldom recur."""
-    levels, rows = column.levels, len(column.codes)
-    if isinstance(column, Dates | Categories):
-        return len(levels) == rows > 2 or 2 * len(levels) > max(rows, 40)
-    if not isinstance(column, Numbers) or column.labels or not len(levels) == rows > 2 or (levels % 1).any():
-        return False
-    return bool((np.diff(levels) == 1).all()) or is_named(column.name, "numbering")
+def _row_labels(roles: Roles, found: dict[int, Column], guessed: list[int]) -> dict[int, str]:
+    """The columns that only label the rows: running numbers, dates, and words that seldom recur."""
+    rows, counters, labels, unsure = len(roles.table), [], {}, []
+    for index in guessed:
+        column, levels = found[index], found[index].levels
+        if isinstance(column, Dates | Categories) and (
+            len(levels) == rows > 2 or 2 * len(levels) > max(rows, 40)
+        ):
+            labels[index] = "dates" if isinstance(column, Dates) else "ids or free text"
+        elif (
+            type(column) is Numbers and len(levels) == rows > 2 and not (column.labels or (levels % 1).any())
+        ):
+            if (np.diff(levels) == 1).all() or is_named(column.name, "numbering") or roles.holds_times(index):
+                counters.append(index)
+            elif not is_named(column.name, "amount"):
+                unsure.append(index)
+        elif isinstance(column, Dates):
+            unsure.append(index)
 
+    def count_without(*indexes: int) -> tuple[int, list[int]]:
+        others = [column for index, column in found.items() if index not in indexes]
+        return combinations(others, rows).max() + 1, [len(column.levels) for column in others]
 
-def _row_labels(roles: Roles, found: dict[int, Column], unique: list[int]) -> dict[int, str]:
-    """Those of the `unique` columns that the others leave no need of."""
-    rows = len(roles.table)
-    others = [column for index, column in found.items() if index not in unique]
-    distinct = int(combinations(others, rows).max()) + 1
-    counters = [index for index in unique if isinstance(found[index], Numbers)]
-    reasons = {i: "dates" if isinstance(found[i], Dates) else "ids or free text" for i in unique}
-    needed = rows > _MOST_REPLICATES * distinct or not others
-    if needed and len(counters) == 1:
-        return {index: reason for index, reason in reasons.items() if index not in counters}
+    distinct, sizes = count_without(*labels, *counters, *unsure)
     # In a design that crosses its settings, one more would be crossed too.
-    sizes = [len(column.levels) for column in others]
     if len(sizes) > 1 and math.prod(sizes) <= 1.5 * distinct and 4 * distinct >= 3 * rows:
-        return reasons | dict.fromkeys(counters, "running numbers")
-    for index in counters or (unique if others and rows > 3 * distinct else ()):
+        labels |= dict.fromkeys(counters, "running numbers")
+        labels |= {index: "dates" for index in unsure if isinstance(found[index], Dates)}
+        doubted = [index for index in unsure if index not in labels and rows > 20]
+    else:
+        distinct, sizes = count_without(*labels, *counters)
+        is_swept = len(counters) == 1 and (rows > _MOST_REPLICATES * distinct or not sizes)
+        doubted = [] if is_swept else counters or list(labels) * bool(sizes and rows > 3 * distinct)
+    for index in doubted:
         readings = {"setting": "it is a setting", "note": "it only labels the rows"}
         raise roles.doubt(index, "has another value in nearly every row", **readings)
-    return reasons
+    return labels
 
 
-def _refuse_ditto_blanks(
-    roles: Roles, index: int, blank: NDArray[np.bool_], found: dict[int, Column]
-) -> None:
-    """Merged cells that were saved as CSV leave a value in the first row of each block, and blanks below."""
-    if (
-        blank[0]
-        or blank.mean() < 0.5
-        or (~blank).sum() < 2
-        or not blank[np.flatnonzero(~blank[:-1]) + 1].all()
-    ):
-        return
-    if combinations(found.values(), len(blank)).max() + 1 < len(blank):
-        raise InputError(
-            f"{roles.table.name}: {roles.table.label(index)} is filled only in the first row of each block. "
-            "If a blank means the same as above, fill it in. If it means none, pass "
-            f"{roles.option(index, 'setting')}."
+def _refuse_gaps(roles: Roles, found: dict[int, Column], blanks: dict[int, NDArray[np.bool_]]) -> None:
+    """Blanks that make a row no candidate. `blanks` are those of the settings that were not declared."""
+    table = roles.table
+    for index, blank in blanks.items():
+        # Merged cells that were saved as CSV leave a value in the first row of each block.
+        ditto = not blank[0] and 1 < (~blank).sum() <= blank.sum() and (blank[1:] | blank[:-1]).all()
+        if ditto and combinations(found.values(), len(blank)).max() + 1 < len(blank):
+            raise InputError(
+                f"{table.name}: {table.label(index)} is filled only in the first row of each block. "
+                "If a blank means the same as above, fill it in. "
+                f"If it means none, pass {roles.option(index, 'setting')}."
+            )
+    if len(blanks) == len(found) > 1:
+        shared = sum(
+            (np.bincount(found[i].codes) > 1)[found[i].codes] & ~blank for i, blank in blanks.items()
         )
+        stray = (shared == 0) & (sum(~blank for blank in blanks.values()) <= 1)
+        if 0 < stray.sum() <= len(table) / 10 and any(
+            blank.sum() == stray.sum() for blank in blanks.values()
+        ):
+            index = next(index for index, blank in blanks.items() if blank[stray.argmax()])
+            problem = "this row has no settings, like a heading or a remark. Remove it, or fill it in."
+            raise table.error(
+                stray.argmax(), f"{problem} If it is a candidate, pass {roles.option(index, 'setting')}."
+            )
 
 
 def _partition(codes: NDArray[np.integer]) -> bytes:

@@ -1,12 +1,12 @@
 """The options that say how to read graphs and tables. Each group reaches its command as one dictionary."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sparsebandit import formats
+from sparsebandit import advice, formats
 
 if TYPE_CHECKING:
     from sparsebandit.graph import Graph
@@ -63,6 +63,8 @@ _REWARDS: Options = {
         "--ignore-unknown",
         {"is_flag": True, "help": "Skip rows whose id is not in the graph."},
     ),
+    "roles": _declaration("--table-role", "ROLE", "As --role, for tables of nodes."),
+    "types": _declaration("--table-type", "TYPE", "As --type, for tables of nodes."),
     "header": ("--table-header/--no-table-header", {"help": "As --header, for tables of nodes."}),
     "delimiter": ("--table-delimiter", {"metavar": "TEXT", "help": "As --delimiter, for tables of nodes."}),
     "sheet": ("--table-sheet", {"metavar": "TEXT", "help": "As --sheet, for tables of nodes."}),
@@ -75,7 +77,10 @@ def _group(name: str, options: Options, borrowed: tuple[str, ...] = ()) -> Calla
     def decorate(command: Command) -> Command:
         @wraps(command)
         def gathered(*arguments: Any, **values: Any) -> Any:
-            given = {key: click.get_current_context().params.get(f"reading_{key}") for key in borrowed}
+            context = click.get_current_context()
+            flags = frozenset(flag for option in context.command.params for flag in option.opts)
+            context.find_root().call_on_close(partial(advice.offered.reset, advice.offered.set(flags)))
+            given = {key: context.params.get(f"reading_{key}") for key in borrowed}
             given |= {key: values.pop(f"{name}_{key}") for key in options}
             chosen = {key: value for key, value in given.items() if value is not None}
             return command(*arguments, **values, **{name: chosen})

@@ -8,7 +8,6 @@ from sparsebandit.formats.graphs import registry
 if TYPE_CHECKING:
     from sparsebandit.formats.graphs.reader import read_graph as read_graph
     from sparsebandit.formats.nodes.hits import read_hits as read_hits
-    from sparsebandit.formats.nodes.id_column import frame_id_column as frame_id_column
     from sparsebandit.formats.nodes.rewards import read_known as read_known
     from sparsebandit.formats.nodes.rewards import read_rewards as read_rewards
     from sparsebandit.formats.nodes.values import read_node_values as read_node_values
@@ -22,7 +21,6 @@ FORMATS = tuple(registry.FORMATS)
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _MODULES = {
     "graphs.reader": ["read_graph"],
-    "nodes.id_column": ["frame_id_column"],
     "nodes.values": ["read_node_values", "read_nodes"],
     "nodes.hits": ["read_hits"],
     "nodes.rewards": ["read_known", "read_rewards"],

@@ -14,7 +14,6 @@ from functools import lru_cache
 from itertools import product
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsebandit.errors import InputError
@@ -36,18 +35,19 @@ _NAMES = {
     "index": r"|index|level 0|unnamed \d+(?: \d+)?",
     "made up": r"|\d+|(?:v|f|c|x|column) ?\d+",  # as pandas, R, NumPy, Spark and polars name columns
     "node": "(?:node|vertex|item)s?(?: ?id)?|ids?",
-    "identifier": rf"{_ANY}(?:u{{0,2}}id|guid|ids)|.*(?:user|item|visitor|name|place|{_EVENT})id",
+    "identifier": rf"{_ANY}(?:u{{0,2}}id|guid|ids|key|barcode)|.*(?:user|item|visitor|name|place|{_EVENT})id",
     "counter": rf"(?:{_RUN})(?: ?(?:no|nr|num|number|name|order|index|idx|code))?|no|nr|idx|number|name|node"
-    "|order|rank|(?:std|standard) ?order|(?:cas|catalog|catalogue|lot|part) (?:no|nr|number)",
+    "|(?:std|standard) ?order|(?:cas|catalog|catalogue|lot|part) (?:no|nr|number)",
     "numbering": f"{_ANY}(?:index|idx|entry|row|no|nr|number|name|order|rank|ranking|position|serial)",
     "note": f"{_ANY}(?:note|comment|remark)s?|status|description|observations?|reference",
     "label": f"{_ANY}(?:type|kind|label|class|category|relation(?:ship)?|predicate|event|action|currency)",
     "time": f"{_ANY}(?:time ?stamp|date ?time|date|time|epoch|created|updated|ts|dt|at|on|when|day|year"
     "|month|week|hour|step|ms)|t|(?:time ?stamp|date|time|unix).*",
-    "past": r"\w+ed",  # `clicked` may say whether, or when
+    "past": r"\w+ed|start|end",  # `clicked` may say whether, or when
     "event": f"(?:{_EVENT}){_ID}",
     "graph end": rf"{_NODE} ?(?:source|src|from|target|tgt|trg|dst|to|start|end|follow\w+|cit\w+) ?{_NODE}"
     r"|.*(?:\d|\b[ab])|[uvij]|row|col|column|node|neighbou?r|friend|[nm] (?:name|id)",
+    "stem": ".*(?:id|name|label|node|vertex|user|item|page|gene|protein|person|author|word|city).*",
     "weight": f"{_ANY}(?:edge)?weights?(?: .*)?|wt?",
     "similarity": "similarity|sim|strength|affinity",
     "value": "value|score",
@@ -62,7 +62,8 @@ _NAMES = {
     f"|stock|game|business|merchant){_ID}",
     "device": f"{_ANY}(?:device|ip|card|phone|email|address|tag|group){_ID}",
     "rating": "(?:rating|score|star|reward)s?",
-    "feedback": f"{_ANY}(?:rating|score|stars|overall|grade|vote|click|clicked|liked?|purchased|converted)",
+    "feedback": "(?:(?:is|was|has|my|user|review|book|movie|star) )?(?:rating|score|stars|overall|grade|vote"
+    "|click|clicked|liked?|purchased|converted)|label|y|target|outcome|response",
     "reward": "rewards?|value|score|outcome|y",
     "result": f"{_ANY}(?:yield|result|reward|outcome|response|conversion|selectivity|purity|accuracy|loss"
     "|score|fitness|objective)s?|ee|y|target",
@@ -74,10 +75,10 @@ _NAMES = {
 _ENDS = [re.compile(f"({_NODE}|.* )(?:{words})({_NODE}| .*)") for words in (_FIRST, _SECOND)]
 _TWINS = [re.compile(rf"(\D{{2,}}?) ?[{last}]()") for last in ("1a", "2b")]
 _PAIRS = "u v, i j, row col, row column, node neighbor, node neighbour, user friend, nname mname, nid mid"
-_USUAL_TWIN = re.compile(
-    ".*(?:id|name|label|node|vertex|user|item|page|gene|protein|person|author|word|city).*"
-)
 _PATTERNS = {meaning: re.compile(pattern) for meaning, pattern in _NAMES.items()}
+SIDES = ("user", "person"), ("item", "thing", "device")
+"""The names of the two kinds of thing that a log joins."""
+_MEASURES = ("note", "count", "amount", "distance", "time", "weight", "similarity", "value", "rating")
 NO_SIMILARITY = ("event", "identifier", "note", "label", "count", "amount", "distance", "time", "numbering")
 FRACTION = r"[-+]?\d*(?:\.\d*[1-9]\d*|,\d?[1-9]|,\d{4,})(?:[eE][-+]?\d+)?"  # 1,001 may be a whole number
 # Years, days such as 20250312, and Unix times from 1973 to 2128 in seconds or their thousandths.
@@ -106,30 +107,25 @@ def named_ends(names: Sequence[str], usual: bool = False) -> list[list[tuple[int
 
     `usual` leaves out those that could be an edge's ids, such as CDK1 and CDK2.
     """
-    words, pairs = [_words(name) for name in names[:100]], []
-    for patterns in (_ENDS, _TWINS):
+    words, pairs = [_words(name) for name in names[:100]], {}
+    keys = {key(name): column for column, name in enumerate(words)}
+    for patterns in (_TWINS, _ENDS):
         first, second = (
             {re.sub(r"\W", "", m[1] + m[2]): i for i, name in enumerate(words) if (m := side.fullmatch(name))}
             for side in patterns
         )
-        pairs.append({stem: (first[stem], second[stem]) for stem in first if stem in second})
-    plain = [pairs[0][stem] for stem in ("", "id", "nodeid", "node") if stem in pairs[0]][:1]
-    twins = [(stem, pair) for each in pairs for stem, pair in each.items()]
-    twins = [(s, pair) for s, pair in twins if f"{s}0" not in map(key, words) and not is_named(s, "label")]
-    keys = [*map(key, words)]
-    others = [
-        (keys.index(a), keys.index(b)) for a, b in map(str.split, _PAIRS.split(", ")) if {a, b} <= {*keys}
-    ]
-    users, items, starts, ends = (
-        [i for i, name in enumerate(words) if pattern.fullmatch(name)]
-        for pattern in (_PATTERNS["user"], _PATTERNS["item"], *_ENDS)
-    )
+        pairs |= {stem: (first[stem], second[stem]) for stem in first if stem in second}
+    pairs = {
+        stem: pair for stem, pair in pairs.items() if f"{stem}0" not in keys and not is_named(stem, "label")
+    }
+    fixed = [(keys[a], keys[b]) for a, b in map(str.split, _PAIRS.split(", ")) if a in keys and b in keys]
+    users, items = ([i for i, name in enumerate(words) if is_named(name, side[0])] for side in SIDES)
     return [
-        plain,
-        [pair for stem, pair in twins if stem.endswith("id") and (not usual or _USUAL_TWIN.fullmatch(stem))],
-        [pair for stem, pair in twins if _USUAL_TWIN.fullmatch(stem)] + others,
-        [*product(users, items), *product(starts, ends)],
-        [] if usual else [pair for _, pair in twins],
+        [pairs[stem] for stem in ("", "id", "nodeid", "node") if stem in pairs][:1],
+        [pair for stem, pair in pairs.items() if stem.endswith("id")],
+        [pair for stem, pair in pairs.items() if is_named(stem, "stem")] + fixed,
+        [*product(users, items), *product(first.values(), second.values())],
+        [] if usual else list(pairs.values()),
     ]
 
 
@@ -138,22 +134,14 @@ def listed(words: Iterable[str], last: str = "and") -> str:
     return f"{', '.join(most)} {last} {final}" if most else final
 
 
-def is_counter(table: Table, column: int) -> bool:
-    """Whether the cells count the rows, from 0 or 1."""
-    values = table.integers(column)
-    return (
-        values is not None and len(values) > 2 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-    )
-
-
 class Roles:
     """The roles of a table's columns. It starts with the declared ones, and a reader adds what is evident.
 
     `allowed` are the roles of this kind of table, beside `note`, which is for a column to leave alone.
     """
 
-    def __init__(self, table: Table, allowed: Sequence[str] | None) -> None:
-        self.table = table
+    def __init__(self, table: Table, allowed: Sequence[str] = ()) -> None:
+        self.table, self._head = table, table.head()
         self.given: dict[int, str] = {}
         for name, role in table.declared_roles.items():
             if allowed and role not in (*allowed, "note"):
@@ -184,10 +172,14 @@ class Roles:
 
     def named(self, *meanings: str) -> list[int]:
         """The free columns that have a usual name for one of these things."""
-        names = self.table.columns
-        return [
-            column for column in self.free if self.table.has_header and is_named(names[column], *meanings)
-        ]
+        return [column for column in self.free if self.is_named(column, *meanings)]
+
+    def is_named(self, column: int, *meanings: str) -> bool:
+        return (
+            is_named(self.table.columns[column], *meanings)
+            if self.table.has_header
+            else "made up" in meanings
+        )
 
     def take(self, role: str, *tiers: Sequence[int], argument: str | None = None) -> int | None:
         """The one column with this role: as declared, or else from the first tier that has a free one."""
@@ -204,56 +196,43 @@ class Roles:
         self.given |= dict.fromkeys(found, role)
         return found[0] if found else None
 
-    def meaning(self, column: int) -> str | None:
-        """What a column is, if its name or its cells show that it is no reward and no similarity."""
-        if self.is_index(column):
-            return "index"
-        if self.holds_times(column):
-            return "time"
-        name = self.table.columns[column]
-        return next((kind for kind in NO_SIMILARITY if self.table.has_header and is_named(name, kind)), None)
+    def is_bookkeeping(self, column: int) -> bool:
+        """Whether its name or its cells show that a column is no reward and no similarity."""
+        return self.is_named(column, "index", *NO_SIMILARITY) or self.holds_times(column)
 
-    def is_index(self, column: int) -> bool:
-        return self.table.has_header and is_named(self.table.columns[column], "index") and column < 3
+    def is_distinct(self, column: int) -> bool:
+        return len(pc.unique(self._head.cells[column])) == len(self._head)
 
-    def is_unnamed(self, column: int) -> bool:
-        return not self.table.has_header or is_named(self.table.columns[column], "made up")
+    def is_counter(self, column: int) -> bool:
+        """Whether the cells count the rows, from 0 or 1."""
+        values = self._head.integers(column)
+        return values is not None and len(values) > 3 and values[0] in (0, 1) and all(np.diff(values) == 1)
 
     def holds_ids(self, column: int) -> bool:
         """Whether its first cells are text or whole numbers, and no dates."""
-        if (head := self.table.head()).integers(column) is not None:
-            return True
-        cells = head.strings(column)
-        share = pc.mean(pc.match_substring_regex(cells, f"^(?:{FRACTION}|{DATE.pattern}|)$").cast(pa.int8()))
-        return bool((share.as_py() or 0) < 0.5)
+        odd = pc.match_substring_regex(self._head.strings(column), f"^(?:{FRACTION}|{DATE.pattern}|)$")
+        return self._head.integers(column) is not None or 2 * np.sum(np.asarray(odd)) < len(odd)
 
     def holds_times(self, column: int) -> bool:
         """Dates as text, or else numbers that fit a calendar, under no name or under that of a time."""
-        cells = [cell for cell in self.table.head().text(column) if cell not in MISSING]
-        if cells and all(map(DATE.fullmatch, cells)):
-            return True
-        named = not self.is_unnamed(column)
-        if not cells or (named and not is_named(self.table.columns[column], "time", "past")):
-            return False
-        if not all(re.fullmatch(r"\d+(?:\.\d+)?(?:e\+\d+)?", cell) for cell in cells):
-            return False
+        cells = [cell for cell in self._head.text(column) if cell not in MISSING]
+        if not cells or not all(re.fullmatch(r"\d+(?:\.\d+)?(?:e\+\d+)?", cell) for cell in cells):
+            return bool(cells) and all(map(DATE.fullmatch, cells))
         values = np.array(cells, dtype=np.float64)
         low, high, steps = values.min(), values.max(), np.diff(values)
         elapsed = high > 86_400 and len(steps) > 5 and steps.min() >= 0 and np.median(steps) > 0
-        return bool(elapsed or any(start <= low and high <= end for start, end in _CALENDARS))
+        fits = elapsed or any(start <= low and high <= end for start, end in _CALENDARS)
+        return bool(fits) and self.is_named(column, "made up", "time", "past")
 
     def id_columns(self, wanted: int) -> list[int]:
         """The free columns that could name the things in a row, without the unlikelier if enough remain."""
-        measures = self.named(
-            "note", "count", "amount", "distance", "time", "weight", "similarity", "value", "rating"
-        )
-        columns = [column for column in self.free[:100] if column not in measures and self.holds_ids(column)]
-        numbering = [c for c in columns if c in self.named("event", "counter") or is_counter(self.table, c)]
+        columns = [c for c in self.free[:100] if not self.is_named(c, *_MEASURES) and self.holds_ids(c)]
+        row_ids = set(self.named("identifier")).difference(self.named(*SIDES[0], *SIDES[1]))
         for is_unlikely in (
-            self.is_index,
-            self.named("label", "feedback").__contains__,
-            lambda column: column in numbering and self.table.has_header,
-            lambda column: self.table.columns[column].lower() in ("id", "uuid", "guid"),
+            lambda column: self.is_named(column, "index", "label", "feedback"),
+            lambda column: self.is_named(column, "event", "counter"),
+            lambda column: self.is_counter(column) and self.table.has_header,
+            lambda column: column in row_ids and self.is_distinct(column),
             lambda column: len(pc.unique(self.table.cells[column])) == 1,
             self.holds_times,
         ):

@@ -11,7 +11,6 @@ from sparsebandit.errors import InputError
 from sparsebandit.graph.edges import GraphParts, checked_weights, parts_from_rows
 from sparsebandit.graph.ids import IdIndex, as_ids
 from sparsebandit.graph.numbering import number_by_hashing, number_integers
-from sparsebandit.progress import caution
 
 _FORMS = "edges must all be pairs (id, id), or all be triples (id, id, weight)."
 
@@ -22,8 +21,10 @@ def _listed(edges: Any, has_weights: bool) -> list[Any]:
     first = next(iter(edges.values()), None) if isinstance(edges, Mapping) else None
     if isinstance(first, Mapping):  # NetworkX's `edges`, whose third entry is a multigraph's key
         return [edge[:2] if isinstance(edge, tuple) else edge for edge in edges]
-    if isinstance(first, Real) and not has_weights:
-        caution("the values of the mapping are not used. If they are weights, pass `weights=edges.values()`.")
+    if (
+        isinstance(edges, Mapping) and isinstance(first, Real) and not has_weights
+    ):  # such as a Counter of pairs
+        return [(*edge, weight) if isinstance(edge, tuple) else edge for edge, weight in edges.items()]
     return list(edges)
 
 

@@ -39,7 +39,7 @@ def test_a_named_index_holds_the_ids():
 def test_whole_features_are_not_taken_for_ids(make):
     counts = np.random.default_rng(0).integers(N, size=N)
     frame = make({"step": np.arange(N), "rank": ORDER, "count": counts, "group_id": ORDER % 4})
-    assert np.array_equal(NodeFeatures(frame, IDS["counted"]).matrix, np.c_[np.arange(N), counts])
+    assert np.array_equal(NodeFeatures(frame, IDS["counted"]).matrix, np.c_[np.arange(N), ORDER, counts])
 
 
 def test_ids_that_do_not_quite_match_are_never_ignored():

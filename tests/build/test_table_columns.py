@@ -47,9 +47,7 @@ def described(name, cells):
             cycle(0.1 * 3, 0.3, float(np.float32(0.3)), 0, 0.3 - 0.1 * 3),
             "numbers, 2 values from 0 to 0.3",
         ),
-        ("sown", cycle("2024-03-01", "2024-04-15"), "dates, from 2024-03-01 to 2024-04-15"),
-        ("sown", cycle("01/03/2024", "15/04/2024"), "dates, from 2024-03-01 to 2024-04-15"),
-        ("sown", cycle("3/1/24 1:30 PM", "4/15/24"), "dates, from 2024-03-01 to 2024-04-15"),
+        ("sown", cycle("2024-03-01", "2024-04-15"), "left out: dates"),
         ("remarks", cycle("ok", "cloudy"), "left out: notes"),
         ("dose", cycle(1e-9, 1e-8, 1e-7, 1e-6), "numbers, 4 values from 1e-09 to 1e-06, on a log scale"),
         ("refractive index", np.linspace(1.3, 1.53, N), "numbers, 24 values from 1.3 to 1.53"),
@@ -120,9 +118,12 @@ def test_results_may_mix_yes_and_no_with_1_and_0():
     assert read.results.tolist() == [1, 0, 0, 1]
 
 
-def test_results_that_were_not_named_are_refused():
-    with pytest.raises(sb.InputError, match=r"'z' is partly blank.*roles=\{'z': 'result'\}"):
-        read_candidates({"x": [1, 2, 4, 8, 9], "z": [3, None, 4, 7, None]})
+@pytest.mark.parametrize(
+    "days", [("2024-03-01", "2024-04-15"), ("01/03/2024", "15/04/2024"), ("3/1/24 1:30 PM", "4/15/24")]
+)
+def test_dates_that_tell_rows_apart_are_a_setting(days):
+    found = read_candidates({"plot": np.arange(N) // 2 / 4, "sown": cycle(*days)})
+    assert found.descriptions["sown"] == "dates, from 2024-03-01 to 2024-04-15"
 
 
 @pytest.mark.parametrize(

@@ -197,8 +197,8 @@ def _open_frame(frame: Any, graph: Graph, id_column: Column, **dialect: Any) -> 
     table = read_table(frame, **dialect)
     if id_column is not None and table.find(str(id_column)) is not None:
         return table, table.column(id_column, "`id_column=`")
-    if (name := frame_id_column(frame, graph)) is not None:
-        return table, table.find(name)
+    if (column := frame_id_column(table, graph)) is not None:
+        return table, column
     # Sorting leaves an index that is a permutation of the row numbers, so such a one may not be the ids.
     if table.facts["index_columns"] == 1 and (find_rows(table, 0, graph) >= 0).mean() > 0.9:
         numbers = table.integers(0)

@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
 from sparsebandit.formats.graphs.edges import Options
-from sparsebandit.formats.roles import Roles, is_counter, is_named, named_ends
+from sparsebandit.formats.roles import SIDES, Roles, is_named, named_ends
 from sparsebandit.formats.tables.header import Row, key
 from sparsebandit.formats.tables.numbers import is_number
 from sparsebandit.formats.tables.table import Table
 
-_SIDES = ("user", "person"), ("item", "thing", "device")
+_CODE = re.compile(r"[\d@/.:]")
+_WEIGHTS = ("weight", "similarity", "count", "value")
 _ZEROS = ("0", "0.0")
 _HEADER_OR_EDGE = "may be a header or an edge. Pass `header=True` or `header=False`."
 
@@ -34,20 +35,16 @@ class EdgeColumns(NamedTuple):
 
 
 def is_usual(row: Row) -> bool:
-    sides = (any(is_named(cell, *names) for cell in row[:99]) for names in _SIDES)
-    return (
-        any(named_ends(row, usual=True))
-        or any(is_named(c, "weight", "similarity") for c in row[2:99])
-        or all(sides)
-    )
+    sides = all(any(is_named(cell, *side) for cell in row[:99]) for side in SIDES)
+    weighted = any(is_named(cell, "weight", "similarity") for cell in row[2:99])
+    return sides or weighted or any(named_ends(row, usual=True))
 
 
-def are_two_kinds(names: Sequence[str]) -> bool:
+def are_two_kinds(table: Table, ends: Sequence[int]) -> bool:
     """Whether two ends are named as different things, such as users and items, or Neo4j's id spaces."""
-    kinds = {tuple(is_named(name, *side) for side in _SIDES) for name in names}
-    return (
-        kinds == {(True, False), (False, True)} or len(set(re.findall(r"_ID\((.*?)\)", " ".join(names)))) > 1
-    )
+    names = [table.columns[end] for end in ends]
+    kinds = sorted([is_named(name, *side) for side in SIDES] for name in names)
+    return kinds == [[False, True], [True, False]] or len({*re.findall(r"_ID\((.*?)\)", " ".join(names))}) > 1
 
 
 def header_test(options: Options) -> Callable[[Row], bool]:
@@ -59,24 +56,17 @@ def header_test(options: Options) -> Callable[[Row], bool]:
 
 def with_unusual_header(table: Table) -> Table:
     """A first row of words that are never seen again is a header if it looks unlike the rows below."""
-    first, rest = (
-        [table.cell(0, column) for column in range(min(len(table.columns), 20))],
-        table.after_first(),
-    )
+    first, rest = [table.cell(0, column) for column in range(len(table.columns))], table.after_first()
     if len(first) < 2 or not len(rest) or any(map(is_number, first)):
         return table
     if any(pc.index(cells, cell).as_py() >= 0 for cells in rest.cells[:2] for cell in first[:2]):
         return table
-    below = [rest.head().text(column) for column in range(len(first))]
-    is_coded = [
-        [not cell.replace("_", " ").replace(" ", "").isalpha() for cell in c] for c in (first, *below)
-    ]
-    unlike = len(rest) > 2 and not any(is_coded[0]) and any(map(all, is_coded[1:]))
-    if unlike or all(is_named(cell, *_SIDES[0], *_SIDES[1], "identifier") for cell in first[:2]):
-        names = [table.cell(0, column) for column in range(len(table.columns))]
-        return replace(rest, columns=names, has_header=True, facts=table.facts | {"header": True})
+    coded = [all(map(_CODE.search, cells)) for cells in map(rest.head().text, range(min(len(first), 20)))]
+    unlike = len(rest) > 2 and any(coded) and not any(map(_CODE.search, first))
+    if unlike or all(is_named(cell, *SIDES[0], *SIDES[1], "identifier") for cell in first[:2]):
+        return replace(rest, columns=first, has_header=True, facts=table.facts | {"header": True})
     dense = 2 < len(pc.unique(_both(rest, 0, 1))) <= len(rest)
-    if (dense and not (all(is_coded[0]) and all(is_coded[1]))) or any(named_ends(first)):
+    if (dense and not (coded[0] and _CODE.search(first[0]))) or any(named_ends(first)):
         raise table.error(0, f"{', '.join(map(shown, first[:2]))} {_HEADER_OR_EDGE}")
     return table
 
@@ -108,7 +98,7 @@ def is_second_end(table: Table, name: str) -> bool:
     if column is None or len(table.columns) < 2 or table.blank(column).any():
         return False
     named = any(column in pair for pairs in named_ends(table.columns, usual=True) for pair in pairs)
-    return Roles(table, None).holds_ids(column) and (
+    return Roles(table).holds_ids(column) and (
         named or (len(table.columns) <= 3 and _overlap(table, column, int(column == 0)) > 0.25)
     )
 
@@ -125,29 +115,34 @@ def _refuse_matrix(table: Table) -> None:
             f"{table.name} looks like an adjacency matrix, not a list of edges. Save it as Matrix Market or "
             "npz, or pass `source=1` and `target=2` if it is a list."
         )
-    if len(table) <= 3 and width > 6 and all(map(table.is_numeric, range(1, 7))):
+    if len(table) <= 3 and width > 6 and all(Roles(table).is_named(c, "made up") for c in range(1, 7)):
         raise InputError(f"{table.name} seems to have a column for each edge. Transpose it: give each a row.")
 
 
 def _evident_ends(roles: Roles) -> list[tuple[int, ...]]:
     """The likeliest readings, each with the one or two ends that were not declared."""
     table, given = roles.table, roles.of("source", "target")
-    for pairs in named_ends(table.columns) if table.has_header else ():
-        found = [tuple(end for end in pair if end not in given) for pair in pairs]
-        found = [ends for ends in found if len(ends) == 2 - len(given) and set(ends) <= set(roles.free)]
-        if found := [ends for ends in found if len(table.columns) == 2 or all(map(roles.holds_ids, ends))]:
+    own, wanted = [column for column in roles.free if table.columns[column]], 2 - len(given)
+    for pairs in named_ends(table.columns):
+        found = [ends for pair in pairs if len(ends := tuple(c for c in pair if c in roles.free)) == wanted]
+        fitting = [
+            ends for ends in found if all(roles.holds_ids(c) and not roles.holds_times(c) for c in ends)
+        ]
+        if found := fitting or found * (len(own) == wanted):
             return found
-    own = [column for column in roles.free if table.columns[column] or not table.has_header]
-    alike = len(own) + len(given) == 2 and len({*map(roles.holds_ids, own)}) == 1
-    usable = own if alike else roles.id_columns(2 - len(given))
-    if all(map(roles.is_unnamed, own)) and 2 < len(own) <= 4 and not given:
-        numbered = is_counter(table, own[0]) and _overlap(table, *own[1:3]) > 0.5 and len(table) > 3
-        if all(map(table.is_numeric, own[2:])) and not (numbered and not is_counter(table, own[1])):
+    if len(own) == wanted and len({*map(roles.holds_ids, own)}) == 1:
+        return [tuple(own)]
+    if not given and 2 < len(own) <= 4 and own == [c for c in roles.named("made up") if c in own]:
+        numbered = (
+            roles.is_counter(own[0]) and not roles.is_counter(own[1]) and _overlap(table, *own[1:3]) > 0.5
+        )
+        if all(map(table.is_numeric, own[2:])) and not numbered:
             return [tuple(own[:2])]  # two ids, a weight and a time
-    readings = list(combinations(usable[:8], 2 - len(given)))
-    if len(readings) > 1 and (table.has_header or not table.is_numeric(usable[0])):
-        return [ends for ends in readings if _overlap(table, *given, *ends) > 0.25] or readings
-    return readings
+    readings = list(combinations(roles.id_columns(wanted)[:8], wanted))
+    if len(readings) < 2 or (not table.has_header and table.is_numeric(0)):
+        return readings
+    sharing = [ends for ends in readings if _overlap(table, *given, *ends) > 0.25]
+    return sharing or [ends for ends in readings if are_two_kinds(table, (*given, *ends))] or readings
 
 
 def _find_ends(roles: Roles) -> None:
@@ -176,27 +171,19 @@ def find_columns(table: Table, options: Options) -> EdgeColumns:
     for role in ("source", "target", "weight"):
         roles.declare(role, getattr(options, role), f"`{role}=`")
     _find_ends(roles)
-    source, target = roles.take("source"), roles.take("target")
-    assert source is not None and target is not None
+    ends = roles.take("source") or 0, roles.take("target") or 0
     times = [column for column in roles.free[:100] if roles.holds_times(column)]
-    others = [
-        c for c in roles.free[:100] if c not in times and not roles.is_index(c) and not table.blank(c).all()
-    ]
-    third = [
-        c for c in others[:1] if c == max(source, target) + 1 and roles.is_unnamed(c) and table.is_numeric(c)
-    ]
-    tiers = [
-        [c for c in roles.named(name) if c in others] for name in ("weight", "similarity", "count", "value")
-    ]
+    others = [c for c in roles.free[:100] if c not in times and not table.blank(c).all()]
+    others = [column for column in others if not roles.is_named(column, "distance")]
+    tiers = [[c for c in others if roles.is_named(c, name)] for name in _WEIGHTS]
+    third = [c for c in others if c == max(ends) + 1 and roles.is_named(c, "made up") and table.is_numeric(c)]
+    third = [column for column in third if len(table) < 20 or not roles.is_counter(column)]
     weight = None if options.unweighted else roles.take("weight", *tiers, third, argument="weight")
-    names = table.columns
-    of_events = not any(
-        roles.is_unnamed(end) or is_named(names[end], "graph end") for end in (source, target)
-    )
-    is_log = bool(times or roles.named("amount", "event") or of_events)
-    if weight is not None and not roles.is_unnamed(weight):
-        is_log = is_named(names[weight], "count", "amount") or (is_log and is_named(names[weight], "value"))
-    unused = [
-        names[c] for c in others if c in roles.free and roles.meaning(c) is None and table.is_numeric(c)
-    ]
-    return EdgeColumns(source, target, weight, is_log, unused if weight is None and table.has_header else [])
+    is_plain = any(roles.is_named(end, "made up", "graph end") for end in ends)
+    is_log = bool(times or roles.named("amount", "event") or not is_plain)
+    if weight is not None and not roles.is_named(weight, "made up"):
+        is_log = roles.is_named(weight, "count", "amount", *["value"] * is_log)
+    unused = [c for c in others if table.has_header and table.is_numeric(c) and not roles.is_bookkeeping(c)]
+    unused = [c for c in unused if not (len(table) > 20 and roles.holds_ids(c) and roles.is_distinct(c))]
+    unused.sort(key=lambda column: not roles.is_named(column, "result"))  # such as combined_score
+    return EdgeColumns(*ends, weight, is_log, [table.columns[column] for column in unused if weight is None])

@@ -1,13 +1,10 @@
 """The evidence for which column of a table of nodes holds the ids."""
 
-from typing import Any
-
 import numpy as np
 
 from sparsebandit.errors import InputError
 from sparsebandit.formats.nodes.matching import match_ids
-from sparsebandit.formats.roles import Roles, is_counter, is_named
-from sparsebandit.formats.tables.reader import read_table
+from sparsebandit.formats.roles import Roles
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
 
@@ -25,21 +22,15 @@ def could_be_ids(table: Table, column: int) -> bool:
     return len(set(head.text(column))) == len(head)
 
 
-def _likely(names: list[Any]) -> list[int]:
-    last = len(names) - 1
-    return [
-        c
-        for c in range(last + 1)
-        if min(c, last - c) < _OUTER_COLUMNS or is_named(str(names[c]), "identifier")
-    ]
-
-
-def _share_of_nodes(table: Table, column: int, graph: Graph) -> float:
-    """The distinct nodes that a column names, for each row. Random whole numbers below n reach 0.63."""
-    rows = match_ids(
-        table.head().text(column) if graph.n_nodes > 10_000 else table.text(column)[:20_000], graph
-    )
-    return len(np.unique(rows[rows >= 0])) / max(len(rows), 1)
+def _shares(roles: Roles, graph: Graph) -> dict[int, float]:
+    """The distinct nodes that each likely column names, for each row. Random numbers below n reach 0.63."""
+    table, free, shares = roles.table, roles.free, {}
+    for column in sorted({*free[:_OUTER_COLUMNS], *free[-_OUTER_COLUMNS:], *roles.named("identifier")}):
+        texts = table.strings(column)[:20_000].to_pylist() if roles.holds_ids(column) else []
+        rows = graph.find_rows(texts)
+        rows = rows if 2 * (rows >= 0).sum() > len(rows) else match_ids(texts[:200], graph)
+        shares[column] = len(np.unique(rows[rows >= 0])) / max(len(rows), 1)
+    return shares
 
 
 def find_id_column(
@@ -52,66 +43,51 @@ def find_id_column(
     """A column with a usual name, or else the one that lists the graph's nodes."""
     roles = Roles(table, ("id", "reward"))
     roles.declare("id", choice, "`id_column=`")
-    users = roles.named("user") if graph is None else []
-    usual = [column for column in [None if roles.of("id") else table.find(*ID_NAMES)] if column is not None]
-    if (named := roles.take("id", users, usual, argument="id_column")) is not None:
+    if (named := roles.take("id", roles.named("user") * (graph is None), argument="id_column")) is not None:
         return named
-    others = [column for column in _likely(table.columns) if column != besides and column in roles.free] or [
-        0
-    ]
-    index = [column for column in others if roles.is_index(column)]
-    like_ids, rest = roles.named("identifier"), [column for column in others if column not in index]
-    if besides is None and len(table.columns) == 2 and not (is_list or like_ids):
-        return others[0]  # the second of two columns holds the values
-    if len(others) == 1 or not table.has_header or graph is None:
-        return [*like_ids, *rest, *others][0] if table.has_header else others[0]
-    shares = {column: _share_of_nodes(table, column, graph) for column in others}
-    # Row numbers fit any graph whose ids count from 0 or 1, so an index comes last.
-    best = max([shares[column] for column in rest], default=0)
-    fitting = [column for column in rest if shares[column] > max(0.5, 0.9 * best)]
-    rivals = [column for column in rest if could_be_ids(table, column) and (shares[column] or len(rest) == 1)]
-    by_index = [column for column in index if shares[column] > 0.5][:1]
-    by_index += rivals if by_index and besides is not None and is_counter(table, by_index[0]) else []
+    if (named := table.find(*ID_NAMES)) in roles.free:
+        return named or 0
+    others = [column for column in roles.free if column != besides] or [0]
+    index, like_ids = roles.named("index"), roles.named("identifier")
+    rest = [column for column in others if column not in index]
+    # Of two columns, the second holds the values.
+    if not table.has_header or (len(table.columns) == 2 and not (is_list or like_ids)):
+        return others[0]
+    if len(others) == 1 or graph is None:
+        return [*like_ids, *rest, *others][0]
+    shares = {column: share for column, share in _shares(roles, graph).items() if column in others}
+    least = max([0.5, *(0.9 * share for column, share in shares.items() if column in rest)])
+    fitting = [column for column in rest if shares.get(column, 0) > least]
+    # Row numbers fit any graph whose ids count from 0 or 1, so an index comes last, and may have a rival.
+    by_index = [column for column in index if shares.get(column, 0) > 0.5][:1]
+    if by_index and besides is not None and table.text(by_index[0]) == list(map(str, range(len(table)))):
+        by_index += [c for c in rest if could_be_ids(table, c) and (shares.get(c) or len(rest) == 1)]
     tiers = [column for column in like_ids if column in fitting], fitting, by_index, [*like_ids, *rest][:1]
     return roles.take("id", *tiers, argument="id_column") or 0
 
 
-def frame_id_column(frame: Any, graph: Graph) -> str | None:
-    """The name of the column or index that holds the frame's ids, or None if its rows go by position."""
-    if hasattr(frame, "iloc") and (frame := frame.iloc[:, _likely(list(frame.columns))]).empty:
-        return None
-    table = read_table(frame)
-    if (usual := table.find(*ID_NAMES)) is not None:
-        return table.columns[usual]
-    roles, indexes = Roles(table, ()), table.facts["index_columns"]
-    columns = [c for c in _likely(table.columns) if table.columns[c] and table.cells[c].type != "double"]
-    shares = {column: _share_of_nodes(table, column, graph) for column in columns}
-    named = [column for column in columns if column < indexes or column in roles.named("identifier", "user")]
-    for column in sorted((column for column in named if shares[column] > 0.5), key=lambda c: -shares[c]):
-        return table.columns[column]
+def frame_id_column(table: Table, graph: Graph) -> int | None:
+    """The column or named index that holds a frame's ids, or None if its rows go by position."""
+    roles, indexes = Roles(table), table.facts["index_columns"]
+    if (usual := next(iter(roles.of("id")), table.find(*ID_NAMES))) is not None:
+        return usual
+    shares = {column: share for column, share in _shares(roles, graph).items() if table.columns[column]}
+    named = [column for column in shares if column < indexes or roles.is_named(column, "identifier", "user")]
+    if named and shares[best := max(named, key=shares.__getitem__)] > 0.5:
+        return best
 
     def is_in_order(column: int) -> bool:
         return np.array_equal(match_ids(table.text(column), graph), np.arange(graph.n_nodes))
 
-    if indexes and is_in_order(0):
-        return None
-    for column in (column for column in columns if shares[column] > 0.9):
+    for column in (c for c in shares if shares[c] > 0.9 and not (indexes and is_in_order(0))):
         numbers = table.integers(column)
-        if (
-            numbers is None
-            or numbers.max() > graph.n_nodes
-            or column in roles.named("person", "thing", "device")
-        ):
-            return table.columns[column]
+        if numbers is None or numbers.max() > graph.n_nodes or roles.is_named(column, "person", "thing"):
+            return column
         # Where ids count the nodes, a feature may look the same.
-        if (
-            len(table.columns) > indexes + 1
-            and column not in roles.named("numbering")
-            and not is_in_order(column)
+        if len(table.columns) > indexes + 1 and not (
+            roles.is_named(column, "numbering") or is_in_order(column)
         ):
             problem = "may hold the ids. If so, name it `node`. If it is a feature, add a column `node`."
             raise InputError(f"{table.name}: {table.label(column)} {problem}")
     # Ids that match no node, as when they lost their leading zeros, are reported by the join.
-    return next(
-        (table.columns[c] for c in named if c >= indexes and could_be_ids(table, c) and not shares[c]), None
-    )
+    return next((c for c in named if c >= indexes and not shares[c] and could_be_ids(table, c)), None)

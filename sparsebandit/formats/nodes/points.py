@@ -105,7 +105,7 @@ def _without_numeric_header(table: Table) -> Table:
     counted = [column for column, cell in enumerate(first) if is_number(cell)]
     if len(counted) < 2 or any(first[column] != str(place) for place, column in enumerate(counted)):
         return table
-    above_fractions = not any(map(Roles(rest, None).holds_ids, counted[:2]))
+    above_fractions = not any(map(Roles(rest).holds_ids, counted[:2]))
     if len(counted) > 2 and (above_fractions or len(counted) == len(first) - first.count("")):
         return replace(rest, columns=first, has_header=True)
     if len(counted) > 2 or above_fractions:

@@ -29,6 +29,7 @@ from sparsebandit.formats.roles import Roles, is_named
 from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.numbers import CODES, MISSING
 from sparsebandit.formats.tables.reader import TableLike
+from sparsebandit.formats.tables.results import State, read_results
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
 from sparsebandit.progress import caution
@@ -38,11 +39,7 @@ _REWARD_NAMES = ("reward", "rewards", "value", "score", "outcome", "y")
 
 def _named_reward(table: Table) -> int | None:
     roles = Roles(table, ("id", "reward"))
-    named = [
-        column
-        for column in roles.named("reward")
-        if key(table.columns[column]) != "y" or table.find("x") is None
-    ]
+    named = [c for c in roles.named("reward") if key(table.columns[c]) != "y" or table.find("x") is None]
     exact = [column for column in named if key(table.columns[column]).startswith("reward")]
     return roles.take("reward", exact, named, argument="reward_column")
 
@@ -50,22 +47,26 @@ def _named_reward(table: Table) -> int | None:
 def _reward_column(table: Table, ids: int) -> int:
     if (named := _named_reward(table)) is not None and named != ids:
         return named
-    roles = Roles(table, None)
-    others = [column for column in roles.free if column != ids and not roles.is_index(column)]
-    numeric = others if len(others) == 1 else [c for c in others if table.is_numeric(c, or_truth=True)]
-    numeric = [column for column in numeric if roles.meaning(column) not in ("identifier", "event")]
-    # A time or a number of the row, such as when a hit was found, is no reward. A duration may be.
-    numeric = [
-        c
-        for c in numeric
-        if not (roles.holds_times(c) and table.has_header) and c not in roles.named("counter")
-    ]
+    roles = Roles(table)
+    others = [column for column in roles.free if column != ids and not roles.is_named(column, "index")]
+    numeric = [c for c in others if len(others) == 1 or table.is_numeric(c, or_truth=True)]
+    # A further id, or the date on which a hit was found, is no reward. A count or a duration may be.
+    numeric = [c for c in numeric if not roles.is_named(c, "identifier", "event", "counter", "numbering")]
+    numeric = [column for column in numeric if not (table.has_header and roles.holds_times(column))]
     if len(numeric) == 1:
         return numeric[0]
     raise InputError(
         f"{table.name}: cannot tell which column holds the rewards. {table.listing()} "
         "Choose one with `reward_column=`, or make a 0/1 reward from a label with `hit='COLUMN=VALUE'`."
     )
+
+
+def _rewards(table: Table, column: int) -> NDArray[np.float64]:
+    results = read_results(table, column, "Correct it, or pass `hit='COLUMN=VALUE'` for labels.")
+    for row in np.flatnonzero(results.states > State.MEASURED)[:1]:
+        problem = f"{shown(table.cell(row, column))} in {table.label(column)} is no reward."
+        raise table.error(row, f"{problem} Give the number that it is worth, or leave it blank.")
+    return results.values / (100 if results.unit == "%" else 1)
 
 
 def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
@@ -119,14 +120,12 @@ def _observations(
     )
     column = _reward_column(table, ids) if column is None else column
     table, rows = join(table, ids, graph, choice.ignore_unknown)
-    if not skip_blanks:
-        table.require(column, "A blank is not zero: fill it in, or say what it means with `missing_reward=`.")
-    remedy = (
-        "Correct it."
-        if table.is_numeric(column)
-        else "Remove any units, or pass `hit='COLUMN=VALUE'` for labels."
-    )
-    rewards = _hits(table, column, choice.wanted) if hit else table.numbers(column, blank=True, remedy=remedy)
+    rewards = _hits(table, column, choice.wanted) if hit else _rewards(table, column)
+    if not skip_blanks and np.isnan(rewards).any():
+        problem = (
+            f"{table.label(column)} is blank or missing. A blank is not zero: fill it in, or say what it"
+        )
+        raise table.error(int(np.isnan(rewards).argmax()), f"{problem} means with `missing_reward=`.")
     given = ~np.isnan(rewards)
     if count_blanks and (count := int((~given).sum())):
         caution(
@@ -199,7 +198,7 @@ def _column_of_hits(table: Table, graph: Graph, id_column: Column) -> int | None
     roles = Roles(table, ("id", "reward"))
     if roles.of("reward"):
         return None
-    if len(columns := roles.of("id") + [c for c in roles.free if not roles.is_index(c)] or [0]) > 1:
+    if len(columns := roles.of("id") + [c for c in roles.free if not roles.is_named(c, "index")] or [0]) > 1:
         return None
     (column,) = columns
     if id_column is not None:

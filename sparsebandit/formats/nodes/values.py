@@ -32,7 +32,7 @@ def read_node_values(
     """
     table = open_table(path, graph, [id_column, *(columns or ())], **dialect)
     ids = find_id_column(table, graph, id_column)
-    others = [column for column in Roles(table, None).free if column != ids and table.columns[column]]
+    others = [column for column in Roles(table).free if column != ids and table.columns[column]]
     numeric = [column for column in others if table.is_numeric(column, or_truth=True)]
     if not (chosen := [table.column(column, "`columns=`") for column in columns or ()] or numeric):
         raise InputError(f"{table.name} needs a column of numbers beside the ids. {table.listing()}")

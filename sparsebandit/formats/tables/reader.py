@@ -57,6 +57,17 @@ class Dialect:
             if kind not in TYPES:
                 raise InputError(f"{shown(kind)} in `types=` is no type. Give one of {', '.join(TYPES)}.")
 
+    def declared(self, table: Table, option: str) -> Mapping[str | int, str]:
+        """The `roles` or `types` of this table's columns."""
+        given = dict(getattr(self, option) or {})
+        for name in [name for name in given if self.shared and not str(name).isdigit()]:
+            if table.find(name) is None:
+                caution(
+                    f"{table.name} has no column {shown(name)}, so `{option}=` does not apply to it there."
+                )
+                del given[name]
+        return given
+
     def check_applies(self, name: str, kind: str, used: Collection[str]) -> None:
         """Speak up about the options on layout that a `kind` of input has no use for."""
         for option in ("sheet", "delimiter", "header", *["roles", "types"] * (not used and "format" in kind)):
@@ -186,10 +197,9 @@ def _check_uncomputed(table: Table, totals: list[int]) -> None:
 
 def _finish(table: Table, dialect: Dialect) -> Table:
     """What every kind of table goes through, once it is in columns."""
-    table.decimal, table.declared_roles = decimal_mark(dialect.decimal), dialect.roles or {}
-    table.declared_types = {
-        table.column(name, "`types=`"): kind for name, kind in (dialect.types or {}).items()
-    }
+    table.decimal = decimal_mark(dialect.decimal)
+    table.declared_roles, types = (dialect.declared(table, option) for option in ("roles", "types"))
+    table.declared_types = {table.column(name, "`types=`"): kind for name, kind in types.items()}
     table, totals = without_totals(table)
     _check_uncomputed(table, totals)
     if totals or not table.is_typed:

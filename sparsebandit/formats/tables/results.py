@@ -15,10 +15,10 @@ from sparsebandit.formats.tables.numbers import TRUTHS, split_unit
 from sparsebandit.formats.tables.table import Table
 
 State = IntEnum("State", ["UNTRIED", "MEASURED", "BELOW", "ABOVE", "RUNNING", "FAILED"], start=0)
-_WORDS = {
+UNTRIED_WORDS = ("pending", "todo", "tbd", "planned", "untried", "untested", "notrun", "notdone", "nottested")
+_WORDS = dict.fromkeys(UNTRIED_WORDS, State.UNTRIED) | {
     word: state
     for state, words in (
-        (State.UNTRIED, "pending todo tbd planned untried untested notrun notdone nottested"),
         (State.BELOW, "nd notdetected bdl bql lod loq trace traces"),
         (State.RUNNING, "running inprogress ongoing started submitted queued"),
         (State.FAILED, "failed fail failure error crashed aborted"),
@@ -58,7 +58,7 @@ def _parse(text: str) -> tuple[State, str, str]:
     return (State.BELOW if bound[1] else State.ABOVE) if bound else State.MEASURED, *quantity
 
 
-def read_results(table: Table, column: int) -> Results:
+def read_results(table: Table, column: int, remedy: str = _REMEDY) -> Results:
     """`n.d.` and `trace` are below the lowest bound that the column states, or else 0."""
     states, units = np.full(len(table), State.MEASURED, np.int8), np.full(len(table), "", object)
     in_words = False
@@ -72,7 +72,7 @@ def read_results(table: Table, column: int) -> Results:
             cells = list(table.cells)
             cells[column] = pa.chunked_array([pc.replace_with_mask(texts, worded, pa.array(numbers))])
             table = replace(table, cells=cells)
-    values = table.numbers(column, blank=True, remedy=_REMEDY)
+    values = table.numbers(column, blank=True, remedy=remedy)
     states[np.isnan(values) & (states == State.MEASURED)] = State.UNTRIED
     stated = np.flatnonzero(units != "")
     unit = units[stated[0]] if len(stated) else ""

@@ -1,5 +1,6 @@
 """Ids are kept as they are written. These checks refuse those that would split or join things by accident."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -82,5 +83,10 @@ def check_ids(
     if (twins := _twins(texts)) and not (linked and linked(twins)):
         one, other = ids[list(twins[0])]
         raise refusal(one, f"may be the same as {shown(other)}. If so, spell them alike.")
+    for text in (
+        texts.filter(pc.match_substring_regex(texts, "[;|,].*[;|,]"))[:1].to_pylist() if linked else ()
+    ):
+        if set(re.findall(r"[^\[\]{};|,'\s]+", text)) <= set(ids) and text[0] != "(":
+            raise refusal(text, "seems to list several nodes. If so, give each edge a row.")
     if ids[0][0] in "([" and not set(")]") & set(ids[0]):
         raise refusal(ids[0], "looks like part of a tuple. If so, put quotes around each id.")

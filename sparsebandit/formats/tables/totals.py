@@ -3,26 +3,12 @@
 import numpy as np
 
 from sparsebandit.errors import InputError
-from sparsebandit.escaping import shown
 from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.numbers import is_number
 from sparsebandit.formats.tables.table import Table
-from sparsebandit.progress import caution
 
-_SUMS = {
-    "total",
-    "totals",
-    "sum",
-    "grandtotal",
-    "subtotal",
-    "summe",
-    "gesamt",
-    "totale",
-    "totaal",
-    "合計",
-    "合计",
-}
-_STATISTICS = {"average", "avg", "mean", "mittelwert", "moyenne"}
+_SUMS = {"total", "totals", "sum", "grandtotal", "subtotal", "summe", "gesamt", "totale", "totaal"}
+_LABELS = _SUMS | {"合計", "合计", "average", "avg", "mean", "mittelwert", "moyenne"}
 _MOST_ROWS = 3
 _COMPARED_COLUMNS = 20
 
@@ -36,7 +22,7 @@ def _label(table: Table, row: int) -> tuple[int, str] | None:
     """The row's first cell that is no number, if it is a word such as Total."""
     words = ((column, cell) for column, cell in _filled(table, row).items() if not is_number(cell))
     column, word = next(words, (0, ""))
-    return (column, word) if key(word) in _SUMS or key(word) in _STATISTICS else None
+    return (column, word) if key(word) in _LABELS else None
 
 
 def _adds_up(table: Table, row: int, column: int, body: int) -> bool:
@@ -74,12 +60,4 @@ def without_totals(table: Table) -> tuple[Table, list[int]]:
     above, end = table.select(np.arange(len(table)) < min(labels)), len(table)
     while end - 1 in labels and _is_summary(table, end - 1, labels[end - 1][0], above):
         end -= 1
-    if end - 1 in labels and len(table.columns) > 1:
-        column, word = labels[end - 1]
-        alone = word not in above.head().text(column)  # and so is not one of a column's categories
-        if alone and all(is_number(cell) for cell in _filled(table, end - 1).values() if cell != word):
-            caution(
-                f"{table.name}, {table.place(end - 1)}: {shown(word)} is read as data, since it does not sum "
-                "up the rows above. If it is a row of totals, remove it."
-            )
     return table.select(np.arange(len(table)) < end), table.lines[end:].tolist()

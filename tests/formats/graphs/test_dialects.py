@@ -56,6 +56,7 @@ PATH = [(1, 2, 1), (2, 3, 1)]
         ('"from" "to"\n"1" "say \\"x\\" now" "c"\n', "g.txt", [('say "x" now', "c", 1)]),
         ("*Vertices 3\n*Edgeslist\n2 1 -3\n", "g.net", PATH),
         ("a,b,2\nb,c,3\nTotal,BP,5\n", "g.csv", [("a", "b", 2), ("b", "c", 3), ("Total", "BP", 5)]),
+        ("p min 3 2\nn 1 4\na 1 2 0 4 2\na 2 3 0 4 1\n", "g", PATH),
     ],
 )
 def test_read_without_a_warning(read, text, name, edges):
@@ -68,17 +69,11 @@ def test_read_without_a_warning(read, text, name, edges):
         ("% sym dynamic\n1 3 -1 9\n3 1 +1 5\n1 2 +1 1\n2 3 -1 1\n2 3 +1 2\n", "last state", PATH),
         ("% asym dynamic\n1 2 1\n2 1 1\n2 1 -1\n2 3 1\n2 3 1\n2 3 -1\n1 3 1\n1 3 -1\n", "last state", PATH),
         ("% sym weighted\n1 2 1\n2 3 1\n1 3 0\n", "rating of 0", PATH),
-        ("p min 3 2\nn 1 4\na 1 2 0 4 2\na 2 3 0 4 1\n", "bounds and costs", PATH),
         ("p edge 3 4\ne 1 2\ne 2 3\n", "counted twice", PATH),
         ('*Vertices 3\n*Arcs :1 "likes"\n1 2\n*Edges :2 "knows"\n2 3\n', "2 relations", PATH),
         ('*Arcs :1 "a"\n*Arcs :2 "b"\n*Vertices 3\n*Arcs\n1: 1 2 1\n2:2 3\n', "2 relations", PATH),
         ("*Vertices 3\n*Matrix :1\n0 1 0\n0 0 0\n0 0 0\n*Arcslist :2\n2 3\n", "2 relations", PATH),
         ("from\tto\n1\t2\t3\n2\t1\t2\n", "row names", PATH),
-        (
-            "protein1 protein2 neighborhood fusion combined_score\n1 2 0 0 150\n2 3 9 0 900\n",
-            "'combined_score'`",
-            PATH,
-        ),
     ],
 )
 def test_read_with_a_warning(read, text, warning, edges):

@@ -94,7 +94,9 @@ def test_ids_are_read_as_the_graphs_kind(save):
     [
         ("node,reward\n1,1\n2,\n30,1\n", {}, "line 3.*blank is not zero"),
         ("node,reward\n1,1\n2,inf\n30,1\n", {"partial": True}, "line 3.*'inf'.*not a finite"),
-        ("node,reward\n1,1\n2,n/a\n30,1\n", {}, "no reward for 1 of"),
+        ("node,reward\n1,1\n2,n/a\n30,1\n", {}, "line 3.*blank or missing"),
+        ("node,reward\n1,1\n2,failed\n30,1\n", {}, "line 3: 'failed'.*no reward"),
+        ("node,found_at\n1,1700000000\n", {}, "reward_column="),
         ("node,reward\n1,1.5\n2,no\n30,1\n", {}, "line 3.*'no'.*not a number, as the other"),
         ("node;reward\n1;0,5\n2;1.5\n30;1\n", {}, "line 3.*decimal comma"),
         ("node,reward\n1,1\n2,1\n", {}, "no reward for 1 of the graph's 3 nodes: 30"),

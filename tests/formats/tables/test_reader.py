@@ -23,9 +23,8 @@ def test_totals_are_no_points(save, below):
         assert read_points(save(POINTS + below)).ids.tolist() == ["a", "b", "c"]
 
 
-def test_a_total_that_does_not_add_up_stays_with_a_warning(save):
-    with pytest.warns(UserWarning, match="line 5: 'Total' is read as data"):
-        assert len(read_points(save(POINTS + "Total,7,1")).ids) == 4
+def test_a_total_that_does_not_add_up_is_data(save):
+    assert len(read_points(save(POINTS + "Total,7,1")).ids) == 4
 
 
 @pytest.mark.parametrize("gap", [" ", "\t"])
