@@ -29,6 +29,8 @@ _NEW_OBSERVATIONS = "If the file holds only new observations, name it with `key=
 class Nodes(NamedTuple):
     graph: Graph
     costs: NDArray[np.float64] | None
+    unproven: Any = None
+    """The features, if these are the first rewards. Known beforehand, they may have gone into a column."""
 
 
 class _Past(NamedTuple):
@@ -86,6 +88,10 @@ class Observations:
                 self._rows[node], self._notes[entry.position] = row, notes(entry, node)
                 self._groups[name, node].append((entry.position, entry.reward))
                 content.append((name, str(node), entry.reward))
+        if self._nodes.unproven is not None:
+            known = [(self._rows[node], row[1]) for (_, node), rows in self._groups.items() for row in rows]
+            if known := [(row, reward) for row, reward in known if row >= 0 and reward != FAILED]:
+                self._nodes.unproven.refuse_leaks(*map(np.array, zip(*known, strict=True)))
         return content
 
     def apply(self, told_before: bool, is_retry: bool) -> None:

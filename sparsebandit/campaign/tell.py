@@ -40,7 +40,10 @@ def tell(cache: Cache, rows: Any, table: Mapping[str, Any], **options: Any) -> d
 
     def nodes() -> Nodes:
         costs = cache.node_values(db, settings)["cost"].array if archives.has(db, "cost") else None
-        return Nodes(cache.basis(settings).graph, costs)
+        graph, first = cache.basis(settings).graph, not db.execute("SELECT 1 FROM trials LIMIT 1").fetchone()
+        if first and not settings.pooled and archives.has(db, "features"):
+            return Nodes(graph, costs, cache.node_values(db, settings)["features"])
+        return Nodes(graph, costs)
 
     sheet = read_sheet(rows, table, cache.goal, read_hits)._replace(**options)
     with cache.lock, ledger.writing() as db:

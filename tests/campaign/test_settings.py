@@ -161,7 +161,7 @@ def test_an_age_in_m_is_never_silently_minutes(cli, path, ring):
         "half-life 1 minute." in cli("campaign", "init", path, "--basis", ring, "--half-life", "1min").stdout
     )
     assert "minutes or months" in cli("campaign", "expire", path, "--older-than", "6M", status=2).stderr
-    assert "taken as 30 minutes" in cli("campaign", "expire", path, "--older-than", "30m").stderr
+    assert "30min" in cli("campaign", "expire", path, "--older-than", "30m", status=2).stderr
 
 
 @pytest.mark.parametrize("pool", [False, True])

@@ -148,3 +148,12 @@ def test_the_order_and_spelling_of_columns_and_stray_ones_change_nothing(start, 
         names = chance.permutation(list(cells))
         tell("\n".join(map(",".join, [names, *zip(*map(cells.get, names), strict=True)])))
         assert rewards(campaign)[-4:] == values.tolist()
+
+
+@file_only
+def test_first_rewards_that_a_feature_gives_away_are_refused(start):
+    nodes, values = np.arange(1000, 1360, 3), np.random.default_rng(0).normal(size=120)
+    campaign = start(features={"node": nodes, "size": nodes % 7, "copy": 2 * values})
+    with pytest.raises(sb.InputError, match=r"give these rewards away.*copy"):
+        campaign.tell({"node": nodes[:40], "reward": values[:40]})
+    assert campaign.tell({"node": nodes[:40], "reward": values[40:80]})["recorded"] == 40

@@ -1,7 +1,5 @@
 """`ask`, `tell` and `expire`"""
 
-import re
-import warnings
 from datetime import timedelta
 from typing import Any
 
@@ -176,15 +174,10 @@ def withdraw(path: str, basis: str | None, trials: tuple[int, ...], as_json: boo
 
 
 def _age(context: click.Context, parameter: click.Parameter, text: str) -> timedelta:
-    from sparsebandit.campaign.durations import format_duration, parse_duration
+    from sparsebandit.campaign.durations import parse_duration
 
-    # Scripts rely on the first release's 30m for minutes, so here a small m is only warned about.
-    if re.fullmatch(r"[\d.]+ ?m", text := text.strip()) and (age := parse_duration(f"{text}in")) is not None:
-        words = format_duration(age.total_seconds())
-        warnings.warn(f"{text} is taken as {words}. Write {text}in, or give months in days.", stacklevel=1)
-        return age
     age = parse_duration(text)
-    if age is None and (age := parse_duration(f"{text}d")) is None:
+    if age is None and (age := parse_duration(f"{text.strip()}d")) is None:
         raise click.BadParameter(f"{text!r} is not an age. Write it like 7d, 12h, 30min or 2w.")
     return age
 
