@@ -1,29 +1,28 @@
 """`embed_table`: from a table of candidates to a basis that carries the features of its columns."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from sparsebandit import __version__, checks
 from sparsebandit.build.candidates import CandidateTable, read_candidates
-from sparsebandit.build.columns.column import Column
+from sparsebandit.build.columns.column import Column, Variable
 from sparsebandit.build.interactions import table_features
 from sparsebandit.build.table_graph import embed_rows
 from sparsebandit.graph import Graph
 from sparsebandit.graph.edges import GraphParts
 from sparsebandit.graph.settings import Settings
 from sparsebandit.spectrum import Basis
-from sparsebandit.spectrum.basis import digest
+from sparsebandit.spectrum.basis import Evidence, digest
 from sparsebandit.spectrum.cache import cached
 
 _RECIPE = 2
 """Raise it whenever the features or the graph change within one version, so that the cache is passed over."""
-_LARGE = 20_000
-"""With more rows, `suggest` keeps only the constant eigenvector. The others would take most of its time,
-and add little to the features."""
 
 
 def embed_table(
@@ -63,7 +62,9 @@ def basis_of(candidates: CandidateTable, k: int | None = None, cache: bool = Tru
     order = np.argsort(candidates.settings, kind="stable")
     settings = candidates.settings[order]
     replicates = (np.arange(len(order)) - np.searchsorted(settings, settings)).astype(np.int32)
-    basis = _embed(candidates.columns_at(order), replicates, k, cache)
+    k = None if k is None else checks.whole_number("k", k, 1)
+    embed = partial(embed_rows, replicates=replicates, k=k)
+    basis = _with_features(candidates.columns_at(order), embed, f"k={k}", cache)
     return _reordered(basis, np.argsort(order), candidates.ids, settings_of(candidates))
 
 
@@ -81,25 +82,33 @@ def settings_of(candidates: CandidateTable) -> Settings:
 
 
 def basis_of_settings(candidates: CandidateTable, cache: bool = True) -> Basis:
-    """A node for each of `candidates.settings`, so that replicates are repeated tries of one node."""
-    rows = np.unique(candidates.settings, return_index=True)[1]
-    k = None if len(rows) <= _LARGE else 1
-    return _embed(candidates.columns_at(rows), np.zeros(len(rows), np.int32), k, cache)
+    """A node for each of `candidates.settings`, so that replicates are repeated tries of one node.
+
+    It has no edges, since the default model reads only a table's features.
+    """
+    n = len(rows := np.unique(candidates.settings, return_index=True)[1])
+
+    def edgeless(_: list[Variable]) -> Basis:
+        graph = Graph(GraphParts(sparse.csr_array((n, n)), np.arange(n)))
+        evidence = Evidence("dense", "the graph has no edges", 0, 0.0, 0.0, 1e-3, 0)
+        return Basis(graph, np.zeros(1), np.full((n, 1), n**-0.5, np.float32), "combinatorial", evidence)
+
+    return _with_features(candidates.columns_at(rows), edgeless, "settings", cache)
 
 
-def _embed(columns: list[Column], replicates: NDArray[np.int32], k: int | None, cache: bool) -> Basis:
-    k = None if k is None else checks.whole_number("k", k, 1)
-
+def _with_features(
+    columns: list[Column], embed: Callable[[list[Variable]], Basis], kind: str, cache: bool
+) -> Basis:
     def make() -> Basis:
         variables = [variable for column in columns for variable in column.variables()]
         features = table_features(variables)
-        return embed_rows(variables, replicates, k).with_features(features)
+        return embed(variables).with_features(features)
 
     if not cache:
         return make()
     recipes = [(column.name, column.recipe()) for column in columns]
     arrays = [array for column in columns for array in (column.codes, _as_bytes(column.levels))]
-    return cached(digest(f"table {__version__} {_RECIPE} {k} {recipes}", arrays), make)[0]
+    return cached(digest(f"table {__version__} {_RECIPE} {kind} {recipes}", arrays), make)[0]
 
 
 def _as_bytes(levels: NDArray[Any]) -> NDArray[np.uint8]:

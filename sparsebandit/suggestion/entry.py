@@ -74,11 +74,11 @@ def suggest(
     - `same`: settings that must be equal across the batch. Their values are chosen too.
     - `html`: where to write a page about the results so far and the picks.
     - Or `table` is a `Basis` or a graph that `embed` takes, and `target` is what is known: a dict from node
-      to reward, a list of hits, or a file or frame of either.
-    - `features`: for a graph, a table of the nodes' attributes, as in `SpectralUCB`.
+      to reward, a list of hits, or a file or frame of either. Each pick then has a `reason` too.
+    - `features`: for a graph, a table or matrix of the nodes' attributes, as in `SpectralUCB`.
     - `only`: for a graph, the ids of the nodes that may be picked, or a file of them.
     - `budget`: the tries planned in all, those so far included. Exploration falls as it is used up.
-    - `ignore`: columns to leave out. Ids, running numbers and constant columns are left out unasked.
+    - `ignore`: columns of the table or the features to leave out. Ids and constant ones are left out unasked.
     - `exploration`: the weight of uncertainty. 0 takes the best predictions.
     - `cache`: whether to reuse and keep the basis in the cache on disk.
     - Other arguments, such as `sheet` and `decimal`, are as in `read_rewards`.
@@ -103,8 +103,7 @@ def suggest(
         if target is None:
             raise InputError("say what is known of the graph: a dict from node to reward, or a list of hits.")
         source = table if isinstance(table, Basis) else as_graph(table)
-        reading |= ({} if only is None else {"only": only}) | ({"ignore": ignore} if ignore else {})
-        return suggest_nodes(source, target, request, features=features, **reading)
+        return suggest_nodes(source, target, request, features, only, ignore, **reading)
     _check_options("a table", reading, _TABLE_READING, features=features, only=only)
     if goals is not None and (target is not None or minimize):
         raise InputError("`goals=` takes the place of `target=` and `minimize=`. Give one or the other.")

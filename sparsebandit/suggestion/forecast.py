@@ -74,7 +74,7 @@ class Learned(Forecast):
     def _posterior(self, nodes: Rows, rough: bool) -> tuple[Values, Values]:
         if rough:
             return self.core.means(nodes), np.full(len(nodes), self._warped_spread / 2)
-        return self.core.predict(nodes)
+        return self.core.means(nodes), self.core.deviations(nodes)
 
     def hold(self, nodes: Rows) -> None:
         for node in nodes.tolist():
@@ -86,7 +86,7 @@ class Learned(Forecast):
             return f"fewer than {_FEWEST} settings have a result"
         if np.unique(self.results, return_counts=True)[1].max() > len(self.results) - 4:
             return "nearly all its results are the same, which says nothing of how far others may differ"
-        return None
+        return self.core.blank_reason()
 
     def predict(self, nodes: Rows) -> tuple[Values, Values, Values]:
         """The mean and deviation of each node's result, and its chance of being within the limits."""
@@ -96,6 +96,7 @@ class Learned(Forecast):
             for _ in range(len(picks)):
                 self.core.release(node)
         means, deviations = self.core.predict(nodes)
+        deviations = np.hypot(deviations, self.core.belief.noise())  # a result, and not its expected value
         low, high = self.warp.forward(np.array([self.criterion.low, self.criterion.high]))
         chances = special.ndtr((high - means) / deviations) - special.ndtr((low - means) / deviations)
         means, deviations = self.warp.moments(means, deviations)

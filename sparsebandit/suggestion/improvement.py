@@ -18,6 +18,8 @@ _STEPS = (0.005, 1.5)  # how far they lie beyond the front, where a typical row 
 _TYPICAL = 0.5  # the quantile of the predictions from which gains are counted
 _WIDE = 0.5  # the share of rays that start below the whole front
 _POOL = 2_000  # rows that are scored with their own deviations, which cost far more than means
+_LEADERS = 100
+_SURE = 0.99  # no pick is certain, so a point never loses all its weight
 _CHUNK = 20_000
 
 
@@ -86,16 +88,27 @@ class Improvement:
 
     def expect(self, nodes: Rows) -> None:
         """These rows are under way: a point counts only if none of them will dominate it."""
-        self._weights = self._weights * np.prod(1 - 0.99 * self._chances(nodes), axis=0)
+        if len(nodes):
+            self._discount(self._chances(nodes))
+
+    def _discount(self, chances: Values) -> None:
+        self._weights = self._weights * np.prod(1 - _SURE * chances, axis=0)
         self._weights /= self._weights.max() or 1.0
 
     def select(self, count: int, among: Rows) -> list[int]:
-        pool, picks = self.shortlist(among, count), []
-        for _ in range(count):
-            best = int(np.argmax(self.scores(pool)))
-            picks.append(int(pool[best]))
-            self.expect(pool[best : best + 1])
+        """Each pick narrows the others' deviations. Only the rows that then lead are worked out again."""
+        pool, picks = self.shortlist(among, count), list[int]()
+        chances, stale = self._chances(pool), np.zeros(len(pool), dtype=bool)
+        while len(picks) < count:
+            scores = chances @ self._weights
+            scores[picks] = -1.0
+            if stale[best := int(scores.argmax())]:
+                leaders = np.argsort(np.where(stale, -scores, np.inf))[:_LEADERS]
+                chances[leaders], stale[leaders] = self._chances(pool[leaders]), False
+                continue
+            picks.append(best)
+            self._discount(chances[best : best + 1])
             for forecast in (*self._goals, *self._limits):
                 forecast.hold(pool[best : best + 1])
-            pool = np.delete(pool, best)
-        return picks
+            stale[:] = True
+        return list(pool[picks].tolist())
