@@ -45,6 +45,24 @@ def bar(description: str, total: float | None = None, unit: str = "it", **option
     )
 
 
+@contextmanager
+def ticking(bar: Any) -> Iterator[None]:
+    """Keep a bar's clock running through steps that report nothing."""
+    ended = threading.Event()
+
+    def tick() -> None:
+        while not ended.wait(0.5):
+            bar.update(0)
+
+    thread = threading.Thread(target=tick, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+
+
 def remark(text: str) -> None:
     """Tell the person at the command line something. Users' text in it must be escaped already."""
     if _shown.get():

@@ -16,6 +16,7 @@ from sparsebandit.cli.printing import json_option, peak_memory, print_json, prin
 @settings_options
 @click.option("--tol", default=1e-3, help="Each eigenvalue's error, as a share of their spread.")
 @click.option("--seed", default=0, type=click.IntRange(min=0), help="Seeds the solver's start.")
+@click.option("--scheduler", metavar="ADDRESS", help="Compute on the Dask cluster at tcp://HOST:PORT.")
 @graph_options
 @json_option
 def command(
@@ -24,6 +25,7 @@ def command(
     embedding: dict[str, Any],
     tol: float,
     seed: int,
+    scheduler: str | None,
     reading: dict[str, Any],
     as_json: bool,
 ) -> None:
@@ -44,9 +46,8 @@ def command(
     opened = open_source(source, **reading)
     graph = opened.graph if isinstance(opened, Basis) else opened
     started = time.perf_counter()
-    basis = embed(graph, **embedding, seed=seed, tol=tol)
+    basis = embed(graph, **embedding, seed=seed, tol=tol, scheduler=scheduler, output=output)
     seconds = time.perf_counter() - started
-    basis.save(output)
     evidence, values = basis.evidence, basis.eigenvalues
     if as_json:
         facts = {"nodes": graph.n_nodes, "edges": graph.n_edges, "k": basis.k, "laplacian": basis.laplacian}

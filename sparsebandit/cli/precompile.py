@@ -37,7 +37,7 @@ class _Children(event.Listener):
         if jobs and available_cores() > 1 and available_memory() > _SPARE_BYTES:
             with suppress(OSError):
                 self.processes.extend(map(_start, jobs))
-        if not module.startswith("sparsebandit.kernels.eigen."):
+        if not module.startswith("sparsebandit.spectrum."):
             for process in self.processes:
                 process.wait()
 

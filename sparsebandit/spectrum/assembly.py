@@ -1,8 +1,12 @@
 """From a Laplacian to its k smallest eigenpairs: nulls written down, small components solved densely, and
 the rest by an iterative solver."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +14,19 @@ from numpy.typing import NDArray
 from sparsebandit import progress, resources
 from sparsebandit.errors import ConvergenceError, LimitError
 from sparsebandit.graph import Graph
-from sparsebandit.graph.laplacian import Laplacian, laplacian
+from sparsebandit.graph.laplacian import Laplacian, choose_laplacian, laplacian
 from sparsebandit.spectrum import memory
-from sparsebandit.spectrum.accuracy import Goal
 from sparsebandit.spectrum.basis import Evidence
-from sparsebandit.spectrum.columns import fix_signs, overlaps
+from sparsebandit.spectrum.columns import PIECE_ROWS, fix_signs, overlaps, sign_weights
 from sparsebandit.spectrum.components import Components, Pair
 from sparsebandit.spectrum.solvers import dense
+from sparsebandit.spectrum.solvers.accuracy import Goal, Solution
+
+if TYPE_CHECKING:
+    from sparsebandit.cluster import Cluster
 
 Mask = NDArray[np.bool_]
-Eigenpairs = tuple[NDArray[np.float64], NDArray[np.float32], Evidence]
+Vectors = NDArray[np.float32]
 
 _SMALL = 64  # nodes: a component that is always solved densely
 _RESCUE = 6000  # nodes: the components of a graph that "auto" solves densely when all else has failed
@@ -27,16 +34,78 @@ _ORTHOGONALITY = 1e-4
 
 
 @dataclass
+class Eigenpairs:
+    """The answer: `exact` pairs by their column, and those of a `solution`, which go to `places`.
+
+    Either `vectors` or `pieces` lays the vectors out, once. Then `evidence` checks them.
+    """
+
+    values: NDArray[np.float64]
+    n_nodes: int
+    laplacian: str
+    facts: Evidence
+    exact: dict[int, Pair]
+    solution: Solution | None = None
+    places: Any = None
+    _overlaps: Any = 0.0
+
+    def vectors(self) -> Vectors:
+        shape = self.n_nodes, len(self.values)
+        if self.solution is None:
+            vectors = np.zeros(shape, dtype=np.float32)
+        else:
+            from sparsebandit.spectrum.blocks.unpacking import unpack
+
+            block, rows, self.solution = self.solution.block, self.solution.space.rows, None
+            vectors = unpack(block, rows, self.places, shape)
+        for column, pair in self.exact.items():
+            vectors[pair.rows, column] = pair.entries
+        self._overlaps = overlaps(vectors)
+        fix_signs(vectors)
+        return vectors
+
+    def pieces(self) -> Iterator[Vectors]:
+        """Consecutive rows, fetched from a cluster."""
+        weights, first = sign_weights(self.n_nodes), 0
+        signs = {
+            column: -1 if weights[pair.rows] @ pair.entries < 0 else 1 for column, pair in self.exact.items()
+        }
+        if self.solution is None:
+            sizes = np.diff(np.append(np.arange(0, self.n_nodes, PIECE_ROWS), self.n_nodes))
+            solved, places = (np.zeros((size, 0)) for size in sizes), []
+        else:
+            places = self.places
+            solved = self.solution.space.in_graph_order(self.solution.block, len(places), self.n_nodes)
+        for part in solved:
+            piece = np.zeros((len(part), len(self.values)), dtype=np.float32)
+            piece[:, places] = part[:, : len(places)]
+            for column, pair in self.exact.items():
+                inside = slice(
+                    *pair.rows.searchsorted(np.array([first, first + len(piece)], pair.rows.dtype))
+                )
+                piece[pair.rows[inside] - first, column] = signs[column] * pair.entries[inside]
+            self._overlaps, first = self._overlaps + overlaps(piece), first + len(piece)
+            yield piece
+
+    def evidence(self) -> Evidence:
+        orthogonality = float(np.abs(self._overlaps - np.eye(len(self.values))).max())
+        if not orthogonality <= _ORTHOGONALITY:
+            raise ConvergenceError(
+                f"{self.facts.solver} left the vectors orthonormal only to {orthogonality:.0e}. "
+                "Try another solver."
+            )
+        return replace(self.facts, orthogonality=orthogonality)
+
+
 class Job:
     """Only the components that are `kept` get eigenvectors."""
 
-    graph: Graph
-    kind: str
-    components: Components
-    kept: Mask
-    k: int
-    tol: float
-    seed: int
+    def __init__(
+        self, graph: Graph, kind: str, k: int, tol: float, seed: int, cluster: Cluster | None = None
+    ) -> None:
+        self.graph, self.k, self.tol, self.seed, self.cluster = graph, k, tol, seed, cluster
+        self.kind, self.components = choose_laplacian(graph) if kind == "auto" else kind, Components(graph)
+        self.kept = self.components.worth_vectors(k) if kind == "auto" else self.components.sizes > 0
 
     @cached_property
     def laplacian(self) -> Laplacian:
@@ -46,20 +115,19 @@ class Job:
         return matrix
 
     def run(self, solver: str) -> Eigenpairs:
-        free = resources.available_memory()
-        hint = "" if solver == "auto" else " Or try solver auto."
-        memory.require(lambda k: self._need(solver, k), self.k, free, hint)
+        large, reason = self._large(solver, self.k)
+        self._require(solver)
         nulls = self.components.null_pairs(self.laplacian, self.kept, self.k)
         if len(nulls) == self.k:
             return self._exact(nulls, "components", "there are at least k, and each has a known null vector")
-        large, reason = self._large(solver, self.k)
         if large.any():
             try:
-                return self._iterate(solver, nulls, large, free)
+                return self._iterate(solver, nulls, large)
             except ConvergenceError:
-                if solver != "auto" or self._cubes() > _RESCUE**3 or self._need("dense", self.k) > free:
+                if solver != "auto" or self._cubes() > _RESCUE**3:
                     raise
                 reason = "the iterative solvers gave up"
+            self._require("dense")
         found = dense.solve(self.laplacian, self.components, self.kept, self.k - len(nulls))
         return self._exact(nulls + found, "dense", reason)
 
@@ -78,44 +146,55 @@ class Job:
             return none, "k is a large share of the nodes"
         return large, ""
 
+    def _require(self, solver: str) -> None:
+        hint = (
+            " Or try solver auto." if solver in ("dense", "lanczos") else " Or use a cluster: `scheduler=`."
+        )
+        free = resources.available_memory()
+        memory.require(lambda k: self._need(solver, k), self.k, free, "" if self.cluster else hint)
+
     def _need(self, solver: str, k: int) -> int:
-        """Bytes. "auto" passes over solvers that do not fit, so it needs what the leanest does."""
+        """Bytes in this process. "auto" needs enough for whichever solver it may begin with."""
         sizes, large = self.components.sizes, self._large(solver, k)[0]
-        n, iterated = int(sizes.sum()), int(sizes[large].sum())
-        answer = 4 * k * (n - iterated) + 24 * k * k
-        if self.laplacian.singular and self.kept.sum() >= k:
-            return 4 * k * n + 24 * k * k
+        n, iterated, edges = int(sizes.sum()), int(sizes[large].sum()), self.graph.n_edges
+        written_down = self.laplacian.singular and self.kept.sum() >= k
+        answer = 4 * k * (3 * PIECE_ROWS if self.cluster else n - iterated * (not written_down)) + 24 * k * k
+        if written_down:
+            return answer
         if not iterated:
             return answer + memory.solver_memory("dense", int(sizes[self.kept].max()), 0, k)
-        leanest = "chebyshev" if solver == "auto" else solver
-        return answer + memory.solver_memory(leanest, iterated, self.laplacian.coupling.nnz // 2, k)
+        if self.cluster:
+            return answer + memory.solver_memory("client", iterated, edges, k)
+        likely = ["chebyshev", "lobpcg", "shift-invert"] if self.laplacian.singular else ["chebyshev"]
+        names = likely if solver == "auto" else [solver]
+        return answer + max(memory.solver_memory(name, iterated, edges, k) for name in names)
 
     def _exact(self, pairs: list[Pair], solver: str, reason: str) -> Eigenpairs:
-        vectors = np.zeros((len(self.components.labels), self.k), dtype=np.float32)
-        for column, pair in enumerate(pairs):
-            vectors[pair.rows, column] = pair.entries
-        return self._checked(np.array([pair.value for pair in pairs]), vectors, solver, reason, 0, 0.0)
+        return self._answer(np.array([pair.value for pair in pairs]), dict(enumerate(pairs)), solver, reason)
 
-    def _iterate(self, solver: str, nulls: list[Pair], large: Mask, free: int) -> Eigenpairs:
+    def _iterate(self, solver: str, nulls: list[Pair], large: Mask) -> Eigenpairs:
         # These load numba, which a small graph never needs.
-        from sparsebandit.spectrum.problem import Problem
-        from sparsebandit.spectrum.solver_choice import SolverChoice
-        from sparsebandit.spectrum.unpacking import room_to_unpack, unpack
+        from sparsebandit.spectrum.blocks.problem import Problem
+        from sparsebandit.spectrum.blocks.unpacking import room_to_unpack
+        from sparsebandit.spectrum.solvers.choice import SolverChoice
 
         if self.laplacian.coupling.nnz + len(self.components.labels) >= 2**31:
             raise LimitError("embed takes up to a billion edges. Keep only each node's strongest edges.")
         wanted = self.k - len(nulls)
         pairs = nulls + dense.solve(self.laplacian, self.components, self.kept & ~large, wanted)
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
-        with progress.bar("eigenvectors", 1.0, bar_format=layout, miniters=0) as bar:
+        with progress.bar("eigenvectors", 1.0, bar_format=layout, miniters=0) as bar, progress.ticking(bar):
             problem = Problem.of(self.laplacian, self.components.labels, large)
-            floor, rng = problem.floor, np.random.default_rng(self.seed)
-            known = np.array([pair.value for pair in pairs]) - floor
+            del self.laplacian
+            floor, known = problem.floor, np.array([pair.value for pair in pairs]) - problem.floor
             goal = Goal(self.k, wanted, self.tol, known, bar, room_to_unpack(self.graph.n_nodes, self.k))
-            choice = SolverChoice(problem, goal, rng, free)
-            del self.laplacian, problem
+            choice = SolverChoice(problem, goal, np.random.default_rng(self.seed))
+            if self.cluster:
+                from sparsebandit.spectrum.blocks.cluster import ClusterSpace
+
+                choice.cluster = ClusterSpace(self.cluster, problem)
+            del problem
             found, name, reason = choice.run(solver)
-            del choice
         values = np.concatenate([known, np.maximum(found.values[:wanted], 0)])
         order = np.argsort(values, kind="stable")
         columns = np.argsort(order)
@@ -124,28 +203,20 @@ class Job:
         places = np.sort(columns[len(pairs) :])[:count][np.argsort(np.argsort(found.values[:count]))]
         values = values[order[: self.k]]
         values[places] = np.maximum(found.values[:count], 0)
-        vectors = unpack(found.block, found.rows, places, (self.graph.n_nodes, self.k))
-        for column, pair in zip(columns, pairs, strict=False):
-            if column < self.k:
-                vectors[pair.rows, column] = pair.entries
+        exact = {int(column): pair for column, pair in zip(columns, pairs, strict=False) if column < self.k}
         values, error = np.maximum.accumulate(values + floor), goal.error(found.values, found.errors)
-        return self._checked(values, vectors, name, reason, found.iterations, error)
+        answer = self._answer(values, exact, name, reason, found.iterations, error)
+        return replace(answer, solution=found, places=places)
 
-    def _checked(
+    def _answer(
         self,
         values: NDArray[np.float64],
-        vectors: NDArray[np.float32],
+        exact: dict[int, Pair],
         solver: str,
         reason: str,
-        iterations: int,
-        error: float,
+        iterations: int = 0,
+        error: float = 0.0,
     ) -> Eigenpairs:
-        orthogonality = float(np.abs(overlaps(vectors) - np.eye(self.k)).max())
-        if not orthogonality <= _ORTHOGONALITY:
-            raise ConvergenceError(
-                f"{solver} left the vectors orthonormal only to {orthogonality:.0e}. Try another solver."
-            )
-        fix_signs(vectors)
         left_out = int(self.components.sizes[~self.kept].sum())
-        evidence = Evidence(solver, reason, iterations, error, orthogonality, self.tol, left_out)
-        return np.maximum(values, 0) * self._unit, vectors, evidence
+        facts = Evidence(solver, reason, iterations, error, np.nan, self.tol, left_out)
+        return Eigenpairs(np.maximum(values, 0) * self._unit, self.graph.n_nodes, self.kind, facts, exact)

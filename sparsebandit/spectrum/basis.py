@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -99,10 +99,7 @@ class Basis:
 
     def save(self, path: PathLike) -> None:
         """Write one file, which holds the graph too. It appears whole or not at all."""
-        facts: dict[str, Any] = {"laplacian": self.laplacian, "fingerprint": self.fingerprint}
-        facts["evidence"] = asdict(self.evidence)
-        if changed := facts["evidence"].pop("changed"):  # readers of format 1 take no more keys in "evidence"
-            facts["changed"] = changed
+        facts = _facts(self.laplacian, self.evidence, self.fingerprint)
         if self.features is not None:
             facts["factor_names"] = self.features.names
         arrays = basis_arrays(self) | stored_features.settings_arrays(self.features)
@@ -171,7 +168,9 @@ class Basis:
         from sparsebandit.graph import as_graph
         from sparsebandit.spectrum.extension import extend
 
-        return extend(self, as_graph(graph))
+        graph = as_graph(graph)
+        parts = extend(self, graph)
+        return self if parts is None else Basis(graph, *parts)
 
     def leading(self, k: int) -> Basis:
         """A basis of the first `k` eigenpairs, with the same features, as `-k` gives on the command line.
@@ -216,12 +215,42 @@ def graph_arrays(graph: Graph) -> dict[str, NDArray[Any]]:
     }
 
 
+def _hashed(state: Any, array: NDArray[Any] | storage.Pieces) -> Iterator[NDArray[Any]]:
+    """Pass an array's pieces on, and add them to a hash."""
+    state.update(f"{array.dtype.name}{array.shape}".encode())
+    for piece in array.rows if isinstance(array, storage.Pieces) else [array]:
+        state.update(storage.raw(piece))
+        yield piece
+
+
 def digest(label: str, arrays: Iterable[NDArray[Any]]) -> str:
     state = hashlib.sha256(label.encode())
     for array in arrays:
-        state.update(f"{array.dtype.name}{array.shape}".encode())
-        state.update(storage.raw(array))
+        list(_hashed(state, array))
     return state.hexdigest()
+
+
+def save_in_pieces(
+    path: PathLike,
+    graph: Graph,
+    eigenvalues: NDArray[np.float64],
+    vectors: Iterable[NDArray[np.float32]],
+    laplacian: str,
+    evidence: Callable[[], Evidence],
+) -> None:
+    """What `Basis.save` writes, from consecutive rows of the vectors. `evidence` is called after the last."""
+    rows = storage.Pieces(np.dtype(np.float32), (graph.n_nodes, len(eigenvalues)), vectors)
+    arrays: dict[str, Any] = {"eigenvalues": eigenvalues, **graph_arrays(graph), "vectors": rows}
+    state = hashlib.sha256(laplacian.encode())
+    arrays = {name: storage.Pieces(one.dtype, one.shape, _hashed(state, one)) for name, one in arrays.items()}
+    storage.write(path, 1, {}, arrays, lambda: _facts(laplacian, evidence(), state.hexdigest()))
+
+
+def _facts(laplacian: str, evidence: Evidence, fingerprint: str) -> dict[str, Any]:
+    facts: dict[str, Any] = {"laplacian": laplacian, "fingerprint": fingerprint, "evidence": asdict(evidence)}
+    if changed := facts["evidence"].pop("changed"):  # readers of format 1 take no more keys in "evidence"
+        facts["changed"] = changed
+    return facts
 
 
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:

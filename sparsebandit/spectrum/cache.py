@@ -9,12 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import platformdirs
-
 from sparsebandit import __version__, progress
 from sparsebandit.errors import InputError
 from sparsebandit.spectrum.basis import Basis, basis_arrays, digest, graph_arrays
 from sparsebandit.spectrum.embedding import embed
+from sparsebandit.spectrum.storage import cache_folder as folder
 
 if TYPE_CHECKING:
     from sparsebandit.graph import Graph
@@ -22,11 +21,6 @@ if TYPE_CHECKING:
 _DEFAULT_GIGABYTES = 5.0
 # Only files that the cache wrote are ever removed, wherever the folder points.
 _ENTRY = re.compile(r"[0-9a-f]{40}\.basis|\.partial-[0-9a-f]+\.basis")
-
-
-def folder() -> Path:
-    root = os.environ.get("SPARSEBANDIT_CACHE") or platformdirs.user_cache_dir("sparsebandit")
-    return Path(root).expanduser() / "bases"
 
 
 def size_limit() -> int:
@@ -62,17 +56,9 @@ def cached_embed(graph: Graph, **settings: Any) -> tuple[Basis, bool]:
     """`embed(graph, **settings)`, and whether it came from the cache."""
     from sparsebandit.graph.laplacian import choose_laplacian
 
-    key = digest(f"{__version__} {sorted(settings.items())}", graph_arrays(graph).values())
-    basis, reused = cached(key, lambda: embed(graph, **settings), graph)
-    if (
-        reused
-        and settings.get("laplacian", "auto") == "auto"
-        and basis.laplacian != (kind := choose_laplacian(graph))
-    ):
-        return cached(
-            digest(key + kind, ()), lambda: embed(graph, **settings), graph
-        )  # "auto" chose otherwise then
-    return basis, reused
+    kind = choose_laplacian(graph) if settings.get("laplacian", "auto") == "auto" else ""
+    key = digest(f"{__version__} {sorted(settings.items())} {kind}", graph_arrays(graph).values())
+    return cached(key, lambda: embed(graph, **settings), graph)
 
 
 def cached(key: str, make: Callable[[], Basis], graph: Graph | None = None) -> tuple[Basis, bool]:

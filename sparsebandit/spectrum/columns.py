@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 ROWS = 2048  # at a time: float32 sums drift over more than this
+PIECE_ROWS = 1 << 17  # that travel together on a cluster
 
 
 def overlaps(vectors: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -15,14 +16,17 @@ def overlaps(vectors: NDArray[np.float32]) -> NDArray[np.float64]:
     return total
 
 
-def fix_signs(vectors: NDArray[np.float32]) -> None:
-    """Flip columns in place, so that each has a positive product with one fixed, positive, random vector.
+def sign_weights(n: int) -> NDArray[np.float32]:
+    """A fixed, positive, random vector, with which each column of a basis has a positive product.
 
     Thompson sampling's picks depend on the signs.
     The usual rule, a positive largest entry, is left to rounding on any graph with a mirror symmetry.
     """
-    rng, products = np.random.default_rng(0), np.zeros(vectors.shape[1])
+    return np.random.default_rng(0).random(n, dtype=np.float32)
+
+
+def fix_signs(vectors: NDArray[np.float32]) -> None:
+    weights, products = sign_weights(len(vectors)), np.zeros(vectors.shape[1])
     for first in range(0, len(vectors), ROWS):
-        chunk = vectors[first : first + ROWS]
-        products += rng.random(len(chunk), dtype=np.float32) @ chunk
+        products += weights[first : first + ROWS] @ vectors[first : first + ROWS]
     vectors *= np.where(products < 0, -1, 1).astype(vectors.dtype)

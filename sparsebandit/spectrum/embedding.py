@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import uuid
+from contextlib import suppress
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 from sparsebandit.errors import InputError
+from sparsebandit.output import PathLike, check_writable
 from sparsebandit.resources import single_blas_thread
-from sparsebandit.spectrum.basis import Basis
+from sparsebandit.spectrum.basis import Basis, save_in_pieces
 
 SOLVERS = ("auto", "shift-invert", "lobpcg", "chebyshev", "lanczos", "dense")
+_CLUSTER_SOLVERS = ("auto", "lobpcg", "chebyshev")
 
 
 def embed(
@@ -20,6 +25,8 @@ def embed(
     seed: int = 0,
     *,
     tol: float = 1e-3,
+    scheduler: str | None = None,
+    output: PathLike | None = None,
 ) -> Basis:
     """Compute a graph's `Basis`: the smallest eigenpairs of its Laplacian, counted with multiplicity.
 
@@ -30,18 +37,19 @@ def embed(
     - `solver`: "auto", "shift-invert", "lobpcg", "chebyshev", "lanczos" or "dense".
     - `seed`: fixes the solver's start.
     - `tol`: each eigenvalue is within `tol` (λₖ − λ₁) + 1e-12 ‖L‖ of the true one.
+    - `scheduler`: the address of a Dask cluster, whose workers then hold the vectors. The basis is written
+      piece by piece, and comes back mapped from its file. The solver is "lobpcg" or "chebyshev".
+    - `output`: a file to save the basis in. Without it, a cluster's goes to a temporary one.
 
-    Raises `ConvergenceError` if that accuracy is not reached, `LimitError` at once for a job that cannot fit
-    in memory, and `InputError` for a bad argument.
+    Raises `ConvergenceError` if that accuracy is not reached, `LimitError` for a job that cannot fit in
+    memory, and `InputError` for a bad argument.
 
     ```python
     basis = sb.embed(sb.read_graph("edges.csv"), k=20)
     ```
     """
     from sparsebandit.graph import as_graph
-    from sparsebandit.graph import laplacian as laplacians
     from sparsebandit.spectrum.assembly import Job
-    from sparsebandit.spectrum.components import Components
 
     graph = as_graph(graph)
     for name, value, least in (("k", k, 1), ("seed", seed, 0)):
@@ -51,12 +59,43 @@ def embed(
         raise InputError(f"tol must lie between 0 and 1, not {tol!r}. The default is 0.001.")
     if solver not in SOLVERS:
         raise InputError(f"there is no solver named {solver!r}. Choose from {', '.join(SOLVERS)}.")
-    k = min(int(k), graph.n_nodes)
-    kind = laplacians.choose_laplacian(graph) if laplacian == "auto" else laplacian
-    components = Components(graph)
-    kept = components.worth_vectors(k) if laplacian == "auto" else components.sizes > 0
+    if scheduler is not None and solver not in _CLUSTER_SOLVERS:
+        raise InputError(
+            f"{solver} runs on one machine only. On a cluster, choose from {', '.join(_CLUSTER_SOLVERS)}."
+        )
+    if output is not None:
+        check_writable(output)
+    settings = graph, laplacian, min(int(k), graph.n_nodes), float(tol), int(seed)
     # BLAS rounds differently on each number of threads, and its idle ones would spin against the kernels.
-    with single_blas_thread():
-        job = Job(graph, kind, components, kept, k, float(tol), int(seed))
-        eigenvalues, vectors, evidence = job.run(solver)
-    return Basis(graph, eigenvalues, vectors, kind, evidence)
+    if scheduler is None:
+        with single_blas_thread():
+            found = Job(*settings).run(solver)
+            vectors = found.vectors()
+        basis = Basis(graph, found.values, vectors, found.laplacian, found.evidence())
+        if output is not None:
+            basis.save(output)
+        return basis
+
+    from sparsebandit.cluster import connected
+
+    path = _temporary_file() if output is None else output
+    with connected(scheduler) as cluster, single_blas_thread():
+        found = Job(*settings, cluster).run(solver)
+        save_in_pieces(path, graph, found.values, found.pieces(), found.laplacian, found.evidence)
+    basis = Basis.load(path)
+    basis.graph, basis.ids = graph, graph.ids
+    if output is None:
+        with suppress(PermissionError):  # Windows keeps a mapped file, and the cache then evicts it
+            Path(path).unlink()
+    return basis
+
+
+def _temporary_file() -> Path:
+    """In the cache's folder, since the system's temporary one is often held in memory."""
+    from sparsebandit.spectrum.storage import cache_folder
+
+    with suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+    path = cache_folder() / f".partial-{uuid.uuid4().hex}.basis"
+    check_writable(path)
+    return path

@@ -1,6 +1,7 @@
 """A basis for a changed graph without an eigensolve: new nodes take their rows from their neighbours'."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +13,10 @@ from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.graph.laplacian import Laplacian, laplacian
 from sparsebandit.resources import single_blas_thread
-from sparsebandit.spectrum.accuracy import Doubles
-from sparsebandit.spectrum.basis import Basis
 from sparsebandit.spectrum.columns import ROWS, overlaps
 
 Vectors = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 Rows = NDArray[np.int64]
 
 STALE = 0.3
@@ -27,8 +27,8 @@ _EIGEN_SWEEPS = 2  # few, since they diverge on a new cluster that deserves an e
 _CHECKED_COLUMNS = 8
 
 
-def extend(basis: Basis, graph: Graph) -> Basis:
-    """See `Basis.extend`."""
+def extend(basis: Any, graph: Graph) -> tuple[Any, ...] | None:
+    """For `Basis.extend`: the new basis's arguments after its graph, or None if nothing has changed."""
     sources = basis.graph.find_rows(graph.ids)
     kept = sources >= 0
     if not kept.any():
@@ -47,7 +47,7 @@ def extend(basis: Basis, graph: Graph) -> Basis:
     changed = _change(basis.graph, graph, sources)
     same_rows = np.array_equal(sources, np.arange(basis.n_nodes))
     if same_rows and not (graph.adjacency != basis.graph.adjacency).nnz:
-        return basis
+        return None
 
     matrix = laplacian(graph, basis.laplacian)
     vectors = np.asarray(basis.vectors).take(sources, axis=0)
@@ -88,7 +88,7 @@ def extend(basis: Basis, graph: Graph) -> Basis:
         progress.caution(
             f"{stranded:,} new nodes have no path to an embedded one, and got zero rows. {_ADVICE}"
         )
-    return Basis(graph, values, vectors, basis.laplacian, evidence, features)
+    return values, vectors, basis.laplacian, evidence, features
 
 
 _ADVICE = "Embed the graph again for better picks."

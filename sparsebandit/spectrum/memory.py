@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from sparsebandit import resources
 from sparsebandit.errors import LimitError
 
 DENSE_NODES = 1200
@@ -61,6 +62,7 @@ def solver_memory(solver: str, n_nodes: int, n_edges: int, k: int) -> int:
         "chebyshev": (block + 3, 50, 100),
         "lobpcg": (iteration, 80, 250),
         "shift-invert": (max(iteration, short + ritz_panels(k) + 2), 40, 100),
+        "client": (0, 0, 60),
         "lanczos": (10 * block + 4, 120, 120),
     }[solver]
     peak = max(64 * panels * n_nodes + per_edge * n_edges, 100 * n_nodes + setting_up * n_edges)
@@ -86,3 +88,12 @@ def require(need: Callable[[int], int], k: int, free: int, hint: str = "") -> No
     advice = f"k = {fits} would fit." if fits else "No k would fit: free some memory."
     sizes = f"about {need(k) / 1e9:,.2f} GB of memory, and {free / 1e9:,.2f} GB is free"
     raise LimitError(f"k = {k} needs {sizes}. {advice}{hint}")
+
+
+def require_more(size: float) -> None:
+    """Refuse to go on without `size` more bytes. Going on in another way would give another basis."""
+    if size > (free := resources.available_memory()):
+        raise LimitError(
+            f"the eigensolver needs {size / 1e9:,.2f} GB more memory, and {free / 1e9:,.2f} GB is free. "
+            "Try a smaller `k=`, or `solver='chebyshev'`, which needs least."
+        )

@@ -1,10 +1,12 @@
 """The basis file: a checked JSON header, then raw little-endian arrays. See docs/formats.md."""
 
 import json
+import math
+import os
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,20 +39,51 @@ def raw(array: NDArray[Any]) -> memoryview:
     return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data
 
 
-def write(path: PathLike, version: int, facts: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+def cache_folder() -> Path:
+    import platformdirs
+
+    root = os.environ.get("SPARSEBANDIT_CACHE") or platformdirs.user_cache_dir("sparsebandit")
+    return Path(root).expanduser() / "bases"
+
+
+class Pieces(NamedTuple):
+    """An array that is written as its consecutive `rows` arrive."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    rows: Iterable[NDArray[Any]]
+
+
+def write(
+    path: PathLike,
+    version: int,
+    facts: Mapping[str, Any],
+    arrays: Mapping[str, NDArray[Any] | Pieces],
+    late_facts: Callable[[], Mapping[str, Any]] | None = None,
+) -> None:
+    """The header goes in last, with the checksums and with `late_facts`, which may take up 2,000 bytes."""
     table, size = {}, 0
     for name, array in arrays.items():
         size += -size % _ALIGNMENT
         kind = array.dtype.newbyteorder("<").str
-        table[name] = {"type": kind, "shape": array.shape, "offset": size, "crc32": crc32(raw(array))}
-        size += array.nbytes
-    header = json.dumps({**facts, "arrays": table, "size": size}).encode()
-    header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
+        table[name] = {"type": kind, "shape": array.shape, "offset": size, "crc32": 2**32}
+        size += math.prod(array.shape) * array.dtype.itemsize
+    facts = {**facts, "arrays": table, "size": size}
+    length = len(json.dumps(facts)) + (2000 if late_facts else 0)
+    length += -(_PREFIX.size + length) % _ALIGNMENT
     with whole_file(path) as scratch, scratch.open("wb") as file:
-        file.write(_PREFIX.pack(_MAGIC, version, len(header), crc32(header)) + header)
-        for array in arrays.values():
+        file.seek(_PREFIX.size + length)
+        for name, array in arrays.items():
             file.write(bytes(-file.tell() % _ALIGNMENT))
-            file.write(raw(array))
+            checksum = 0
+            for piece in map(raw, array.rows if isinstance(array, Pieces) else [array]):
+                file.write(piece)
+                checksum = crc32(piece, checksum)
+            table[name]["crc32"] = checksum
+        header = json.dumps({**facts, **(late_facts() if late_facts else {})}).encode().ljust(length)
+        assert len(header) == length
+        file.seek(0)
+        file.write(_PREFIX.pack(_MAGIC, version, length, crc32(header)) + header)
 
 
 class StoredArrays:
@@ -60,15 +93,19 @@ class StoredArrays:
         self._path = path
         if not is_basis(path):
             raise InputError(f"cannot read {path}: {_why_not(path)}. `sparsebandit embed` makes a basis.")
-        # Copy-on-write, since numba compiles a kernel anew for read-only arrays.
-        content = np.memmap(path, dtype=np.uint8, mode="c")
+        with open(path, "rb") as file:
+            self._open(file)
+        self.check(_CHECKED_AT_ONCE)
+
+    def _open(self, file: BinaryIO) -> None:
+        content = np.memmap(file, dtype=np.uint8, mode="r")
         if len(content) < _PREFIX.size:
             raise self.damaged("it is cut short")
         _, version, length, checksum = _PREFIX.unpack(content[: _PREFIX.size].tobytes())
         if not 1 <= version <= NEWEST_VERSION:
             raise InputError(
-                f"{path} is a basis of format {version}, and this sparsebandit reads up to {NEWEST_VERSION}. "
-                "Upgrade sparsebandit, or make the basis again."
+                f"{self._path} is a basis of format {version}, and this sparsebandit reads up to "
+                f"{NEWEST_VERSION}. Upgrade sparsebandit, or make the basis again."
             )
         header, body = content[_PREFIX.size :][:length].tobytes(), content[_PREFIX.size + length :]
         if crc32(header) != checksum:
@@ -85,7 +122,12 @@ class StoredArrays:
         if (version == 2) != ("factor_names" in self.facts):  # no checksum covers the version
             raise self.damaged("its version has changed")
         self.shapes = {name: array.shape for name, array in self._arrays.items()}
-        self.check(_CHECKED_AT_ONCE)
+        # The others are copy-on-write, since numba compiles a kernel anew for read-only arrays. The vectors
+        # stay read-only: the system refuses a writable mapping that is larger than its memory.
+        for name, array in self._arrays.items():
+            if name != "vectors" and array.size:
+                offset = _PREFIX.size + length + table[name]["offset"]
+                self._arrays[name] = np.memmap(file, array.dtype, "c", offset, array.shape)
 
     def check(self, largest: float = np.inf) -> None:
         """Check every array of at most `largest` bytes now."""

@@ -1,4 +1,4 @@
-"""Every solver on every problem: the answer is right or an error, and "auto" is always right."""
+"""Every solver on every problem: the answer is right, or where a solver cannot reach it, an error."""
 
 from functools import cache
 
@@ -48,6 +48,8 @@ AWKWARD = {
     "k = 1": (ref.heavy_tailed(500, 8, 0), 1),
     "k = 2": (ref.neighbours(500, 2, 8, 0), 2),
 }
+# Eigenvalues of 1e-7 of the norm are too close for a polynomial, and for ARPACK on a float32 inverse.
+BEYOND_REACH = [("twelve decades", "combinatorial", solver) for solver in ("chebyshev", "lanczos")]
 
 
 @pytest.fixture(autouse=True)
@@ -57,13 +59,8 @@ def without_dense_shortcuts(monkeypatch):
     monkeypatch.setattr(assembly, "_RESCUE", 0)
 
 
-def check(graph, k, kind, solver, spectrum, seed=0):
-    try:
-        basis = sb.embed(sb.Graph(graph), k, kind, solver, seed)
-    except sb.ConvergenceError:
-        assert solver not in ("auto", "dense", "shift-invert")
-    else:
-        ref.assert_right(basis, ref.laplacian(graph, kind), k, spectrum)
+def check(graph, k, kind, solver, spectrum):
+    ref.assert_right(sb.embed(sb.Graph(graph), k, kind, solver), ref.laplacian(graph, kind), k, spectrum)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +80,11 @@ def awkward_spectrum(name, kind):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_graphs(name, kind, solver):
-    check(*AWKWARD[name], kind, solver, awkward_spectrum(name, kind))
+    if (name, kind, solver) in BEYOND_REACH:
+        with pytest.raises(sb.ConvergenceError):
+            sb.embed(AWKWARD[name][0], AWKWARD[name][1], kind, solver)
+    else:
+        check(*AWKWARD[name], kind, solver, awkward_spectrum(name, kind))
 
 
 @pytest.mark.parametrize("seed", range(18))

@@ -3,16 +3,20 @@
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.sparse.linalg import eigsh
+from scipy.special import roots_jacobi
 
 import sparsebandit as sb
 from sparsebandit import progress
-from sparsebandit.spectrum import assembly, blocks, multigrid, ritz
-from sparsebandit.spectrum.accuracy import Goal
-from sparsebandit.spectrum.solvers import chebyshev, lanczos, lobpcg
+from sparsebandit.spectrum import assembly
+from sparsebandit.spectrum.blocks import arrays
+from sparsebandit.spectrum.blocks.space import LocalSpace
+from sparsebandit.spectrum.solvers import chebyshev, choice, lanczos, lobpcg, multigrid, ritz
+from sparsebandit.spectrum.solvers.accuracy import Goal
 from tests.spectrum import reference as ref
 from tests.spectrum.test_kernels import problem_of
 
@@ -25,7 +29,7 @@ HUBS = ref.heavy_tailed(8000, 12, 0)
     ("graph", "kind", "solver", "most"),
     [
         (PLANE, "combinatorial", "shift-invert", 13),
-        (MESH, "combinatorial", "lobpcg", 8),
+        (MESH, "combinatorial", "chebyshev", 110),
         (HUBS, "regularized", "chebyshev", 110),
     ],
     ids=["plane", "mesh", "hubs"],
@@ -52,7 +56,6 @@ def test_a_start_from_the_small_levels_saves_sweeps(monkeypatch, copies):
 
 
 def test_a_preconditioner_that_is_not_positive_proves_nothing(monkeypatch):
-    """Rounding makes it so on a strip of 200,000 by 3 nodes."""
     cycle = multigrid.Multigrid.__call__
 
     def negated(self, block, out):
@@ -95,7 +98,7 @@ def test_running_out_of_iterations_is_an_error(monkeypatch, solver, module, limi
 def test_auto_moves_on_and_says_so(monkeypatch, capsys):
     monkeypatch.setattr(chebyshev, "MAX_DEGREE", 1)
     graph = ref.heavy_tailed(1500, 20, 0)
-    monkeypatch.setattr("sparsebandit.spectrum.solver_choice._MOST_OPERATIONS", 0)
+    monkeypatch.setattr(choice, "_MOST_OPERATIONS", 0)
     with progress.shown():
         basis = sb.embed(sb.Graph(graph), 20, "regularized")
     assert basis.evidence.solver == "lobpcg"
@@ -112,31 +115,36 @@ def test_auto_moves_on_and_says_so(monkeypatch, capsys):
 def test_a_missed_eigenvector_is_found_though_every_residual_is_zero():
     problem = problem_of(ref.neighbours(600, 2, 8, 1))
     values, vectors = np.linalg.eigh(problem.as_scipy().toarray())
-    space, rng = blocks.new_block(2, problem.n), np.random.default_rng(0)
-    blocks.pack(np.delete(vectors, [0, 7], axis=1)[:, :32], space)
-    assert ritz.residuals(problem, space[:2], np.delete(values, [0, 7])[:32])[1].max() < 1e-6
+    space, rng = arrays.new_block(2, problem.n), np.random.default_rng(0)
+    arrays.pack(np.delete(vectors, [0, 7], axis=1)[:, :32], space)
+    assert ritz.residuals(LocalSpace(problem), space[:2], np.delete(values, [0, 7])[:32])[1].max() < 1e-6
     found = lobpcg.refine(
-        problem, Goal(16, 15, 1e-3, np.zeros(1)), space, lambda block, out: np.copyto(out, block), -1.0, rng
+        LocalSpace(problem),
+        Goal(16, 15, 1e-3, np.zeros(1)),
+        space,
+        lambda block, out: np.copyto(out, block),
+        -1.0,
+        rng,
     )
     np.testing.assert_allclose(found.values[:15], values[1:16], atol=1e-3 * values[15])
 
 
 @pytest.mark.parametrize(("place", "root"), [(12, 1), (12, 3), (19, 1), (19, 3), (19, 5)])
 def test_an_eigenvalue_on_a_root_of_the_first_filter_is_found(monkeypatch, place, root):
-    graph, survey = ref.uniform(700, 10, 0), chebyshev._estimate_density
-    matrix = ref.laplacian(graph, "regularized")
+    graph, adopt = ref.neighbours(700, 3, 6, 0), chebyshev._Plan._adopt
+    matrix = ref.laplacian(graph, "normalized")
     spectrum = np.linalg.eigvalsh(matrix.toarray())
 
-    def unlucky(problem, count, rng):
-        lowest, cut, ceiling = survey(problem, count, rng)
-        for _ in range(20):  # the degree depends on the cut
-            degree = int(chebyshev._FIRST_RANGE / chebyshev._Filter(cut, ceiling).rate(lowest))
-            share = np.sin(root * np.pi / 4 / degree) ** 2
-            cut = (spectrum[place] - problem.floor - share * ceiling) / (1 - share)
-        return lowest, cut, ceiling
+    def unlucky(plan, choices, places):
+        adopt(plan, choices, places)
+        if len(plan.filters) == 1:
+            first = plan.filters[0]
+            argument = roots_jacobi(first.degree, first.alpha, -0.5)[0][-root]
+            reach = (first.ceiling - spectrum[place]) * first._slope() / (argument + 1)
+            plan.filters[0] = replace(first, edge=first.ceiling - reach * (first.ceiling - first.edge))
 
-    monkeypatch.setattr(chebyshev, "_estimate_density", unlucky)
-    ref.assert_right(sb.embed(sb.Graph(graph), 20, "regularized", "chebyshev"), matrix, 20, spectrum)
+    monkeypatch.setattr(chebyshev._Plan, "_adopt", unlucky)
+    ref.assert_right(sb.embed(sb.Graph(graph), 20, "normalized", "chebyshev"), matrix, 20, spectrum)
 
 
 @pytest.mark.parametrize("solver", ["shift-invert", "lobpcg", "chebyshev", "lanczos"])
@@ -150,7 +158,7 @@ def test_a_seed_fixes_the_result_and_global_randomness_is_untouched(solver):
 _LONG_FACTORISATION = """
 import sparsebandit as sb
 from sparsebandit.graph.generators import lattice
-from sparsebandit.spectrum.factor import Factoriser
+from sparsebandit.spectrum.factor.factoriser import Factoriser
 
 factorise = Factoriser._factorise
 sb.embed(lattice((20, 20)), 5, solver="shift-invert")

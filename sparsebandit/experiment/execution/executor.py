@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 
 from sparsebandit import checks, progress
 from sparsebandit.errors import InputError, LimitError
@@ -23,14 +22,6 @@ def check_run_count(count: int) -> None:
         raise LimitError(f"that makes {count:,} runs, over the limit of {MOST_RUNS:,}. Use fewer seeds.")
 
 
-def _cluster() -> ModuleType:
-    try:
-        from sparsebandit.experiment.execution import cluster
-    except ImportError as error:
-        raise InputError("a scheduler needs Dask. Install it: pip install 'dask[distributed]'") from error
-    return cluster
-
-
 @dataclass(frozen=True)
 class Executor:
     workers: int | None = None
@@ -38,8 +29,6 @@ class Executor:
     folder: PathLike | None = None
 
     def __post_init__(self) -> None:
-        if self.scheduler is not None and not (isinstance(self.scheduler, str) and self.scheduler.strip()):
-            raise InputError(f"scheduler must be an address such as tcp://HOST:8786, not {self.scheduler!r}.")
         if self.workers is not None:
             if self.scheduler is not None:
                 raise InputError(
@@ -58,7 +47,9 @@ class Executor:
                     f"cannot write to {self.folder}: {nearest} is not a writable folder. Choose another."
                 )
         if self.scheduler is not None:
-            with _cluster().connected(self.scheduler):
+            from sparsebandit.cluster import connected
+
+            with connected(self.scheduler):
                 pass
 
     def run(
@@ -84,7 +75,9 @@ class Executor:
                     f"{_MOST_BYTES_TO_SEND / 1e9:g} GB. Use a smaller `k=`, or leave out `scheduler=`."
                 )
             else:
-                arriving = _cluster().on_cluster(work, left, self.scheduler)
+                from sparsebandit.experiment.execution.cluster import on_cluster
+
+                arriving = on_cluster(work, left, self.scheduler)
             with closing(arriving), progress.bar(label, len(tasks), unit="run", initial=resumed) as bar:
                 for task, result in arriving:
                     results[task] = result

@@ -73,7 +73,11 @@ def split(worker: Callable[..., Result], size: int, *arguments: Any, grain: int 
         for part in range(1, parts)
     ]
     try:
-        first = worker(0, cuts[1], *arguments)
+        results = [worker(0, cuts[1], *arguments)]
+        for part, other in enumerate(others, 1):  # a worker may itself split, and find the pool busy
+            results.append(
+                worker(cuts[part], cuts[part + 1], *arguments) if other.cancel() else other.result()
+            )
+        return results
     finally:
-        wait(others)
-    return [first, *(other.result() for other in others)]
+        wait([other for other in others if not other.cancel()])

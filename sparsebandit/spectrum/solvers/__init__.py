@@ -1,1 +1,1 @@
-"""One file for each eigensolver."""
+"""The eigensolvers, the steps that they share, and the choice among them."""

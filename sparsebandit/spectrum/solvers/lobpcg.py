@@ -1,17 +1,16 @@
 """Block LOBPCG, with multigrid: for 3-D meshes and other graphs whose factor would explode."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from sparsebandit.resources import available_memory
-from sparsebandit.spectrum import blocks, memory, ritz
-from sparsebandit.spectrum.accuracy import Goal, Solution, Stalled
-from sparsebandit.spectrum.blocks import PANEL, Block, Doubles
-from sparsebandit.spectrum.probe import probe
-from sparsebandit.spectrum.problem import Problem
-
-Preconditioner = Callable[[Block, Block], None]
+from sparsebandit.spectrum import memory
+from sparsebandit.spectrum.blocks.arrays import PANEL, Doubles, Panel
+from sparsebandit.spectrum.blocks.problem import Problem
+from sparsebandit.spectrum.blocks.space import Panels, Space
+from sparsebandit.spectrum.solvers import ritz
+from sparsebandit.spectrum.solvers.accuracy import Goal, Solution, Stalled
+from sparsebandit.spectrum.solvers.probe import preconditioned, probe
 
 MAX_ITERATIONS = 300
 _PATIENCE = 30  # iterations in which the error must halve
@@ -20,34 +19,39 @@ _ACTIVE = 0.5  # the shortfall past which a panel is corrected: a margin for the
 _NARROW_SWEEPS = 12  # a narrow window is widened once more than these seem to be left
 
 
-def solve(problem: Problem, goal: Goal, rng: np.random.Generator) -> Solution:
-    from sparsebandit.spectrum.multigrid import Multigrid  # pyamg is slow to import
+def solve(space: Space, goal: Goal, rng: np.random.Generator) -> Solution:
+    from sparsebandit.spectrum.solvers.multigrid import Multigrid  # pyamg is slow to import
 
-    panels, room = memory.lobpcg_panels(problem.n, goal.wanted)
-    multigrid = Multigrid(problem, panels * PANEL, rng)
-    block = blocks.new_block(panels, problem.n, max(room * problem.n * PANEL, goal.reserve))
-    blocks.randomise(block[multigrid.guess(block) :], rng)
-    for first in range(0, panels, 2):
-        pair = block[first : first + 2]
-        multigrid(pair, problem.scratch[: len(pair)])
-        for panel, smoothed in zip(pair, problem.scratch, strict=False):
-            blocks.copy(panel, smoothed)
-    return refine(problem, goal, block, multigrid, -multigrid.gap, rng)
+    panels, room = memory.lobpcg_panels(space.n, goal.wanted)
+    multigrid = space.prepare(Multigrid, panels * PANEL, ritz.random_keys(rng, 1)[0])
+    block = space.new(panels, max(room * space.n * PANEL, goal.reserve))
+    gap = space.write(_start, block, range(panels), ritz.random_keys(rng, panels), precondition=multigrid)[0]
+    return refine(space, goal, block, multigrid, -gap, rng)
+
+
+def _start(problem: Problem, panel: Panel, place: int, key: np.uint64, precondition: Any) -> float:
+    """Smooth a coarse level's eigenvectors, or else noise. Returns the multigrid's gap."""
+    with problem.spare() as rough:
+        if not precondition.guess(place, rough):
+            problem.randomise(rough, key)
+        precondition(rough, panel)
+    return float(precondition.gap)
+
+
+def _correction(problem: Problem, out: Panel, panel: Panel, values: Doubles, precondition: Any) -> Doubles:
+    with problem.spare() as residual:
+        problem.multiply(residual, panel, values)
+        return preconditioned(problem, out, residual, precondition)
 
 
 def refine(
-    problem: Problem,
-    goal: Goal,
-    block: Block,
-    precondition: Preconditioner,
-    pole: float,
-    rng: np.random.Generator,
+    space: Space, goal: Goal, block: Panels, precondition: Any, pole: float, rng: np.random.Generator
 ) -> Solution:
     """Iterate from `block`, which is used up, until the goal is met and a probe finds nothing missed.
 
-    `precondition` approximates (M - pole)^-1.
+    `precondition(b, out)` approximates (M - pole)^-1.
     """
-    state = _State(problem, goal, block, precondition, pole, rng)
+    state = _State(space, goal, block, precondition, pole, rng)
     history: list[float] = []
     for iteration in range(MAX_ITERATIONS):
         state.sweep()
@@ -67,7 +71,7 @@ def refine(
 
 
 class _State:
-    """`space` holds the Ritz vectors, then any last steps, then the corrections of a `window` of panels.
+    """`block` holds the Ritz vectors, then any last steps, then the corrections of a `window` of panels.
 
     On a large graph the window is narrow, and each correction is used before the next is made. That takes
     about as many sweeps as correcting all at once, and a third more dense work, in half the memory.
@@ -75,23 +79,25 @@ class _State:
 
     def __init__(
         self,
-        problem: Problem,
+        space: Space,
         goal: Goal,
-        block: Block,
-        precondition: Preconditioner,
+        block: Panels,
+        precondition: Any,
         pole: float,
         rng: np.random.Generator,
     ) -> None:
-        self.problem, self.goal, self.precondition = problem, goal, precondition
+        self.space, self.goal, self.precondition = space, goal, precondition
         self.pole, self.rng, self.panels = pole, rng, len(block)
-        self.window = min(memory.NARROW_WINDOW, self.panels) if memory.is_large(problem.n) else self.panels
-        self.space = blocks.resized(block, self.panels + self.window)
+        narrow = max(memory.NARROW_WINDOW, space.window) if memory.is_large(space.n) else self.panels
+        self.window = min(narrow, self.panels)
+        self.block = space.resized(block, self.panels + self.window)
         self.probed: float | None = None
         self.keeps_steps = False
         self._restart(max(pole, 0.0))
 
     def _restart(self, shift: float) -> None:
-        self.values = ritz.rayleigh_ritz(self.problem, self.space[: self.panels], shift, self.rng)
+        self.space.update(Problem.deflate, self.block[: self.panels])
+        self.values = ritz.rayleigh_ritz(self.space, self.block[: self.panels], shift, self.rng)
         self.sizes = np.full(len(self.values), np.inf)  # r'T r of each, as last measured
         self.held, self.updates, self.shift = self.panels, 0, self.values[0]
         self.overlaps, self.energies = np.eye(len(self.values)), np.diag(self.values - self.shift)
@@ -107,11 +113,9 @@ class _State:
         return self.goal.met(self.values, self.errors())
 
     def keep_steps(self, urgent: bool) -> None:
-        """Turn steepest descent into LOBPCG. A narrow window must widen for that, if there is memory."""
-        if self.window == self.panels or (
-            urgent and 3 * self.space[: self.panels].nbytes < available_memory()
-        ):
-            self.space = blocks.resized(self.space, 3 * self.panels)
+        """Turn steepest descent into LOBPCG. A narrow window must widen for that."""
+        if not self.keeps_steps and (urgent or self.window == self.panels):
+            self.block = self.space.resized(self.block, 3 * self.panels)
             self.window, self.keeps_steps = self.panels, True
 
     def sweep(self) -> None:
@@ -127,47 +131,41 @@ class _State:
 
     def _correct(self, start: int, stop: int) -> None:
         """Put T r of these panels after those held, and note each r'T r."""
-        problem, shifts, sizes = self.problem, self.values.reshape(-1, PANEL), self.sizes.reshape(-1, PANEL)
-        for first in range(start, stop, 2):
-            places = range(first, min(first + 2, stop))
-            residuals = problem.scratch[: len(places)]
-            out = self.space[self.held + first - start :][: len(places)]
-            for place, residual in zip(places, residuals, strict=True):
-                problem.multiply(self.space[place], residual, shifts[place])
-            self.precondition(residuals, out)
-            problem.deflate(out)
-            for place, residual, correction in zip(places, residuals, out, strict=True):
-                sizes[place] = np.abs(blocks.dots(residual, correction))
+        shifts, out = self.values.reshape(-1, PANEL)[start:stop], self.block[self.held :][: stop - start]
+        sizes = self.space.write(
+            _correction, out, self.block[start:stop], shifts, precondition=self.precondition
+        )
+        self.sizes[start * PANEL : stop * PANEL] = np.abs(sizes).ravel()
 
     def _update(self, start: int, stop: int) -> None:
-        used, width = self.space[: self.held + stop - start], self.panels * PANEL
+        used, width = self.block[: self.held + stop - start], self.panels * PANEL
         self.updates += 1
         known: tuple[Doubles | None, Doubles | None] = self.overlaps, self.energies
         if self.updates * self.window % (_REFRESH * self.panels) < self.window:
             self.shift, known = self.values[0], (None, None)
-        overlaps = ritz.independent(self.problem, used, self.held, known[0], self.rng)
-        energies = ritz.energy(self.problem, used, self.shift, known[1])
+        overlaps = ritz.independent(self.space, used, self.held, known[0], self.rng)
+        energies = ritz.energy(self.space, used, self.shift, known[1])
         values, turn = _next_space(overlaps, energies, width, start * PANEL if self.keeps_steps else width)
         self.values, self.held = values + self.shift, turn.shape[1] // PANEL
         self.sizes = _inherited(self.sizes, turn[:width, :width] ** 2)
-        blocks.combine(used, turn, self.space[: self.held])
+        self.space.combine(used, turn, self.block[: self.held])
         self.overlaps, self.energies = turn.T @ overlaps @ turn, turn.T @ energies @ turn
 
     def probe(self) -> None:
-        block, lead = self.space[: self.panels], self.space[self.held :][:1]
+        block, lead = self.block[: self.panels], self.block[self.held :][:1]
         self.probed = probe(
-            self.problem, self.goal, block, self.values, self.precondition, self.pole, lead, self.rng
+            self.space, self.goal, block, self.values, self.precondition, self.pole, lead, self.rng
         )
         if self.probed is None:
-            block[-1] = lead[0]
+            self.space.write(Problem.copy, block[-1:], lead)
             self._restart(self.values[0])
 
     def solution(self, iterations: int) -> Solution:
-        block = self.space[: self.panels]
+        block = self.block[: self.panels]
         if self.goal.allowed(self.values) < np.finfo(np.float32).eps:  # the updates' rounding would show
-            self.values = ritz.rayleigh_ritz(self.problem, block, self.values[0], self.rng)
-        values = ritz.residuals(self.problem, block, self.values)[0]
-        return Solution(values, self.errors(), block, self.problem.rows, iterations)
+            self.values = ritz.rayleigh_ritz(self.space, block, self.values[0], self.rng)
+        values = ritz.residuals(self.space, block, self.values)[0]
+        return Solution(values, self.errors(), block, self.space, iterations)
 
 
 def _inherited(sizes: Doubles, shares: Doubles) -> Doubles:

@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsebandit.spectrum import blocks, ritz
-from sparsebandit.spectrum.accuracy import Goal, Solution, Stalled
-from sparsebandit.spectrum.blocks import PANEL, Doubles
-from sparsebandit.spectrum.condensation import Condensation
-from sparsebandit.spectrum.factor import Factoriser, Inverse
-from sparsebandit.spectrum.krylov import Krylov
+from sparsebandit.spectrum.blocks import arrays
+from sparsebandit.spectrum.blocks.arrays import PANEL, Doubles
+from sparsebandit.spectrum.blocks.problem import Problem
+from sparsebandit.spectrum.blocks.space import LocalSpace
+from sparsebandit.spectrum.factor.factoriser import Factoriser, Inverse
 from sparsebandit.spectrum.memory import condensed_size, lobpcg_panels
-from sparsebandit.spectrum.problem import Problem
-from sparsebandit.spectrum.solvers import lobpcg
+from sparsebandit.spectrum.solvers import lobpcg, ritz
+from sparsebandit.spectrum.solvers.accuracy import Goal, Solution, Stalled
+from sparsebandit.spectrum.solvers.krylov import Condensation, Krylov
 
 MAX_SHIFTS = 12
 
 
 def solve(factoriser: Factoriser, goal: Goal, rng: np.random.Generator) -> Solution:
-    problem = factoriser.problem
+    problem, space = factoriser.problem, LocalSpace(factoriser.problem)
     krylov, steps = _lanczos(factoriser, goal, rng)
     inverse, short, converged = (
         krylov.operator.inverse,
@@ -32,28 +32,29 @@ def solve(factoriser: Factoriser, goal: Goal, rng: np.random.Generator) -> Solut
     block = krylov.operator.expanded(short, krylov.values, max(room * problem.n * PANEL, goal.reserve))
     del short
     if converged:
-        values = ritz.rayleigh_ritz(problem, block, krylov.values[0], rng)
-        values, sizes = ritz.residuals(problem, block, values, inverse.forward)
+        values = ritz.rayleigh_ritz(space, block, krylov.values[0], rng)
+        values, sizes = ritz.residuals(space, block, values, inverse.forward)
         # Rounding in the factor is invisible to Lanczos. It shows as a disagreement with the exact matrix.
         errors = krylov.errors + np.maximum(values - krylov.values, 0)
         if krylov.operator.size < problem.n:  # so is what was condensed away, which shows in the residuals
             errors = np.maximum(errors, _temple_bounds(values - inverse.shift, sizes, goal.wanted))
         counted = point >= goal.threshold(values) and count == problem.nulls + (values < point).sum()
         if goal.met(values, errors) and (counted or _complete(factoriser, goal, values)):
-            return Solution(values, errors, block, problem.rows, steps)
+            return Solution(values, errors, block, space, steps)
     # A Krylov space holds at most 16 copies of an eigenvalue. A block as wide as the answer has room for all.
     found = len(block)
-    block = blocks.resized(block, panels)
-    blocks.randomise(block[found:], rng)
-    inverse(block[found:], block[found:])
-    solution = lobpcg.refine(problem, goal, block, inverse, inverse.shift, rng)
+    block = arrays.resized(block, panels)
+    for panel, key in zip(block[found:], ritz.random_keys(rng, panels), strict=False):
+        problem.randomise(panel, key)
+        inverse(panel, panel)
+    solution = lobpcg.refine(space, goal, block, inverse, inverse.shift, rng)
     return replace(solution, iterations=steps + solution.iterations)
 
 
 def _lanczos(factoriser: Factoriser, goal: Goal, rng: np.random.Generator) -> tuple[Krylov, int]:
     """A Krylov space with unchecked Ritz pairs, and the steps that it took with all shifts."""
     problem = factoriser.problem
-    inverse, steps = factoriser.inverse(first_shift(problem, goal)), 0
+    inverse, steps = first_inverse(factoriser, goal), 0
     for attempt in range(MAX_SHIFTS):
         krylov = Krylov(
             Condensation(problem, inverse, condensed_size(problem.n, goal.wanted), rng), goal, rng
@@ -62,7 +63,7 @@ def _lanczos(factoriser: Factoriser, goal: Goal, rng: np.random.Generator) -> tu
         steps += krylov.size
         if better is None:
             break
-        inverse = _move(factoriser, inverse.shift, better)
+        inverse = _move(factoriser, inverse, better)
     return krylov, steps
 
 
@@ -85,14 +86,16 @@ def first_shift(problem: Problem, goal: Goal) -> float:
     return -0.02 * float(problem.diagonal.mean()) * max(goal.wanted, PANEL) / problem.n
 
 
-def _move(factoriser: Factoriser, shift: float, better: float) -> Inverse:
-    """Factorise at `better`, or as near to it as stays below every eigenvalue. `shift` does."""
-    for retreat in (0.0, 0.01, 0.1, 0.5):
-        try:
-            return factoriser.inverse(better + retreat * (shift - better))
-        except Stalled:
-            continue
-    return factoriser.inverse(shift)
+def first_inverse(factoriser: Factoriser, goal: Goal) -> Inverse:
+    if (inverse := factoriser.inverse(first_shift(factoriser.problem, goal))) is None:
+        raise Stalled("its shifted matrix was not positive definite")
+    return inverse
+
+
+def _move(factoriser: Factoriser, inverse: Inverse, better: float) -> Inverse:
+    """Factorise at `better`, or as near to it as stays below every eigenvalue."""
+    shifts = (better + retreat * (inverse.shift - better) for retreat in (0.0, 0.01, 0.1, 0.5))
+    return next(filter(None, map(factoriser.inverse, shifts)), inverse)
 
 
 def _complete(factoriser: Factoriser, goal: Goal, values: Doubles) -> bool:

@@ -9,48 +9,47 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.kernels.runtime.threads import split
-from sparsebandit.spectrum import blocks
-from sparsebandit.spectrum.blocks import GRAIN, PANEL, Block
+from sparsebandit.spectrum.blocks import arrays
+from sparsebandit.spectrum.blocks.arrays import GRAIN, PANEL, Block
 
 _TILE = 1024  # rows, which stay in the cache across all panels
 
 
 def room_to_unpack(n: int, k: int) -> int:
     """The numbers that a block must have in reserve, for `unpack` to need no copy."""
-    return blocks.panels_for(k) * -(-n // _TILE) * _TILE * PANEL
+    return arrays.panels_for(k) * -(-n // _TILE) * _TILE * PANEL
 
 
 def unpack(block: Block, rows: NDArray[np.int32], columns: NDArray[Any], shape: tuple[int, int]) -> Block:
     """An array with `block`'s row i and column c at [rows[i], columns[c]], else 0. The block is used up."""
     (n, k), solved = shape, block.shape[1]
-    tiles, panels = -(-n // _TILE), blocks.panels_for(k)
-    flat = blocks.reallocated(block, room_to_unpack(n, k))
-    _spread_rows(flat.reshape(panels, -1, PANEL), rows, solved, blocks.panels_for(len(columns)))
+    tiles, panels = -(-n // _TILE), arrays.panels_for(k)
+    flat = arrays.reallocated(block, room_to_unpack(n, k))
+    _spread_rows(flat.reshape(panels, -1, PANEL), rows, solved, arrays.panels_for(len(columns)))
     _transpose(flat.reshape(panels * tiles, -1), tiles)
     runs = np.split(np.arange(len(columns)), np.flatnonzero(np.diff(columns) != 1) + 1)
     wide = np.empty((_TILE, panels, PANEL), dtype=np.float32)
     out, unused = flat[: tiles * _TILE * k].reshape(tiles, _TILE, k), np.setdiff1d(np.arange(k), columns)
     for tile, source in zip(out, flat.reshape(tiles, panels, _TILE, PANEL), strict=True):
-        blocks.cells(wide)[:] = blocks.cells(
-            source
-        ).T  # k is at most a tile's width, so no later tile is overwritten
+        # k is at most a tile's width, so no later tile is overwritten.
+        arrays.cells(wide)[:] = arrays.cells(source).T
         tile[:, unused] = 0
         for run in filter(len, runs):
             tile[:, columns[run[0]] :][:, : len(run)] = wide.reshape(_TILE, -1)[:, run[0] : run[-1] + 1]
-    return blocks.reallocated(flat, n * k).reshape(n, k)
+    return arrays.reallocated(flat, n * k).reshape(n, k)
 
 
 def _spread_rows(block: Block, rows: NDArray[np.int32], solved: int, panels: int) -> None:
     """Give the first `panels`, which lie packed with `solved` rows each, all rows in the graph's order."""
     source = np.full(block.shape[1], solved)
     source[rows] = np.arange(solved)
-    packed, saved = block.reshape(-1, PANEL), blocks.new_block(1, solved + 1)[0]
+    packed, saved = block.reshape(-1, PANEL), arrays.new_block(1, solved + 1)[0]
 
     def gather(start: int, stop: int, panel: Block) -> None:
         saved.take(source[start:stop], axis=0, out=panel[start:stop], mode="clip")
 
     for place in reversed(range(panels)):
-        blocks.copy(saved[:solved], packed[place * solved : (place + 1) * solved])
+        arrays.copy(saved[:solved], packed[place * solved : (place + 1) * solved])
         split(gather, len(source), block[place], grain=GRAIN)
 
 

@@ -1,5 +1,10 @@
-"""An algebraic multigrid preconditioner: pyamg's aggregates, and a cycle on 16 vectors at a time."""
+"""An algebraic multigrid preconditioner: pyamg's aggregates, and a cycle on 16 vectors at a time.
 
+Its small levels also give the rough eigenvectors from which LOBPCG starts. Each has the pencil
+(matrix, mass): the graph's problem, restricted to that level's functions.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,15 +15,15 @@ from pyamg.aggregation import fit_candidates, standard_aggregation
 from pyamg.strength import classical_strength_of_connection
 from scipy import sparse
 
-from sparsebandit.kernels.eigen import sparse_panels
-from sparsebandit.kernels.runtime.threads import split
-from sparsebandit.spectrum import blocks, coarse_modes
-from sparsebandit.spectrum.accuracy import Stalled
-from sparsebandit.spectrum.blocks import PANEL, Block, Doubles, Panel
-from sparsebandit.spectrum.problem import Problem, unsigned
+from sparsebandit.spectrum.blocks import arrays, sparse_kernels
+from sparsebandit.spectrum.blocks.arrays import PANEL, Block, Doubles, Panel
+from sparsebandit.spectrum.blocks.problem import Problem, unsigned
+from sparsebandit.spectrum.solvers import ritz
+from sparsebandit.spectrum.solvers.accuracy import Stalled
 
 _COARSEST = 2000  # rows that are solved densely
 _SMALL = 250  # a level this many times smaller than the graph costs little to find eigenvectors on
+_DESCENT_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,9 @@ def _prolongation(matrix: sparse.csr_array, ground: Doubles) -> tuple[sparse.csr
 class Multigrid:
     """Approximates (M + gap)^-1, with a gap well below the eigenvalue number `columns`."""
 
-    def __init__(self, problem: Problem, columns: int, rng: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, columns: int, key: np.uint64) -> None:
         self._levels: list[_Level] = []
+        rng = np.random.default_rng(key)
         matrix, ground, mass = problem.as_scipy(), problem.ground, None
         small = []
         while not self._levels or matrix.shape[0] > _COARSEST:
@@ -75,22 +81,18 @@ class Multigrid:
         self._inverse, self.gap, modes = _coarsest(problem, matrix, mass, columns + problem.nulls, rng)
         self._workspaces: list[list[Block]] = []
         for depth, matrix, mass, up in reversed(small):
-            modes = coarse_modes.by_descent(matrix, mass, up @ modes, partial(self, depth=depth))
+            modes = _by_descent(matrix, mass, up @ modes, partial(self, depth=depth))
         self._modes = modes[:, problem.nulls : problem.nulls + columns].astype(np.float32)
         self._above_modes = self._levels[: len(self._levels) - len(small)]
 
-    def __call__(self, block: Block, out: Block, depth: int = 0) -> None:
-        def work(start: int, stop: int) -> None:
-            try:
-                workspace = self._workspaces.pop()
-            except IndexError:
-                sizes = [*(len(level.up[0]) - 1 for level in self._levels[1:]), len(self._inverse)]
-                workspace = [blocks.new_block(2, size) for size in sizes]
-            for b, x in zip(block[start:stop], out[start:stop], strict=True):
-                self._cycle(depth, workspace, b, x)
-            self._workspaces.append(workspace)
-
-        split(work, len(block))
+    def __call__(self, b: Panel, out: Panel, depth: int = 0) -> None:
+        try:
+            workspace = self._workspaces.pop()
+        except IndexError:
+            sizes = [*(len(level.up[0]) - 1 for level in self._levels[1:]), len(self._inverse)]
+            workspace = [arrays.new_block(2, size) for size in sizes]
+        self._cycle(depth, workspace, b, out)
+        self._workspaces.append(workspace)
 
     def _cycle(self, depth: int, workspace: list[Block], b: Panel, x: Panel) -> None:
         """`workspace[depth]` holds the next level's right-hand side and solution."""
@@ -101,14 +103,14 @@ class Multigrid:
         x.fill(0)
         sweeps = (1, -1) if depth else (1,)  # the finest level is most of the cost
         for step in sweeps:
-            sparse_panels.relax(level.matrix, b, x, step)
+            sparse_kernels.relax(level.matrix, b, x, step)
         for _ in range(self._visits(depth)):
             coarse_b.fill(0)
-            sparse_panels.restrict(level.matrix, level.up, b, x, coarse_b)
+            sparse_kernels.restrict(level.matrix, level.up, b, x, coarse_b)
             self._cycle(depth + 1, workspace, coarse_b, coarse_x)
-            sparse_panels.transfer(level.up, coarse_x, x)
+            sparse_kernels.transfer(level.up, coarse_x, x)
         for step in reversed(sweeps):
-            sparse_panels.relax(level.matrix, b, x, -step)
+            sparse_kernels.relax(level.matrix, b, x, -step)
 
     def _visits(self, depth: int) -> int:
         """A V-cycle weakens with each level. Where the next is cheap, two visits (a W-cycle) stop that."""
@@ -117,19 +119,16 @@ class Multigrid:
         here, below = (len(level.matrix[1]) for level in self._levels[depth : depth + 2])
         return 2 if 4 * below < here else 1
 
-    def guess(self, block: Block) -> int:
-        """Fill leading panels of zeros with a small level's eigenvectors, and return how many."""
-
-        def work(start: int, stop: int) -> None:
-            for place in range(start, stop):
-                x = np.ascontiguousarray(self._modes[:, place * PANEL : (place + 1) * PANEL])
-                for depth, level in reversed(list(enumerate(self._above_modes))):
-                    coarse, x = x, blocks.new_block(1, len(level.up[0]) - 1)[0] if depth else block[place]
-                    sparse_panels.transfer(level.up, coarse, x)
-
-        filled = min(len(block), self._modes.shape[1] // PANEL)
-        split(work, filled)
-        return int(filled)
+    def guess(self, place: int, out: Panel) -> bool:
+        """Write panel number `place` of a small level's eigenvectors, if it has so many."""
+        x = np.ascontiguousarray(self._modes[:, place * PANEL : (place + 1) * PANEL])
+        if x.shape[1] < PANEL:
+            return False
+        out.fill(0)
+        for depth, level in reversed(list(enumerate(self._above_modes))):
+            coarse, x = x, arrays.new_block(1, len(level.up[0]) - 1)[0] if depth else out
+            sparse_kernels.transfer(level.up, coarse, x)
+        return True
 
 
 def _coarsest(
@@ -143,4 +142,39 @@ def _coarsest(
     else:  # the level is too small to tell where eigenvalue number `count` lies
         gap = 0.03 * float(problem.diagonal.mean()) * count / problem.n
     inverse = scipy.linalg.inv((matrix + gap * mass).toarray())
-    return inverse, gap, coarse_modes.by_inverse_iteration(matrix, mass, inverse, count, rng)
+    return inverse, gap, _by_inverse_iteration(matrix, mass, inverse, count, rng)
+
+
+def _by_inverse_iteration(
+    matrix: Any, mass: Any, inverse: Doubles, count: int, rng: np.random.Generator
+) -> Doubles:
+    """The lowest `count` eigenvectors and half as many again, which may be out of order."""
+    vectors = rng.standard_normal((len(inverse), min(3 * count // 2, len(inverse))))
+    for _ in range(5):
+        vectors = np.linalg.qr(inverse @ (mass @ vectors))[0]
+    return vectors @ scipy.linalg.eigh(vectors.T @ (matrix @ vectors), vectors.T @ (mass @ vectors))[1]
+
+
+def _by_descent(
+    matrix: Any, mass: Any, guess: Doubles, precondition: Callable[[Panel, Panel], None]
+) -> Doubles:
+    """Improve a coarser level's eigenvectors by preconditioned steepest descent.
+
+    A level of a few hundred rows orders them wrongly, and one that is left out takes many sweeps over the
+    whole graph to appear.
+    """
+    rows, count = guess.shape
+    residuals, corrections = (arrays.new_block(arrays.panels_for(count), rows) for _ in range(2))
+    values, vectors = _lowest(matrix, mass, guess, count)
+    for _ in range(_DESCENT_STEPS):
+        arrays.pack(matrix @ vectors - mass @ vectors * values, residuals)
+        for residual, correction in zip(residuals, corrections, strict=True):
+            precondition(residual, correction)
+        values, vectors = _lowest(matrix, mass, np.hstack([vectors, *corrections]), count)
+    return vectors
+
+
+def _lowest(matrix: Any, mass: Any, space: Doubles, count: int) -> tuple[Doubles, Doubles]:
+    """Up to `count` Ritz pairs from the span of the columns, which may be dependent or zero."""
+    values, turn = ritz.small_problem(space.T @ (mass @ space), space.T @ (matrix @ space), least=1e-9)
+    return values[:count], space @ turn[:, :count]

@@ -22,9 +22,9 @@ class Solution:
 
     values: Doubles
     errors: Doubles
-    block: NDArray[np.float32]
-    rows: NDArray[np.int32]
-    """The graph's row for each row of the block."""
+    block: Any
+    space: Any
+    """The `Space` that holds the block."""
     iterations: int
 
 
@@ -75,8 +75,3 @@ class Goal:
             self.bar.set_postfix_str(f"error {error:.0e}, goal {self.tol:g}", refresh=False)
             self.bar.update(max(min(float(digits), 1.0) - self.bar.n, 0))
         return worst <= 1
-
-    def tick(self) -> None:
-        """Show that work goes on between two estimates."""
-        if self.bar is not None:
-            self.bar.update(0)

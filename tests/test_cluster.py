@@ -8,13 +8,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from distributed import Client
 
 import sparsebandit as sb
 from sparsebandit.experiment.execution.executor import Executor
 from sparsebandit.experiment.studies import tuning
+from sparsebandit.spectrum.solvers.accuracy import Goal
 from tests.experiment.worlds import as_json, grid_basis, grid_files, hill, without_times
+from tests.spectrum import reference as ref
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -27,27 +30,68 @@ def free_port():
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """The address, a client, and two workers by process id, each in an empty folder of its own."""
+    """The address, a client, and three workers by process id, each in an empty folder of its own."""
     port, started = free_port(), []
     address = f"tcp://127.0.0.1:{port}"
 
     def start(*arguments):
         command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
         folder = tmp_path_factory.mktemp("dask")
         started.append(subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL))
         return started[-1]
 
     try:
         start("scheduler", "--port", str(port))
-        workers = [start("worker", address, "--no-nanny", "--nthreads", "1") for _ in range(2)]
+        workers = [start("worker", address, "--no-nanny", "--nthreads", "1") for _ in range(3)]
         with Client(address, timeout=120, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=120)
+            client.wait_for_workers(3, timeout=120)
             yield address, client, {worker.pid: worker for worker in workers}
     finally:
         for process in started:
             process.kill()
             process.wait()
+
+
+def test_a_worker_killed_in_mid_embedding_changes_no_bit(cluster, tmp_path, monkeypatch):
+    """The graph has an outlying eigenvalue, components that are solved densely, and isolated nodes."""
+    address, client, workers = cluster
+    graph = ref.union(ref.clique(30), ref.uniform(1300, 8, 0), ref.isolated(3), ref.clique(9))
+    whole = sb.embed(graph, 20, "regularized", scheduler=address)
+    met, rounds = Goal.met, []
+
+    def fatal(goal, *arguments):
+        rounds.append(goal)
+        if len(rounds) == 1:
+            workers[client.run(os.getpid)[min(client.nthreads())]].kill()  # the one that built the matrix
+        return met(goal, *arguments)
+
+    monkeypatch.setattr(Goal, "met", fatal)
+    sb.embed(graph, 20, "regularized", scheduler=address, output=tmp_path / "g.basis")
+    basis = sb.Basis.load(tmp_path / "g.basis")
+    assert len(client.nthreads()) == 2 and basis.fingerprint == whole.fingerprint
+    assert basis.with_features(None).fingerprint == basis.fingerprint
+    ref.assert_right(basis, ref.laplacian(graph, "regularized"), 20)
+    np.testing.assert_allclose(basis.vectors, sb.embed(graph, 20, "regularized").vectors, atol=1e-3)
+    assert not list(Path(os.environ["SPARSEBANDIT_CACHE"]).rglob(".partial*"))
+
+
+def test_multigrid_on_a_cluster_from_the_command_line(cluster, cli, tmp_path):
+    graph, edges = ref.product(ref.path(300), ref.path(5)), tmp_path / "edges.txt"
+    np.savetxt(edges, np.transpose(graph.nonzero()), "%d")
+    cli("embed", edges, "-k", 5, "--solver", "lobpcg", "--scheduler", cluster[0], "-o", tmp_path / "g.basis")
+    spectrum = ref.sums(ref.path_spectrum(300), ref.path_spectrum(5))
+    ref.assert_right(sb.Basis.load(tmp_path / "g.basis"), ref.laplacian(graph, "combinatorial"), 5, spectrum)
+
+
+def test_an_exact_basis_is_written_in_pieces_too(cluster, monkeypatch):
+    monkeypatch.setattr("sparsebandit.spectrum.assembly.PIECE_ROWS", 7)
+    graph = ref.union(ref.path(30), ref.cycle(11))
+    np.testing.assert_array_equal(
+        sb.embed(graph, 9, scheduler=cluster[0]).vectors, sb.embed(graph, 9).vectors
+    )
+    with pytest.raises(sb.InputError, match="one machine only"):
+        sb.embed(graph, solver="shift-invert", scheduler=cluster[0])
 
 
 class Watched:
@@ -70,6 +114,7 @@ class Watched:
 
 def test_a_worker_killed_in_mid_run_changes_nothing(cluster, tmp_path):
     address, client, workers = cluster
+    alive = client.run(os.getpid).values()
     grid_basis().save(tmp_path / "grid.basis")
     basis = sb.Basis.load(tmp_path / "grid.basis")
     (tmp_path / "grid.basis").unlink()
@@ -81,11 +126,11 @@ def test_a_worker_killed_in_mid_run_changes_nothing(cluster, tmp_path):
         for stalled in tmp_path.glob("stalled-*"):
             workers[int(stalled.name.removeprefix("stalled-"))].kill()
         runs = remote.result().runs
-    assert len(client.nthreads()) == 1
+    assert len(client.nthreads()) == len(alive) - 1
     assert without_times(runs) == without_times(sb.compare(*job, steps=40, seeds=8, workers=1).runs)
     arrivals = [int(line) for line in (tmp_path / "arrivals").read_text().split()]
-    assert [arrivals.count(pid) for pid in workers] == [1, 1]
-    (plugins,) = client.run(lambda dask_worker: list(dask_worker.plugins)).values()
+    assert [arrivals.count(pid) for pid in alive] == [1] * len(alive)
+    plugins = set().union(*client.run(lambda dask_worker: list(dask_worker.plugins)).values())
     assert not [name for name in plugins if name.startswith("sparsebandit")]
 
 
@@ -118,7 +163,7 @@ def test_an_unreachable_scheduler_is_named_before_the_graph_is_read(cli, tmp_pat
 
 
 def test_a_port_that_accepts_but_never_answers_is_given_up_on(cli, monkeypatch):
-    monkeypatch.setattr("sparsebandit.experiment.execution.cluster._SECONDS_TO_CONNECT", 1)
+    monkeypatch.setattr("sparsebandit.cluster._SECONDS_TO_CONNECT", 1)
     with socket.create_server(("127.0.0.1", 0)) as mute:
         address = f"tcp://127.0.0.1:{mute.getsockname()[1]}"
         assert "no answer" in cli("reproduce", "lattice", "--scheduler", address, status=2).stderr

@@ -5,45 +5,72 @@ unsigned, which spares numba its test for negative ones.
 """
 
 import numpy as np
+from numba import uint64
 from numpy.typing import NDArray
 
 from sparsebandit.kernels.runtime.compiler import kernel
+from sparsebandit.kernels.runtime.inner import inner
 from sparsebandit.kernels.runtime.simd import add_product, load, prefetch_line, store, zeros
 
 Singles = NDArray[np.float32]
 Reals = NDArray[np.floating]
 Indices = NDArray[np.uint32]
+Longs = NDArray[np.int64]
+Matrix = tuple[Indices, Indices, Reals, Reals]
+
+_AHEAD = 64  # entries: about as many rows as can be on their way from memory
+TILE = 512
+"""Rows that `recur` takes at a time."""
+
+
+@inner
+def _multiply(
+    start: int, stop: int, matrix: Matrix, factors: Reals, x: Singles, other: Singles, out: Singles
+) -> None:
+    offsets, columns, weights, diagonal = matrix
+    scale, own, keep = add_product(zeros(weights), -1.0, load(factors, 0)), load(factors, 1), load(factors, 2)
+    p = uint64(offsets[start])
+    for i in range(uint64(start), uint64(stop)):
+        row, end = load(x, i), uint64(offsets[i + uint64(1)])
+        ahead = uint64(_AHEAD if end + uint64(_AHEAD) < uint64(len(columns)) else 0)
+        total = add_product(zeros(weights), -diagonal[i], row)
+        while p < end:
+            prefetch_line(x, columns[p + ahead])
+            total = add_product(total, weights[p], load(x, columns[p]))
+            p += uint64(1)
+        rest = add_product(add_product(zeros(weights), own, row), keep, load(other, i))
+        store(out, i, add_product(rest, scale, total))
 
 
 @kernel
 def multiply(
-    start: int,
-    stop: int,
-    matrix: tuple[Indices, Indices, Reals, Reals],
-    factors: Reals,
-    x: Singles,
-    other: Singles,
-    out: Singles,
+    start: int, stop: int, matrix: Matrix, factors: Reals, x: Singles, other: Singles, out: Singles
 ) -> None:
     """out = factors[0] M x + factors[1] x + factors[2] other, column by column, in the matrix's precision.
 
     `other` may be `out`.
     """
-    offsets, columns, weights, diagonal = matrix
-    last = np.uint64(len(columns) - 1)
-    for i in range(start, stop):
-        total = zeros(weights)
-        for p in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
-            prefetch_line(x, columns[min(p + np.uint64(24), last)])
-            total = add_product(total, -weights[p], load(x, columns[p]))
-        row = load(x, i)
-        total = add_product(zeros(weights), load(factors, 0), add_product(total, diagonal[i], row))
-        total = add_product(total, load(factors, 1), row)
-        store(out, i, add_product(total, load(factors, 2), load(other, i)))
+    _multiply(start, stop, matrix, factors, x, other, out)
 
 
 @kernel
-def relax(matrix: tuple[Indices, Indices, Singles, Singles], b: Singles, x: Singles, step: int) -> None:
+def recur(matrix: Matrix, steps: Singles, x: Singles, y: Singles, needs: Longs, done: Longs) -> None:
+    """`multiply` from x into y, then from y into x, and so on, all in one pass over the memory.
+
+    Each step follows the one before as closely as it can: tile t may run when that has done `needs[t]` tiles.
+    `done` has a place for each step, and starts at zero.
+    """
+    while done[-1] < len(needs):
+        for step in range(len(steps)):
+            tile = done[step]
+            if tile < len(needs) and (step == 0 or needs[tile] <= done[step - 1]):
+                source, out = (y, x) if step % 2 else (x, y)
+                _multiply(tile * TILE, min((tile + 1) * TILE, len(x)), matrix, steps[step], source, out, out)
+                done[step] += 1
+
+
+@kernel
+def relax(matrix: Matrix, b: Singles, x: Singles, step: int) -> None:
     """One Gauss-Seidel sweep on M x = b: forwards if `step` is 1, backwards if -1."""
     offsets, columns, weights, diagonal = matrix
     i = 0 if step > 0 else len(x) - 1
@@ -57,7 +84,7 @@ def relax(matrix: tuple[Indices, Indices, Singles, Singles], b: Singles, x: Sing
 
 @kernel
 def restrict(
-    matrix: tuple[Indices, Indices, Singles, Singles],
+    matrix: Matrix,
     up: tuple[Indices, Indices, Singles],
     b: Singles,
     x: Singles,

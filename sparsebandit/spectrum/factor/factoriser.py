@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.kernels.eigen import ldl, minimum_degree
-from sparsebandit.kernels.runtime.threads import split
-from sparsebandit.spectrum.accuracy import Stalled
-from sparsebandit.spectrum.blocks import Block, Doubles, Panel
+from sparsebandit.spectrum.blocks.arrays import Doubles, Panel
+from sparsebandit.spectrum.blocks.problem import Problem
+from sparsebandit.spectrum.factor import ldl, minimum_degree
 from sparsebandit.spectrum.interruptible import in_background
-from sparsebandit.spectrum.problem import Problem
 
 Integers = NDArray[np.int32]
 
@@ -57,14 +55,10 @@ class Inverse:
         """Multiply by G."""
         ldl.backward(*self.factor, panel)
 
-    def __call__(self, block: Block, out: Block) -> None:
-        def work(start: int, stop: int) -> None:
-            for source, panel in zip(block[start:stop], out[start:stop], strict=True):
-                panel[:] = source
-                self.forward(panel)
-                self.backward(panel)
-
-        split(work, len(block))
+    def __call__(self, b: Panel, out: Panel) -> None:
+        out[:] = b
+        self.forward(out)
+        self.backward(out)
 
 
 class Factoriser:
@@ -107,9 +101,9 @@ class Factoriser:
         pivots = self._factorise(shift)[1]
         return int((pivots < 0).sum()) if np.isfinite(pivots).all() else None
 
-    def inverse(self, shift: float) -> Inverse:
-        """The shift must be below λ_1."""
+    def inverse(self, shift: float) -> Inverse | None:
+        """None unless the shift is below λ_1."""
         exact, pivots = self._factorise(shift)
         if not (pivots > 0).all():
-            raise Stalled("its shifted matrix was not positive definite")
+            return None
         return Inverse(shift, (self._pattern, exact.astype(np.float32), (pivots**-0.5).astype(np.float32)))

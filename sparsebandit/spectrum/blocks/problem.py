@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +13,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit.graph.laplacian import Laplacian
-from sparsebandit.kernels.eigen import dense_blocks, sparse_panels
-from sparsebandit.kernels.runtime.threads import split
-from sparsebandit.spectrum.blocks import GRAIN, PANEL, Block, Doubles, Panel, factors, new_block
+from sparsebandit.kernels.runtime.threads import split, thread_count
+from sparsebandit.spectrum.blocks import arrays, dense_kernels, sparse_kernels
+from sparsebandit.spectrum.blocks.arrays import GRAIN, PANEL, Doubles, Panel
 
 Indices = NDArray[np.uint32]
 _ROW_COST = 5  # in entries
 _STRIDE = 16
+_CACHED_ROWS, _MOST_FUSED = 40_000, 8  # a row of a recurrence takes about 170 bytes
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Problem:
         offsets, columns = unsigned(coupling.indptr), unsigned(coupling.indices)
         floor = float(laplacian.floor[unvisited].min())
         order = np.empty(np.count_nonzero(unvisited), dtype=np.int32)
-        widest, depth = sparse_panels.breadth_first(offsets, columns, unvisited, order)
+        widest, depth = sparse_kernels.breadth_first(offsets, columns, unvisited, order)
         lengths = np.sqrt(np.bincount(labels, laplacian.ground**2))
         return cls(
             offsets,
@@ -77,9 +80,41 @@ class Problem:
         return self.offsets, self.columns, self.weights.astype(np.float32), self.diagonal.astype(np.float32)
 
     @cached_property
-    def scratch(self) -> Block:
-        """Two panels for any step's temporaries. Fresh memory would cost as much as a product."""
-        return new_block(2, self.n)
+    def spares(self) -> list[Panel]:
+        return []
+
+    @contextmanager
+    def spare(self) -> Iterator[Panel]:
+        """A panel of finite numbers, on loan. Fresh memory would cost as much as a product."""
+        try:
+            panel = self.spares.pop()
+        except IndexError:
+            panel = arrays.new_block(1, self.n)[0]
+        yield panel
+        self.spares.append(panel)
+
+    @cached_property
+    def cancelled(self) -> NDArray[np.bool_]:
+        """Set on Ctrl-C, which only the main thread hears, so that the others stop too."""
+        return np.zeros(1, dtype=np.bool_)
+
+    @cached_property
+    def _needs(self) -> NDArray[np.int64]:
+        """For each tile of rows, how many leading tiles hold all the neighbours of it and those before it."""
+        furthest = np.maximum.reduceat(self.columns, self.offsets[: -1 : sparse_kernels.TILE])
+        return (
+            np.maximum.accumulate(np.maximum(furthest // sparse_kernels.TILE, np.arange(len(furthest)))) + 1
+        )
+
+    @cached_property
+    def _fused(self) -> int:
+        """The steps of a recurrence that can follow each other within the cache."""
+        band = (self._needs - np.arange(len(self._needs))).max() * sparse_kernels.TILE
+        return int(np.clip(_CACHED_ROWS // band, 1, _MOST_FUSED))
+
+    @property
+    def is_banded(self) -> bool:
+        return self._fused > 1
 
     @cached_property
     def _work_before(self) -> NDArray[np.int64]:
@@ -94,7 +129,7 @@ class Problem:
         offsets = np.zeros(len(order) + 1, dtype=np.uint32)
         np.cumsum(np.diff(self.offsets).take(order), out=offsets[1:])
         new = offsets, np.empty(offsets[-1], dtype=np.uint32), np.empty(offsets[-1])
-        split(sparse_panels.renumber, len(order), self.exact[:3], order, position, new, grain=GRAIN)
+        split(sparse_kernels.renumber, len(order), self.exact[:3], order, position, new, grain=GRAIN)
         moved = {name: getattr(self, name).take(order) for name in ("diagonal", "rows", "labels", "ground")}
         return replace(self, offsets=new[0], columns=new[1], weights=new[2], **moved)
 
@@ -112,40 +147,68 @@ class Problem:
             **cut,
         )
 
-    def multiply(self, x: Panel, out: Panel, shift: Any = 0.0) -> None:
+    def multiply(self, out: Panel, x: Panel, shift: Any = 0.0) -> None:
         """out = (M - shift) x, with one shift or one for each column.
 
         It is summed in float64: the terms of a smooth x cancel almost wholly, and float32 would leave noise
         in place of a small eigenvalue.
         """
-        self._multiply(self.exact, factors(np.float64, 1, -shift, 0), x, x, out)
+        self._multiply(self.exact, arrays.factors(np.float64, 1, -shift, 0), x, x, out)
 
-    def recur(self, x: Panel, out: Panel, scale: Any, shift: Any, keep: Any) -> None:
-        """out = scale (M - shift) x + keep out, in float32: one step of a three-term recurrence."""
-        self._multiply(self.rounded, factors(np.float32, scale, -scale * shift, keep), x, out, out)
+    def recur(self, x: Panel, previous: Panel, steps: Panel) -> tuple[Panel, Panel]:
+        """Advance x, previous = a M x + b x + c previous, x for each (a, b, c) of `steps`, in float32.
+
+        A factor has a number for each column. Returns the same two panels, the newest first.
+        """
+        fused = self._fused if thread_count() == 1 else 1
+        for first in range(0, len(steps), fused):
+            if self.cancelled[0]:
+                raise KeyboardInterrupt
+            some = steps[first : first + fused]
+            if len(some) == 1:
+                self._multiply(self.rounded, some[0], x, previous, previous)
+            else:
+                sparse_kernels.recur(
+                    self.rounded, some, x, previous, self._needs, np.zeros(len(some), np.int64)
+                )
+            if len(some) % 2:
+                x, previous = previous, x
+        return x, previous
 
     def _multiply(self, *arguments: Any) -> None:
         before = self._work_before
 
         def work(start: int, stop: int) -> None:
             first, last = np.minimum(_STRIDE * before.searchsorted((start, stop)), self.n)
-            sparse_panels.multiply(first, last, *arguments)
+            sparse_kernels.multiply(first, last, *arguments)
 
         split(work, int(before[-1]), grain=16 * GRAIN)
 
-    def deflate(self, block: Block) -> None:
+    def deflate(self, panel: Panel) -> None:
         """Remove the null vectors. They do not overlap, so any number of them cost one pass."""
-
-        def work(start: int, stop: int) -> None:
-            for panel in block[start:stop]:
-                dense_blocks.deflate(panel, self.labels, self.ground, np.zeros((self.nulls, PANEL)))
-
         if self.nulls:
-            split(work, len(block))
+            dense_kernels.deflate(panel, self.labels, self.ground, np.zeros((self.nulls, PANEL)))
+
+    def randomise(self, panel: Panel, key: np.uint64) -> None:
+        arrays.randomise(panel, key)
+        self.deflate(panel)
+
+    def copy(self, out: Panel, source: Panel) -> None:
+        arrays.copy(out, source)
+
+    def parts(self) -> dict[str, Any]:
+        """The arguments that make it again, without all that it has cached."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.parts()
+
+    def coupling(self) -> sparse.csr_array:
+        parts = self.weights, self.columns.view(np.int32), self.offsets.view(np.int32)
+        return sparse.csr_array(parts, (self.n, self.n))
 
     def as_scipy(self) -> sparse.csr_array:
-        parts = self.weights, self.columns.view(np.int32), self.offsets.view(np.int32)
-        return sparse.csr_array(sparse.diags_array(self.diagonal) - sparse.csr_array(parts, (self.n, self.n)))
+        return sparse.csr_array(sparse.diags_array(self.diagonal) - self.coupling())
 
 
 def unsigned(indices: NDArray[Any]) -> Indices:

@@ -1,12 +1,67 @@
-"""Block Lanczos with full reorthogonalisation, on a shifted inverse."""
+"""Block Lanczos with full reorthogonalisation, on a shifted inverse condensed to short vectors.
+
+With (M - shift)^-1 = G G', the matrix K = G'G has the same eigenvalues, and G maps its eigenvectors to
+M's. In K's coordinates a smooth vector lies almost wholly on the separators, which are eliminated last.
+Keeping only those is Guyan's static condensation. With m of them, eigenvalue number k comes out too high by
+a share of roughly k / m, and one product with the whole of K squares that error.
+"""
 
 import numpy as np
 
-from sparsebandit.spectrum import blocks, ritz
-from sparsebandit.spectrum.accuracy import ABSOLUTE, Goal, Stalled
-from sparsebandit.spectrum.blocks import PANEL, Block, Doubles
-from sparsebandit.spectrum.condensation import Condensation
+from sparsebandit.spectrum.blocks import arrays
+from sparsebandit.spectrum.blocks.arrays import PANEL, Block, Doubles, Panel
+from sparsebandit.spectrum.blocks.problem import Problem
+from sparsebandit.spectrum.blocks.space import LocalSpace
+from sparsebandit.spectrum.factor.factoriser import Inverse
 from sparsebandit.spectrum.memory import krylov_panels, ritz_panels
+from sparsebandit.spectrum.solvers import ritz
+from sparsebandit.spectrum.solvers.accuracy import ABSOLUTE, Goal, Stalled
+
+
+class Condensation:
+    """K between `size` of its coordinates, with M's null vectors projected out."""
+
+    def __init__(self, problem: Problem, inverse: Inverse, size: int, rng: np.random.Generator) -> None:
+        self.problem, self.inverse, self.size = problem, inverse, size
+        self._kept = np.arange(size)
+        if size < problem.n:  # keep the coordinates on which smooth random vectors are largest
+            with problem.spare() as panel:
+                problem.randomise(panel, ritz.random_keys(rng, 1)[0])
+                inverse.forward(panel)
+                self._multiply(panel)
+                panel /= max(panel.max(), -panel.min())
+                self._kept = np.sort(np.argpartition(np.einsum("ij,ij->i", panel, panel), -size)[-size:])
+
+    def __call__(self, short: Panel) -> None:
+        """Multiply in place."""
+        with self.problem.spare() as panel:
+            self._lengthen(short, panel)
+            self._multiply(panel)
+            panel.take(self._kept, axis=0, out=short, mode="clip")
+
+    def expanded(self, short: Block, values: Doubles, reserve: int) -> Block:
+        """G K times Ritz vectors with these `values` of M: its approximate eigenvectors, of length near 1."""
+        block = arrays.new_block(len(short), self.problem.n, reserve)
+        scales = ((values - self.inverse.shift) ** 1.5).astype(np.float32).reshape(-1, 1, PANEL)
+
+        def expand(problem: Problem, panel: Panel, coordinates: Panel, precondition: Inverse) -> None:
+            self._lengthen(coordinates, panel)
+            self._multiply(panel)
+            precondition.backward(panel)
+            problem.deflate(panel)
+
+        short *= scales
+        LocalSpace(self.problem).write(expand, block, short, precondition=self.inverse)
+        return block
+
+    def _lengthen(self, short: Panel, out: Panel) -> None:
+        out.fill(0)
+        arrays.cells(out)[self._kept] = arrays.cells(short)
+
+    def _multiply(self, panel: Panel) -> None:
+        self.inverse.backward(panel)
+        self.problem.deflate(panel)
+        self.inverse.forward(panel)
 
 
 class Krylov:
@@ -16,20 +71,19 @@ class Krylov:
         self.operator, self._rng = operator, rng
         self._shift, self._nulls = operator.inverse.shift, operator.problem.nulls
         room = min(krylov_panels(goal.wanted), (operator.size - self._nulls) // PANEL - 1)
-        self._basis = blocks.new_block(room, operator.size)
+        self._basis = arrays.new_block(room, operator.size)
         self._projection = np.zeros((room * PANEL, room * PANEL))
         self.size = 0
-        blocks.randomise(self._basis[:1], rng)
+        arrays.randomise(self._basis[0], ritz.random_keys(rng, 1)[0])
         operator(self._basis[0])
         self._orthonormalise()
 
     def run(self, goal: Goal, may_move: bool) -> float | None:
         """Grow until the goal is met or room runs out; or return a better shift, if this one is poor."""
-        needed = blocks.panels_for(goal.wanted)
+        needed = arrays.panels_for(goal.wanted)
         due = min(needed + 3 + needed // 2, len(self._basis) - 1)
         while self.size < len(self._basis) - 1:
             self._grow()
-            goal.tick()
             if self.size < due:
                 continue
             due = min(self.size + 1 + self.size // 24, len(self._basis) - 1)
@@ -43,10 +97,10 @@ class Krylov:
     def _grow(self) -> None:
         self.size = size = self.size + 1
         new, end = self._basis[size : size + 1], size * PANEL
-        blocks.copy(new[0], self._basis[size - 1])
+        arrays.copy(new[0], self._basis[size - 1])
         self.operator(new[0])
         # Nearly all the overlap is with the last two panels. Without it, one pass over the rest is enough.
-        recent = blocks.project_out(self._basis[max(size - 2, 0) : size], new)
+        recent = arrays.project_out(self._basis[max(size - 2, 0) : size], new)
         overlap = self._orthonormalise()
         overlap[-len(recent) :] += recent
         self._projection[:end, end - PANEL : end] = overlap
@@ -56,12 +110,12 @@ class Krylov:
         basis, new = self._basis[: self.size], self._basis[self.size : self.size + 1]
         total, self._coupling = np.zeros((self.size * PANEL, PANEL)), np.eye(PANEL)
         for attempt in range(8):
-            overlap = blocks.project_out(basis, new) if self.size else total
+            overlap = arrays.project_out(basis, new) if self.size else total
             total = total + overlap @ self._coupling
-            sizes, turn = np.linalg.eigh(ritz.gram(new))
+            sizes, turn = np.linalg.eigh(arrays.inner(new, new))
             largest = max(sizes[-1], (overlap**2).sum(axis=0).max(), 1.0 if attempt else 1e-30)
             lengths = np.sqrt(np.maximum(sizes, 1e-6 * largest))
-            blocks.combine(new, turn / lengths, new)
+            arrays.combine(new, turn / lengths, new)
             self._coupling = (turn * lengths).T @ self._coupling
             if sizes[0] > 3e-3 * largest and (attempt or self.size):
                 return total
@@ -97,5 +151,5 @@ class Krylov:
         """Turn the basis into the Ritz vectors of `values`."""
         basis, panels = self._basis, len(self.values) // PANEL
         del self._basis
-        blocks.combine(basis[: self.size], self._turn, basis[:panels])
-        return blocks.resized(basis, panels, shrink=True)
+        arrays.combine(basis[: self.size], self._turn, basis[:panels])
+        return arrays.resized(basis, panels, shrink=True)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.kernels.eigen import dense_blocks
 from sparsebandit.kernels.runtime.simd import PANEL
 from sparsebandit.kernels.runtime.threads import split, thread_count
 from sparsebandit.resources import release_freed_memory
+from sparsebandit.spectrum.blocks import dense_kernels
 
 Block = NDArray[np.float32]
 Panel = NDArray[np.float32]
@@ -60,10 +60,8 @@ def cells(array: NDArray[np.float32]) -> NDArray[np.void]:
     return array.view(f"V{4 * PANEL}")[..., 0]
 
 
-def randomise(block: Block, rng: np.random.Generator) -> None:
-    for panel in block:
-        key = rng.integers(2**64, dtype=np.uint64)
-        split(dense_blocks.fill_random, panel.size, panel.reshape(-1), key, grain=GRAIN * PANEL)
+def randomise(panel: Panel, key: np.uint64) -> None:
+    split(dense_kernels.fill_random, panel.size, panel.reshape(-1), key, grain=GRAIN * PANEL)
 
 
 def _by_rows(work: Callable[[int, int], Any], n: int, products: int) -> list[Any]:
@@ -99,7 +97,7 @@ def _summed(
 def inner(left: Block, right: Block) -> Doubles:
     """left' right"""
     shape = len(right), len(left) * PANEL, PANEL
-    total = _summed(dense_blocks.inner, shape, left.shape[1], len(left) * len(right), left, right)
+    total = _summed(dense_kernels.inner, shape, left.shape[1], len(left) * len(right), left, right)
     return total.transpose(1, 0, 2).reshape(len(left) * PANEL, -1)
 
 
@@ -110,7 +108,7 @@ def combine(source: Block, weights: Doubles, out: Block, *, add: bool = False) -
     table[:] = shaped
 
     def work(start: int, stop: int) -> None:
-        dense_blocks.combine(start, stop, source, table, out, add, new_block(len(out), 64))
+        dense_kernels.combine(start, stop, source, table, out, add, new_block(len(out), 64))
 
     _by_rows(work, source.shape[1], len(source) * len(out))
 
@@ -124,12 +122,12 @@ def project_out(basis: Block, block: Block) -> Doubles:
 
 def dots(left: Panel, right: Panel) -> Doubles:
     """The dot product of each column, in float64."""
-    return _summed(dense_blocks.dots, (PANEL,), len(left), 1, left, right)
+    return _summed(dense_kernels.dots, (PANEL,), len(left), 1, left, right)
 
 
 def mix(out: Panel, own: Any, other: Panel, added: Any) -> None:
     """out = own out + added other. Each factor is a number, or one for each column."""
-    split(dense_blocks.mix, len(out), out, other, factors(np.float32, own, added), grain=4 * GRAIN)
+    split(dense_kernels.mix, len(out), out, other, factors(np.float32, own, added), grain=4 * GRAIN)
 
 
 def copy(out: Panel, source: Panel) -> None:

@@ -1,0 +1,121 @@
+"""A connection to a Dask cluster, whose failures become this package's errors."""
+
+import logging
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from typing import Any
+
+from sparsebandit import __version__, progress
+from sparsebandit.errors import InputError, SparseBanditError
+
+try:
+    from distributed import Client, KilledWorker, get_worker
+except ImportError as error:
+    raise InputError("a scheduler needs Dask. Install it: pip install 'dask[distributed]'") from error
+
+_SECONDS_TO_CONNECT = 5
+
+
+class _Client(Client):
+    def start(self, **options: Any) -> None:
+        """A client left half started would stall the interpreter's exit.
+
+        Dask's own timeout ends once a port accepts the connection, whether or not it ever answers.
+        """
+        try:
+            super().start(callback_timeout=_SECONDS_TO_CONNECT, **options)
+        except BaseException:
+            self.close()
+            raise
+
+
+class Cluster:
+    """`advice` says what to do after the scheduler was lost."""
+
+    def __init__(self, address: str, advice: str) -> None:
+        if not (isinstance(address, str) and address.strip()):
+            raise InputError(f"scheduler must be an address such as tcp://HOST:8786, not {address!r}.")
+        try:
+            self.client = _Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        except (OSError, ValueError, TypeError, OverflowError) as error:
+            silent = isinstance(error, TimeoutError)
+            reason = f"no answer in {_SECONDS_TO_CONNECT} seconds" if silent else str(error).rstrip(".")
+            raise InputError(
+                f"cannot reach a Dask scheduler at {address}: {reason}. Check the address "
+                "(tcp://HOST:PORT) and that `dask scheduler` runs there, or leave out `scheduler=`."
+            ) from error
+        self._lost = f"lost the Dask scheduler at {address}. {advice}"
+        self._workers: list[str] = []
+
+    def await_workers(self) -> None:
+        if not self.client.nthreads():
+            progress.remark("The Dask scheduler has no workers. Waiting for one; Ctrl-C stops.")
+            self.client.wait_for_workers(1)
+        self._workers = sorted(self.client.nthreads())
+
+    def submit(
+        self, place: int, function: Callable[..., Any], /, *arguments: Any, key: str = "copy", **options: Any
+    ) -> Any:
+        """A future. Tasks of one `place` prefer one worker, and consecutive places take turns."""
+        preferred = [self._workers[place % len(self._workers)]] if self._workers else None
+        options |= {
+            "key": f"{key}-{uuid.uuid4().hex}",
+            "workers": preferred,
+            "allow_other_workers": bool(preferred),
+        }
+        return self.client.submit(function, *arguments, **options)
+
+    def gather(self, futures: list[Any]) -> list[Any]:
+        """Wait for results, and note which workers have come or gone meanwhile."""
+        with self.named_failures():
+            results = self.client.gather(futures)
+            self._workers = sorted(self.client.nthreads())
+        return list(results)
+
+    @contextmanager
+    def named_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except ImportError as error:
+            raise InputError(
+                f"the Dask cluster cannot load the work: {error}. Install sparsebandit, and the module of "
+                "any policy of your own, for the scheduler and every worker."
+            ) from error
+        except KilledWorker as error:
+            raise SparseBanditError(
+                "one task killed several Dask workers, perhaps for lack of memory. Give each more."
+            ) from error
+        except SparseBanditError:
+            raise
+        except Exception as error:
+            if isinstance(error, CancelledError | OSError) or self.client.status != "running":
+                raise SparseBanditError(self._lost) from error
+            raise
+
+
+@contextmanager
+def connected(address: str, advice: str = "Start it again, and repeat the call.") -> Iterator[Cluster]:
+    """Dask logs a traceback when it loses the scheduler, which is reported here as one error."""
+    log = logging.getLogger("distributed.client")
+    level = log.level
+    log.setLevel(logging.CRITICAL)
+    try:
+        cluster = Cluster(address, advice)
+        with cluster.client, cluster.named_failures():
+            yield cluster
+    finally:
+        log.setLevel(level)
+
+
+def check_version(version: str) -> None:
+    """On a worker, with the client's version."""
+    if version != __version__:
+        raise InputError(
+            f"a Dask worker has sparsebandit {__version__}, not {version}. Install the same on all."
+        )
+
+
+def worker_threads() -> int:
+    return int(get_worker().state.nthreads)

@@ -1,1 +1,0 @@
-"""The eigensolvers' inner loops. Not public."""

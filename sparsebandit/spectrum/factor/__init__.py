@@ -1,0 +1,1 @@
+"""A sparse L D L' factorisation, with its ordering and its kernels."""

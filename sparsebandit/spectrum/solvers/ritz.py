@@ -1,0 +1,132 @@
+"""The one Rayleigh-Ritz step: the best approximations to eigenpairs within the span of a block."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandit.spectrum.blocks import arrays
+from sparsebandit.spectrum.blocks.arrays import PANEL, Doubles, Panel
+from sparsebandit.spectrum.blocks.problem import Problem
+from sparsebandit.spectrum.blocks.space import Panels, Space
+from sparsebandit.spectrum.solvers.accuracy import Stalled
+
+_RESOLVED = 1e-6  # float32 products leave noise in a Gram matrix's eigenvalues below this share
+_WELL_CONDITIONED = 2e-3
+
+
+def random_keys(rng: np.random.Generator, count: int) -> NDArray[np.uint64]:
+    """One for each panel of `Problem.randomise`."""
+    return rng.integers(2**64, size=count, dtype=np.uint64)
+
+
+def _symmetric(
+    space: Space, block: Panels, columns: Callable[[int, int], Doubles], known: Doubles | None
+) -> Doubles:
+    """From its upper half: `columns(first, end)` of some panels, and the top left corner that is `known`."""
+    size, done = len(block) * PANEL, 0 if known is None else len(known)
+    matrix = np.zeros((size, size))
+    if known is not None:
+        matrix[:done, :done] = known
+    for first in range(done // PANEL, len(block), space.window):
+        end = min(first + space.window, len(block))
+        matrix[: end * PANEL, first * PANEL : end * PANEL] = columns(first, end)
+    if not np.isfinite(matrix).all():
+        raise Stalled("its arithmetic overflowed")
+    return np.triu(matrix) + np.triu(matrix, 1).T
+
+
+def gram(space: Space, block: Panels, known: Doubles | None = None) -> Doubles:
+    return _symmetric(space, block, lambda first, end: space.inner(block[:end], block[first:end]), known)
+
+
+def energy(space: Space, block: Panels, shift: float, known: Doubles | None = None) -> Doubles:
+    """block' (M - shift) block. A shift near the lowest eigenvalue keeps a narrow spread resolved."""
+
+    def columns(first: int, end: int) -> Doubles:
+        with space.temporary(end - first) as products:
+            space.write(Problem.multiply, products, block[first:end], shift=shift)
+            return space.inner(block[:end], products)
+
+    return _symmetric(space, block, columns, known)
+
+
+def _directions(overlaps: Doubles) -> tuple[Doubles, Doubles]:
+    """Squared lengths, ascending, and coefficients of orthogonal directions, once the columns are scaled."""
+    lengths = np.sqrt(np.diag(overlaps))
+    lengths[lengths < 1e-17] = np.inf  # its square underflowed in float32
+    sizes, turn = np.linalg.eigh(overlaps / np.outer(lengths, lengths))
+    return sizes, turn / lengths[:, None]
+
+
+def independent(
+    space: Space, block: Panels, sound: int, known: Doubles | None, rng: np.random.Generator
+) -> Doubles:
+    """The block's Gram matrix, once float32 can trust it. The first `sound` panels are orthonormal already.
+
+    Nearly dependent columns among the others are separated, and lost ones are drawn anew.
+    """
+    rest = block[sound:]
+    for attempt in range(8):
+        overlaps = gram(space, block, known)
+        if _directions(overlaps)[0][0] > _WELL_CONDITIONED:
+            return overlaps
+        if sound:
+            space.combine(block[:sound], -overlaps[: sound * PANEL, sound * PANEL :], rest, add=True)
+        sizes, turn = _directions(gram(space, rest) if sound else overlaps)
+        least = _RESOLVED * max(sizes[-1], 1.0)
+        space.combine(rest, turn / np.sqrt(np.maximum(sizes, least)), rest)
+        lost = (sizes < least) & (attempt > 0)
+        if space.nulls or lost.any():
+            space.update(_redraw, rest, lost.reshape(-1, PANEL), random_keys(rng, len(rest)))
+    raise Stalled("its vectors stayed dependent")
+
+
+def _redraw(problem: Problem, panel: Panel, lost: NDArray[np.bool_], key: np.uint64) -> None:
+    if lost.any():
+        panel[:, lost] = np.random.default_rng(key).standard_normal((problem.n, lost.sum()), np.float32)
+    problem.deflate(panel)
+
+
+def small_problem(overlaps: Doubles, energies: Doubles, least: float = -np.inf) -> tuple[Doubles, Doubles]:
+    """Ritz values, and the coefficients of their vectors.
+
+    Directions whose squared length is below `least` are left out, for columns that may be dependent.
+    """
+    sizes, turn = _directions(overlaps)
+    first = sizes.searchsorted(least)
+    turn = turn[:, first:] / np.sqrt(sizes[first:])
+    values, rotation = np.linalg.eigh(turn.T @ energies @ turn)
+    return values, turn @ rotation
+
+
+def rayleigh_ritz(space: Space, block: Panels, shift: float, rng: np.random.Generator) -> Doubles:
+    """Turn a block that is free of the null vectors into orthonormal Ritz vectors. Returns their values."""
+    overlaps = independent(space, block, 0, None, rng)
+    values, coefficients = small_problem(overlaps, energy(space, block, shift))
+    space.combine(block, coefficients, block)
+    return values + shift
+
+
+def residuals(
+    space: Space, block: Panels, values: Doubles, precondition: Callable[[Panel], None] | None = None
+) -> tuple[Doubles, Doubles]:
+    """The Rayleigh quotient of each unit column, to more than float32's digits, and its residual's length.
+
+    `precondition` changes a panel of residuals in place, to measure them in another norm.
+    """
+    shifts = values.reshape(-1, PANEL)[: len(block)]
+    weighing = {"precondition": precondition} if precondition else {}
+    corrections, squares = np.hstack(space.read(_residual_sums, block, shifts, **weighing))
+    return shifts.ravel() + corrections, np.sqrt(squares)
+
+
+def _residual_sums(
+    problem: Problem, panel: Panel, shifts: Doubles, precondition: Callable[[Panel], None] | None = None
+) -> tuple[Doubles, Doubles]:
+    with problem.spare() as residual:
+        problem.multiply(residual, panel, shifts)
+        correction = arrays.dots(panel, residual)
+        if precondition:
+            precondition(residual)
+        return correction, arrays.dots(residual, residual)
