@@ -182,6 +182,8 @@ def factorize(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The distinct ids in order, and each id's position among them."""
     if ids.dtype != object:
         return np.unique(ids, return_inverse=True)
-    distinct = sorted(set(ids))  # far quicker than sorting every line's text
-    positions = {name: position for position, name in enumerate(distinct)}
-    return np.array(distinct, dtype=object), np.array([positions[name] for name in ids], dtype=np.int64)
+    encoded = pa.array(ids, pa.string()).dictionary_encode()
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    return np.asarray(encoded.dictionary.take(order), dtype=object), np.argsort(order)[
+        encoded.indices.to_numpy()
+    ]

@@ -109,7 +109,7 @@ def _as_result(roles: Roles, cells: Cells, tried: NDArray[np.bool_]) -> str | No
     table, index, untried = roles.table, cells.column, ~tried
     given, numeric = ~cells.matches(_NO_RESULT)[cells.codes], table.is_numeric(index)
     named = is_named(cells.name, "result") and table.is_numeric(index, or_truth=True)
-    varied = 2 * len(np.unique(cells.codes[given])) > given.sum() > 2
+    varied = 2 * len(cells.among(given)) > given.sum() > 2
     doubtful = numeric and varied and cells.blank.mean() > 0.2 and given[tried].sum() >= 0.9 * tried.sum()
     if tried.any() and untried.any():
         if cells.blank[untried].all() or cells.matches(_UNTRIED)[cells.codes[untried]].all():
@@ -118,7 +118,7 @@ def _as_result(roles: Roles, cells: Cells, tried: NDArray[np.bool_]) -> str | No
         if rare and (named or varied) and given[tried].mean() >= 0.5:
             return "given only for tried rows"
         # One value throughout the untried rows may stand for none yet, as 0, no and -999 do.
-        rest, seen = np.unique(cells.codes[untried]), np.unique(cells.codes[tried])
+        rest, seen = cells.among(untried), cells.among(tried)
         doubtful |= len(rest) == 1 and numeric and rest[0] not in seen and len(seen) > 1
         doubtful |= not given[untried].any() and given.any() and untried.sum() > tried.sum()
         named &= doubtful

@@ -36,10 +36,11 @@ class Cells:
         self.name = title(table, column)
         encoded = pc.dictionary_encode(pc.utf8_trim_whitespace(table.strings(column))).combine_chunks()
         self.texts, self.codes = encoded.dictionary, encoded.indices.to_numpy()
-        self.blank_out(MISSING - CODES)
+        self.respell(pc.if_else(pc.is_in(self.texts, pa.array(sorted(MISSING - CODES))), "", self.texts))
 
     def blank_out(self, marks: frozenset[str]) -> None:
-        self.respell(pc.if_else(pc.is_in(self.texts, pa.array(sorted(marks))), "", self.texts))
+        if pc.any(marked := pc.is_in(self.texts, pa.array(sorted(marks), pa.string()))).as_py():
+            self.respell(pc.if_else(marked, "", self.texts))
 
     def respell(self, texts: Any) -> None:
         """Replace each distinct text, and merge those that become equal."""
@@ -62,6 +63,10 @@ class Cells:
     @property
     def blank(self) -> NDArray[np.bool_]:
         return self.codes < len(self.texts) - len(self.filled)
+
+    def among(self, rows: NDArray[np.bool_]) -> NDArray[np.intp]:
+        """The places of the texts that these rows hold."""
+        return np.flatnonzero(np.bincount(self.codes[rows]))
 
     def levels(self) -> NDArray[Any]:
         return np.asarray(self.texts.to_numpy(zero_copy_only=False))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from scipy import sparse
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
@@ -50,26 +49,29 @@ class Edges:
 
     def pairs(self, directed: bool) -> NDArray[np.int64]:
         """A number for each edge, which those between the same nodes share."""
-        ends = np.array([self.sources, self.targets], dtype=np.int64)
-        first, second = ends if directed else np.sort(ends, axis=0)
-        return np.asarray(first << 32 | second)
+        first, second = self.sources, self.targets
+        if not directed:
+            first, second = np.minimum(first, second), np.maximum(first, second)
+        return first.astype(np.int64) << 32 | second
 
     def add_repeats(self, directed: bool | None = None) -> None:
         """Give each edge the total weight of its pair, since merging keeps the largest.
 
         By default the two directions add up too, unless each pair is listed alike both ways.
         """
-        weights, ends = (
-            np.ones(len(self.sources)) if self.weights is None else self.weights,
-            (self.sources, self.targets),
+        self.facts["repeats"], pairs = "add", self.pairs(directed=False)
+        if np.diff(np.sort(pairs)).all():
+            return
+        pair = np.unique(pairs, return_inverse=True)[1]
+        weights = np.ones(len(pair)) if self.weights is None else self.weights
+        there, back = (
+            np.bincount(pair, weights * way)
+            for way in (self.sources < self.targets, self.sources > self.targets)
         )
-        totals = sparse.csr_array((weights, ends), (len(self.ids),) * 2)
-        if directed is False or (directed is None and (totals != totals.T).nnz):
-            totals = totals + totals.T
-        if not np.isfinite(totals.data).all():
+        apart = np.array_equal(there, back) if directed is None else directed
+        if not np.isfinite(totals := np.maximum(there, back) if apart else there + back).all():
             raise InputError(f"the weights of a repeated pair add up to infinity. {IGNORE_WEIGHTS}")
-        self.weights = np.where(weights > 0, totals[ends], 0)
-        self.facts["repeats"] = "add"
+        self.weights = np.where(weights > 0, totals[pair], 0)
 
     def parts(self, name: str) -> GraphParts:
         """Merge the edges, and give the warnings about the input `name`."""
