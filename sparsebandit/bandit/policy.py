@@ -95,7 +95,11 @@ class Policy(Generic[CoreType]):
         policy.update_many({2: 9.0, 30: 0.0})
         ```
         """
-        self._core.update(*paired(self._graph, nodes, rewards))
+        core, told = self._core, paired(self._graph, nodes, rewards)
+        features = getattr(getattr(core, "side", None), "features", None)
+        if features is not None and not core.picks and not core.rewards:
+            features.refuse_leaks(*told)
+        core.update(*told)
 
     def cancel(self, node: NodeId) -> None:
         """Stop waiting for the oldest pending pick of `node`, whose reward will never come.

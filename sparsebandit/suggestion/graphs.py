@@ -51,10 +51,11 @@ def suggest_nodes(
     picks = core.select(request.batch_size(left), among)
     for row in picks:  # so that the deviations are those of the rewards alone
         core.release(row)
-    means = deviations = np.full(len(picks), np.nan)  # with no reward, nothing gives the predictions a scale
+    means, deviations = core.predict(np.array(picks))
+    if blank := core.blank_reason():
+        notes.append(f"The mean and sd are blank, since {blank}.")
     why = ["nothing is known yet"] * len(picks)
     if len(rows):
-        means, deviations = core.predict(np.array(picks))
         order = learning_order(rows, rewards)
         why = reasons(core, graph, features, picks, rows[order], rewards[order])
     records = [
