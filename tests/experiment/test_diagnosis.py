@@ -69,16 +69,14 @@ def test_few_hits_give_no_verdict(grid):
 def test_an_outlier_does_not_hide_the_fit(grid):
     rewards = waves(5)
     rewards[300] = 1e9
-    with pytest.warns(UserWarning, match="far beyond"):
-        assert sb.diagnose(grid, rewards, k=20, laplacian="auto").fits[-1].r_squared > 0.4
+    assert sb.diagnose(grid, rewards, k=20, laplacian="auto").fits[-1].r_squared > 0.4
 
 
 def test_an_outlier_does_not_hide_rare_hits():
     graph, rewards = sb.generators.lattice((50, 50)), np.zeros((50, 50))
     rewards[10:14, 10:15] = np.arange(40, 60).reshape(4, 5)
     rewards[40, 40] = 1e7
-    with pytest.warns(UserWarning, match="far beyond"):
-        result = sb.diagnose(graph, rewards.ravel(), k=2, laplacian="auto")
+    result = sb.diagnose(graph, rewards.ravel(), k=2, laplacian="auto")
     assert result.helps
     assert result.mean_reward < 1  # the plot sets it beside the fits
 

@@ -78,7 +78,8 @@ def side_columns(side: SideInformation, first: int) -> SideColumns:
         scales += np.sqrt(columns.variances[columns.groups]).tolist()
         groups += (first + columns.groups).tolist()
         sources += [f"feature {name}" for name in columns.names]
-    loadings = np.column_stack([np.ones(len(sources)), np.eye(len(sources))])
+    # Attributes differ widely in worth, so each one's own weight may move twice as far.
+    loadings = np.column_stack([np.ones(len(sources)), 2 * np.eye(len(sources))])
     return SideColumns(blocks, np.array(scales), np.array(groups, np.int64), loadings, sources)
 
 
