@@ -270,11 +270,11 @@ def test_a_comparison_leaves_out_the_reward(basis):
 def test_a_policy_and_a_campaign_refuse_earlier_rewards_that_show_a_leak(basis, tmp_path):
     table, known = TABLE.assign(checked=TRIED * HITS), pd.DataFrame({"node": IDS, "reward": HITS})[TRIED]
     policy = sb.SpectralTS(basis, features=table)
-    with pytest.raises(sb.InputError, match="'checked' .filled only where"):
+    with pytest.raises(sb.InputError, match=r"checked.*filled only where"):
         policy.update_many(known.node.tolist(), known.reward.tolist())
     basis.save(tmp_path / "b.basis")
     campaign = sb.Campaign.create(tmp_path / "c.db", tmp_path / "b.basis", features=table)
-    with pytest.raises(sb.InputError, match="'checked' .filled only where"):
+    with pytest.raises(sb.InputError, match=r"checked.*filled only where"):
         campaign.tell(known)
     campaign.rebase(tmp_path / "b.basis", features=TABLE)
     assert campaign.tell(known)["recorded"] == len(known)
