@@ -56,12 +56,11 @@ def test_stars_among_a_users_own_movies(benchmark, log, splits):
 
 
 def test_no_history(benchmark, log, splits):
-    with pytest.warns(UserWarning, match="not in the graph"):
-        everyone = split_log(log, splits[0].basis, users=608, **HITS)
+    everyone = split_log(log, splits[0].basis, users=608, **HITS)
     rewards = benchmark.pedantic(
         replay,
         (replace(everyone, history=History([], *np.zeros((3, 0), int), 0.0)),),
-        {"baselines": False},
+        {"rivals": False},
         rounds=1,
     )
     last, hindsight = rewards["population"][-200:].mean(), np.sort(everyone.rewards[-200:].mean(axis=0))[-30:]

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from sparsebandit.experiment import simulate as simulate
     from sparsebandit.experiment import smooth_rewards as smooth_rewards
     from sparsebandit.experiment.diagnosis import diagnose as diagnose
+    from sparsebandit.experiment.log_replay import compare_population as compare_population
     from sparsebandit.formats import read_graph as read_graph
     from sparsebandit.formats import read_rewards as read_rewards
     from sparsebandit.graph import Graph as Graph
@@ -69,6 +70,7 @@ _HOMES = {
     "Environment": "experiment",
     "simulate": "experiment",
     "compare": "experiment",
+    "compare_population": "experiment.log_replay",
     "smooth_rewards": "experiment",
     "diagnose": "experiment.diagnosis",
     "read_rewards": "formats",

@@ -1,10 +1,10 @@
-"""Low-rank completion of a ratings matrix, by alternating least squares."""
+"""Low-rank factors of a ratings matrix: by least squares if absent entries are unknown, else by the SVD."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import linalg, sparse
 
 from sparsebandit import checks, progress
 from sparsebandit.errors import InputError, LimitError
@@ -15,7 +15,7 @@ Floats = NDArray[np.float64]
 
 _RIDGE = 0.05  # times a row's count of ratings, in units of the ratings' deviation
 _SWEEPS = 25
-_POWER_STEPS = 8
+_POWER_STEPS, _SPARE_COLUMNS = 4, 10
 _HIGHEST_RANK = 100
 
 
@@ -50,6 +50,18 @@ def complete(matrix: sparse.csr_array, rank: int, seed: int) -> Completion:
     return Completion(origin, users * scale, items)
 
 
+def leading_vectors(matrix: sparse.csr_array, rank: int, seed: int = 0) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The `rank` leading right singular vectors, as columns, and their values, by subspace iteration."""
+    shape = matrix.shape[1], min(rank + _SPARE_COLUMNS, matrix.shape[1]) if rank else 0
+    vectors = np.random.default_rng(seed).standard_normal(shape, matrix.dtype)
+    for _ in range(_POWER_STEPS):
+        vectors = linalg.qr(matrix.T @ (matrix @ vectors), mode="economic", check_finite=False)[0]
+    images = matrix @ vectors
+    squares, turn = np.linalg.eigh(images.T @ images)
+    values = np.sqrt(np.maximum(squares[::-1][:rank], 0))
+    return vectors @ turn[:, ::-1][:, :rank] * (values > 1e-3 * values[:1]), values
+
+
 def implicit_factors(matrix: sparse.csr_array, missing: float, rank: int, seed: int) -> Floats:
     """Each item's direction among the leading singular vectors, if entries not stored are `missing`."""
     rank, values = min(_checked_rank(rank), *matrix.shape), matrix.data - missing
@@ -60,9 +72,7 @@ def implicit_factors(matrix: sparse.csr_array, missing: float, rank: int, seed: 
     shifted = sparse.csr_array((values / np.abs(values).max(), matrix.indices, matrix.indptr), matrix.shape)
     # Otherwise the few users who chose the most would decide the factors.
     shifted = sparse.diags_array(np.maximum(np.diff(matrix.indptr), 1) ** -0.5) @ shifted
-    items = np.random.default_rng(checks.whole_number("seed", seed)).normal(size=(matrix.shape[1], rank))
-    for _ in range(_POWER_STEPS):
-        items = shifted.T @ np.linalg.qr(shifted @ items)[0]
+    items = np.multiply(*leading_vectors(shifted, rank, checks.whole_number("seed", seed)))
     return items / np.maximum(np.linalg.norm(items, axis=1, keepdims=True), 1e-300)
 
 

@@ -24,7 +24,7 @@ def item_graph(
     - `rank`: the factors for each item, at most 100. `seed` fixes their start.
     - `min_ratings`: items with fewer are left out.
     - `missing_reward`: for a log of clicks or purchases, the rating of every pair that it lacks, such as 0.
-      Items that the same users chose are then joined.
+      Items that the same users chose are then joined. It is 0 by default if the log has no ratings.
 
     Raises `InputError` if fewer than two items are left, or if all ratings are the same.
 
@@ -33,6 +33,8 @@ def item_graph(
     ```
     """
     check_ratings(ratings)
+    if missing_reward is None and len(ratings.columns) == 2:
+        missing_reward = 0.0
     kept = ratings.filter_items(min_ratings)
     if missing_reward is None:
         factors = complete(kept.matrix, rank, seed).items

@@ -125,7 +125,7 @@ def read_ratings(
     or a column that may or may not hold ratings raises an `InputError`.
 
     A log without ratings lists clicks, and each row has the rating 1. Times, counts, prices, event names and
-    further ids are no ratings. Give `item_graph` the `missing_reward` 0 for such a log.
+    further ids are no ratings.
 
     ```python
     graph = sb.item_graph(sb.read_ratings("ratings.csv"), min_ratings=5)

@@ -104,7 +104,7 @@ def create(
             )
         policy = pooled.settings_of(basis, options, _for_policies(basis, values))
         if history is not None:
-            half_life = seconds or options["half_life"]
+            half_life = timedelta(seconds=seconds) if seconds else policy["half_life"]
             inputs["history"] = pooled.history_arrays(
                 history, basis.graph, missing_reward, reading, half_life
             )

@@ -4,6 +4,7 @@ request gets a short-lived policy from it."""
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,9 @@ from sparsebandit.campaign.store import archives
 from sparsebandit.campaign.users import User, checked_name, find_user
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
-from sparsebandit.population.history import History, caution_about_fading, read_history
-from sparsebandit.population.pool import Pool
+from sparsebandit.population.history import History, read_history
+from sparsebandit.population.pool import SETTINGS, Pool
 from sparsebandit.spectrum import Basis
-
-_SETTINGS = ("exploration", "repeat", "budget", "minimize", "half_life")
 
 
 def _taken(values: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -38,15 +37,14 @@ def _taken(values: Mapping[str, Any]) -> Mapping[str, Any]:
 def settings_of(basis: Basis, options: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """For JSON. The pool checks them."""
     pool = Pool(basis, None, **options, **_taken(values))
-    model = {"name": POOLED, "revision": pool.revision}
-    return {"policy": POOLED, "model": model, **{name: getattr(pool, name) for name in _SETTINGS}}
+    return {"policy": POOLED, "model": {"name": POOLED}, **{name: getattr(pool, name) for name in SETTINGS}}
 
 
 def new_pool(
     basis: Basis, settings: Mapping[str, Any], history: History | None = None, **values: Any
 ) -> Pool:
-    options = {name: settings[name] for name in _SETTINGS}
-    return Pool(basis, history, revision=settings["model"]["revision"], **options, **_taken(values))
+    options = {name: settings[name] for name in SETTINGS}
+    return Pool(basis, history, **options, **_taken(values))
 
 
 def history_arrays(
@@ -54,12 +52,10 @@ def history_arrays(
     graph: Graph,
     missing_reward: float | None,
     reading: Mapping[str, Any],
-    half_life: float | None,
+    half_life: float | timedelta | None,
 ) -> archives.Arrays:
     """By node id, so that the history survives a rebase."""
-    history = read_history(source, graph, missing_reward=missing_reward, **dialect_of(reading))
-    history = history.in_standard_order()
-    caution_about_fading(history, half_life)
+    history = read_history(source, graph, missing_reward, half_life, **dialect_of(reading))
     progress.remark(
         "History: {rewards:,} rewards by {users:,} users of {nodes:,} nodes.".format(**history.summary())
     )
@@ -71,6 +67,7 @@ def history_arrays(
         "node_of": positions.astype(np.int32),
         "rewards": history.rewards,
         "missing_reward": np.array([] if history.missing_reward is None else [history.missing_reward], float),
+        **({} if history.ages is None else {"ages": history.ages}),
     }
 
 
@@ -80,7 +77,7 @@ def _history(arrays: archives.Arrays | None, graph: Graph) -> History | None:
     rows = graph.find_rows(archives.unpack_ids(arrays["nodes"]))[arrays["node_of"]]
     kept, missing = rows >= 0, next(iter(arrays["missing_reward"].tolist()), None)
     names, users = archives.unpack_ids(arrays["names"]), arrays["user_of"].astype(np.int64)
-    return History(names, users[kept], rows[kept], arrays["rewards"][kept], missing)
+    return History(names, users, rows, arrays["rewards"], missing, ages=arrays.get("ages")).lines(kept)
 
 
 @dataclass
@@ -128,12 +125,10 @@ class PooledReplay(Replay):
     def ready(self, user: User) -> UserModel:
         warm = self._current()
         model = UserModel(warm.pool.core(user.name, self.seed(user)), user.edit_stamp, user.rewards)
-        if warm.stored_fit != warm.pool.fitted_on:
-            if snapshots.rewards_in(self.db, snapshots.POOL) != warm.pool.fitted_on:
-                snapshots.store(
-                    self.db, self.settings, snapshots.POOL, warm.pool.fitted_on, warm.pool.snapshot()
-                )
-            warm.stored_fit = warm.pool.fitted_on
+        if warm.stored_fit != (size := warm.pool.fitted_on):
+            if warm.stored_fit is None or snapshots.rewards_in(self.db, snapshots.POOL) != size:
+                snapshots.store(self.db, self.settings, snapshots.POOL, size, warm.pool.snapshot())
+            warm.stored_fit = size
         self._add_unanswered(model, user)
         return model
 
@@ -157,7 +152,9 @@ class PooledReplay(Replay):
         warm, self._cache.pool = self._cache.pool, None  # an interrupt must not leave it half taught
         if warm is None:
             warm = self._new()
-            if (arrays := snapshots.load(self.db, self.settings, snapshots.POOL, 2**62)[1]) is not None:
+            fitted_on, arrays = snapshots.load(self.db, self.settings, snapshots.POOL, 2**62)
+            if arrays is not None:
+                warm.stored_fit = fitted_on
                 warm.pool.restore(arrays)
         self._cache.pool = self._advanced(warm, self.settings.pool_rewards)
         return warm

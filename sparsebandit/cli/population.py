@@ -106,8 +106,7 @@ def recommend(
     CSV with the columns user, rank and node, where a node is an item.
     """
     from sparsebandit.formats import write_csv
-    from sparsebandit.population import logs
-    from sparsebandit.population.history import history_of
+    from sparsebandit.population.history import as_hits, graph_of, history_of
     from sparsebandit.population.population import Population
 
     if output is not None:
@@ -115,22 +114,26 @@ def recommend(
         if any(Path(output).resolve() == Path(given).resolve() for given in (source, basis) if given):
             raise InputError(f"-o {output} would overwrite an input of this command. Choose a new name.")
     log = _read(source, table, options)
-    hits, missing = logs.as_hits(log, options.pop("at_least")), options.pop("missing_reward")
+    hits, missing = as_hits(log, options.pop("at_least")), options.pop("missing_reward")
     min_ratings = options.pop("min_ratings")
-    graph = open_source(basis) if basis else logs.graph_of(log, missing, min_ratings, options["seed"])
+    graph = open_source(basis) if basis else graph_of(log, missing, min_ratings, options["seed"])
     embedded = basis_for(graph, **embedding)
-    history = (history_of if basis else logs.history_on_own_graph)(hits, embedded.graph, missing)
+    history = history_of(hits, embedded.graph, missing, own_graph=not basis)
     names = list(dict.fromkeys(users or history.names))
     if new := sorted(set(names) - set(history.names)):
         progress.remark(f"No history, so served as new users: {for_terminal(', '.join(new))}.")
-    lists = Population(embedded, history, **options).recommend(names, count)
+    lists = Population(embedded, history, **options).recommend(names, count, allow_fewer=True)
+    if short := [name for name, nodes in zip(names, lists, strict=True) if len(nodes) < count]:
+        listed = ", ".join(short[:5]) + f" and {len(short) - 5:,} more" * (len(short) > 5)
+        progress.remark(f"Fewer than {count:,} items are left for: {for_terminal(listed)}.")
     rows = ((name, *pair) for name, nodes in zip(names, lists, strict=True) for pair in enumerate(nodes, 1))
     if output is not None or not as_json:
         write_csv(output or sys.stdout, ["user", "rank", "node"], rows)
     if as_json:
         print_json({"history": history.summary(), "recommended": dict(zip(names, lists, strict=True))})
         return
-    for label, text in _described(history.summary()):
+    unused = [("not used", ", ".join(log.unused))] * bool(log.unused)
+    for label, text in _described(history.summary()) + unused:
         progress.remark(for_terminal(f"{label:<11}  {text}"))
 
 
@@ -147,40 +150,41 @@ def recommend(
 def compare(
     source: str,
     basis: str | None,
-    picks: int,
     embedding: dict[str, Any],
     table: dict[str, Any],
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Test a population on your log, beside two baselines.
+    """Test a population on your log, beside the baselines.
 
     \b
       sparsebandit population compare ratings.csv --at-least 4 --missing-reward 0
 
-    The baselines are the most popular items and a low-rank model. Some users are held out, and each policy
-    starts from the others' history. It then picks for the new users in turn, and a pick pays what LOG says.
-    If the pairs that LOG lacks are unknown, it picks only among a user's own items, and takes half of them at
-    most.
+    New users: some users are held out, and each policy starts from the others' history. It then picks for
+    them in turn, and a pick pays what LOG says. If the pairs that LOG lacks are unknown, it picks only among
+    a user's own items, and takes half of them at most.
+
+    Known users: a fifth of LOG is held out, and each user gets a list of ten, which pays what was held out.
+    This needs a reward for the pairs that LOG lacks. EASE is shown for up to 10,000 items.
     """
-    from sparsebandit.experiment.log_replay import replay, split_log, summarise
+    from sparsebandit.experiment.log_replay import compare_population
 
     def make_basis(opened: Any) -> Any:
         return basis_for(opened, **embedding)
 
     log = _read(source, table, options)
-    split = split_log(log, make_basis(open_source(basis)) if basis else make_basis, **options)
-    results, facts = summarise(replay(split, picks, seed=options["seed"])), split.history.summary()
+    result = compare_population(log, make_basis(open_source(basis)) if basis else make_basis, **options)
     if as_json:
-        print_json({"history": facts, "new_users": len(split.names), "picks": picks, "policies": results})
+        print_json(result)
         return
-    print_rows([*_described(facts), ("new users", f"{len(split.names):,}, with up to {picks:,} picks each")])
-    click.echo()
-    rows = [("policy", "mean reward", "population's lead")]
-    for result in results:
-        lead = "{lead:+.3g} ± {lead_half_width:.2g}".format(**result) * (result["policy"] != "population")
-        rows.append((result["policy"], "{reward:.3g} ± {reward_half_width:.2g}".format(**result), lead))
-    print_rows(rows)
-    click.echo(
-        "\n± gives 95% intervals over the new users. A lead is significant if its interval excludes 0."
-    )
+    new_users = "{new_users:,}, with up to {picks:,} picks each".format(**result)
+    print_rows([*_described(result["history"]), ("new users", new_users)])
+    for title, policies in (("new users", result["policies"]), ("lists of ten", result["lists"])):
+        rows = [(title, "mean reward", "population's lead")]
+        for row in policies:
+            lead = "{lead:+.3g} ± {lead_half_width:.2g}".format(**row) * (row["policy"] != "population")
+            rows.append((row["policy"], "{reward:.3g} ± {reward_half_width:.2g}".format(**row), lead))
+        if policies:
+            click.echo()
+            print_rows(rows)
+    click.echo("\n± gives 95% intervals over the users. A lead is significant if its interval excludes 0.")

@@ -1,29 +1,35 @@
-"""Comparing a population with the baselines on a log: some users are held out, and their rewards replayed."""
+"""Testing a population on a log, beside the baselines: on new users, and on known users' held-out rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from sparsebandit import checks, progress
 from sparsebandit.bandit.core import Rows, Values
-from sparsebandit.build.ratings import Log, factorize
+from sparsebandit.build.ratings import Log, factorize, read_log
 from sparsebandit.errors import InputError
 from sparsebandit.experiment.comparison import interval
 from sparsebandit.formats.nodes.matching import find_rows
 from sparsebandit.graph import Graph
-from sparsebandit.population import logs
-from sparsebandit.population.baselines import BASELINES, GreedyUser, reward_table
-from sparsebandit.population.history import History, history_of
+from sparsebandit.population import baselines
+from sparsebandit.population.history import History, as_hits, graph_of, history_of, missing_reward_of
 from sparsebandit.population.population import Population
 from sparsebandit.spectrum import Basis, embed
+
+_HELD_SHARE = 0.2
+_LIST_LENGTH = 10
+_MOST_LISTS = 5000
+_LISTS_AT_ONCE = 250
+
+Bases = Basis | Callable[[Graph], Basis]
 
 
 @dataclass(frozen=True)
 class Split:
-    """A history, and the users who were kept out of it."""
+    """A history, and the rewards that were kept out of it."""
 
     basis: Basis
     history: History
@@ -34,48 +40,56 @@ class Split:
 
 def split_log(
     log: Log,
-    basis: Basis | Callable[[Graph], Basis] = embed,
+    basis: Bases = embed,
     *,
-    users: int = 100,
+    users: int | None = 100,
     at_least: float | None = None,
     missing_reward: float | None = None,
     min_ratings: int = 5,
     withhold: float = 0.0,
     seed: int = 0,
 ) -> Split:
-    """Hold out random `users`. If `basis` is a function, it is given the item graph of the other users.
+    """Hold out so many random `users`, or with None a random fifth of the pairs of user and item.
 
-    The share `withhold` of the nodes stay in the graph but lose their history, as if they were new.
+    If `basis` is a function, it is given the item graph of the rest. `compare_population` has the others.
     """
     distinct, user_of_line = factorize(log.table.ids(log.user))
-    if not 2 <= checks.whole_number("users", users) <= len(distinct) - 2:
+    random = np.random.default_rng(checks.whole_number("seed", seed))
+    if users is None:
+        pairs, pair = np.unique(
+            factorize(log.table.ids(log.item))[1] * len(distinct) + user_of_line, return_inverse=True
+        )
+        held = (random.random(len(pairs)) < _HELD_SHARE)[pair]
+    elif 2 <= checks.whole_number("users", users) <= len(distinct) - 2:
+        held = np.isin(user_of_line, random.permutation(len(distinct))[:users])
+    else:
         raise InputError(
             f"{log.table.name} has {len(distinct):,} users, so {users:,} cannot be held out: at least two "
             "must be new, and two be history. Change `users=`."
         )
     if checks.scale("withhold", withhold, zero=True) >= 1:
         raise InputError(f"`withhold=` is a share of the nodes, and must be below 1, not {withhold!r}.")
-    random, hits = np.random.default_rng(checks.whole_number("seed", seed)), logs.as_hits(log, at_least)
-    is_new = np.isin(user_of_line, random.permutation(len(distinct))[:users])
-    if isinstance(basis, Basis):
-        whole = history_of(hits, basis.graph, missing_reward)
-    else:
-        basis = basis(logs.graph_of(log.select(~is_new), missing_reward, min_ratings, seed))
-        whole = logs.history_on_own_graph(hits, basis.graph, missing_reward)
-    is_new = is_new[find_rows(log.table, log.item, basis.graph) >= 0]
-    withheld = random.permutation(basis.n_nodes) < withhold * basis.n_nodes
-    new, old = _lines(whole, is_new), _lines(whole, ~is_new & ~withheld[whole.rows])
-    if len(new.rows) == 0 or len(old.rows) == 0:
+    if not isinstance(basis, Basis):
+        basis = basis(graph_of(log.select(~held), missing_reward, min_ratings, seed))
+    hits, known = as_hits(log, at_least), find_rows(log.table, log.item, basis.graph) >= 0
+    if not (known & held).any() or not (known & ~held).any():
         raise InputError(
             f"too few of the rows of {log.table.name} name nodes of the graph to be split in two."
         )
+    old, new = (
+        history_of(hits.select(part), basis.graph, missing_reward, own_graph=True) for part in (~held, held)
+    )
+    withheld = random.permutation(basis.n_nodes) < withhold * basis.n_nodes
     present = np.unique(new.users)
     order = random.permutation(len(present))
-    return Split(basis, old, [new.names[u] for u in present[order]], reward_table(new, basis.n_nodes)[order])
+    table = baselines.reward_table(new, basis.n_nodes)[present[order]]
+    return Split(basis, old.lines(~withheld[old.rows]), [new.names[user] for user in present[order]], table)
 
 
-def _lines(history: History, keep: Any) -> History:
-    return replace(history, users=history.users[keep], rows=history.rows[keep], rewards=history.rewards[keep])
+class _User(Protocol):
+    def select(self, among: Rows | None) -> int: ...
+
+    def update(self, row: int, reward: float) -> None: ...
 
 
 class _PooledUser:
@@ -90,7 +104,7 @@ class _PooledUser:
         self._population.update(self._name, self._graph.ids.item(row), reward)
 
 
-def _play(split: Split, start: Callable[[str], GreedyUser | _PooledUser], picks: int, label: str) -> Values:
+def _play(split: Split, start: Callable[[str], _User], picks: int, label: str) -> Values:
     """Each user's mean reward. If unlisted rewards are unknown, picks are at most half of a user's nodes."""
     missing, table, means = split.history.missing_reward, split.rewards, np.empty(len(split.names))
     with progress.bar(label, len(means), unit="user") as bar:
@@ -109,20 +123,75 @@ def _play(split: Split, start: Callable[[str], GreedyUser | _PooledUser], picks:
 
 
 def replay(
-    split: Split, picks: int = 30, *, baselines: bool = True, seed: int = 0, **settings: Any
+    split: Split, picks: int = 30, *, rivals: bool = True, seed: int = 0, **settings: Any
 ) -> dict[str, Values]:
     """For the population and each baseline, the mean reward of each new user's `picks`, without repeats.
 
     The users come one after another. `settings` go to the population.
     """
-    picks, basis = checks.whole_number("picks", picks, 1), split.basis
-    population = Population(basis, split.history, repeat=False, seed=seed, **settings)
+    picks, basis, history = checks.whole_number("picks", picks, 1), split.basis, split.history
+    population = Population(basis, history, repeat=False, seed=seed, **settings)
     rewards = {
         "population": _play(split, lambda name: _PooledUser(population, basis, name), picks, "population")
     }
-    for label, fit in BASELINES.items() if baselines else ():
-        model = fit(split.history, basis.n_nodes)
-        rewards[label] = _play(split, lambda _: GreedyUser(model), picks, label)  # noqa: B023
+    for label, rank in {"popular": 0, "low-rank": baselines.RANK}.items() if rivals else ():
+        model = baselines.low_rank(history, basis.n_nodes, rank)
+        rewards[label] = _play(split, lambda _: baselines.GreedyUser(model), picks, label)  # noqa: B023
+    return rewards
+
+
+def list_rewards(split: Split, **settings: Any) -> dict[str, Values]:
+    """For the population and each baseline, the mean held-out reward of each user's list of ten.
+
+    With clicks that is the precision at 10. EASE gets the better of its ridges, in hindsight.
+    """
+    basis, history, missing = split.basis, split.history, split.history.missing_reward or 0.0
+    held = split.rewards.copy()
+    held.data -= missing
+    held.eliminate_zeros()
+    judged = np.flatnonzero(np.diff(held.indptr))[:_MOST_LISTS]
+    held, names, length = (
+        held[judged],
+        [split.names[user] for user in judged],
+        min(_LIST_LENGTH, basis.n_nodes),
+    )
+    table, numbers = (
+        baselines.reward_table(history, basis.n_nodes),
+        {name: n for n, name in enumerate(history.names)},
+    )
+    table.data -= missing
+    table.resize(len(numbers) + 1, basis.n_nodes)  # its last row is for users who have no history left
+    known = table[[numbers.get(name, len(numbers)) for name in names]]
+
+    def paid(lists: Any) -> Values:
+        return (
+            missing
+            + np.array(
+                [
+                    held[[user] * len(rows), rows].sum() if len(rows) else 0.0
+                    for user, rows in enumerate(lists)
+                ]
+            )
+            / length
+        )
+
+    def best(score: Callable[[sparse.csr_array], Values]) -> Values:
+        lists: list[Rows] = []
+        for start in range(0, len(names), _LISTS_AT_ONCE):
+            scores = score(group := known[start : start + _LISTS_AT_ONCE])
+            scores[group.tocoo().coords] = -np.inf
+            lists += list(np.argpartition(-scores, length - 1, axis=1)[:, :length])
+        return paid(lists)
+
+    lists = Population(basis, history, repeat=False, **settings).recommend(names, length, allow_fewer=True)
+    totals = table.sum(axis=0)
+    rewards = {
+        "population": paid(map(basis.graph.rows_of, lists)),
+        "popular": best(lambda group: np.tile(totals, (group.shape[0], 1))),
+    }
+    if basis.n_nodes <= baselines.MOST_EASE_ITEMS:
+        tried = [best(lambda group: group @ weights) for weights in baselines.ease(table)]  # noqa: B023
+        rewards["EASE"] = max(tried, key=np.sum)
     return rewards
 
 
@@ -134,3 +203,48 @@ def summarise(rewards: dict[str, Values]) -> list[dict[str, Any]]:
         names = "reward", "reward_half_width", "lead", "lead_half_width"
         rows.append({"policy": label, **dict(zip(names, map(float, figures), strict=True))})
     return rows
+
+
+def compare_population(
+    log: Any,
+    basis: Bases = embed,
+    *,
+    users: int = 100,
+    picks: int = 30,
+    at_least: float | None = None,
+    missing_reward: float | None = None,
+    min_ratings: int = 5,
+    withhold: float = 0.0,
+    seed: int = 0,
+    **reading: Any,
+) -> dict[str, Any]:
+    """Test a `Population` on a frame or file of user, item and perhaps reward, beside the baselines.
+
+    - `policies` in the result is for new users. So many `users` are held out, and each gets `picks` in turn.
+      The baselines are the most popular items and a low-rank model.
+    - `lists` is for known users. A fifth of the log is held out, and each user gets a list of ten. The
+      baselines are the most popular items and, on up to 10,000 items, EASE. It is empty if the pairs that
+      the log lacks are unknown, since most of a list could then not be scored.
+
+    Each is a list of records with the `policy`, its mean `reward`, the population's `lead` over it, and the
+    half-widths of their 95% intervals.
+
+    - `basis`: of the items. By default it is made from the rest of the log, without the items that have
+      fewer than `min_ratings`.
+    - `at_least`: a rating of this or more pays 1, and any other 0. `missing_reward` is as for `Population`.
+    - `withhold`: the share of the items that lose their history, as if they were new.
+    - Other keywords say how to read the log, as for `read_ratings`.
+
+    ```python
+    result = sb.compare_population("clicks.csv", users=5, picks=5, min_ratings=1)
+    ```
+    """
+    log = log if isinstance(log, Log) else read_log(log, clicks=True, **reading)
+    options: dict[str, Any] = {"at_least": at_least, "missing_reward": missing_reward, "seed": seed}
+    options |= {"min_ratings": min_ratings, "withhold": withhold}
+    split = split_log(log, basis, users=users, **options)
+    result = {"history": split.history.summary(), "new_users": len(split.names), "picks": picks}
+    result |= {"policies": summarise(replay(split, picks, seed=seed)), "lists": []}
+    if missing_reward_of(log, missing_reward) is not None:
+        result["lists"] = summarise(list_rewards(split_log(log, basis, users=None, **options)))
+    return result

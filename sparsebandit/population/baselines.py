@@ -1,9 +1,10 @@
-"""What one would do without a graph: show everyone the most popular nodes, or use a low-rank model."""
+"""What one would do without a graph: the most popular nodes, a low-rank model, or EASE."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, svds
 
 from sparsebandit.bandit.core import Rows, Values
@@ -11,6 +12,8 @@ from sparsebandit.build.completion import complete
 from sparsebandit.population.history import History
 
 RANK = 20
+MOST_EASE_ITEMS = 10_000  # it inverts a dense matrix of them
+_EASE_RIDGES = 100.0, 500.0
 # Where pairs are unknown, a node's mean starts from this many rewards at the overall mean.
 _PRIOR_REWARDS = 5
 
@@ -48,21 +51,28 @@ class GreedyUser:
 
 
 def reward_table(history: History, n_nodes: int) -> sparse.csr_array:
-    """Of shape (users with rewards, nodes), in the order of their numbers: each pair's mean reward."""
-    present, users = np.unique(history.users, return_inverse=True)
-    pairs, pair = np.unique(users * n_nodes + history.rows, return_inverse=True)
+    """Of shape (names, nodes): each pair's mean reward."""
+    pairs, pair = np.unique(history.users * n_nodes + history.rows, return_inverse=True)
     means = np.bincount(pair, history.rewards) / np.bincount(pair)
-    return sparse.csr_array((means, np.divmod(pairs, n_nodes)), (len(present), n_nodes))
+    return sparse.csr_array((means, np.divmod(pairs, n_nodes)), (len(history.names), n_nodes))
 
 
-def popular(history: History, n_nodes: int) -> Gaussian:
-    """The history's mean of each node, and no tastes."""
-    return low_rank(history, n_nodes, 0)
+def ease(table: sparse.csr_array) -> Iterator[Values]:
+    """For each ridge, the weights of Steck's (2019) regression of every item on all the others."""
+    scaled = (table / (abs(table).max() or 1.0)).astype(np.float32)
+    gram = (scaled.T @ scaled).toarray()
+    for ridge in _EASE_RIDGES:
+        weights = gram.copy()
+        np.fill_diagonal(weights, gram.diagonal() + ridge)
+        weights = linalg.inv(weights, overwrite_a=True)
+        weights /= -weights.diagonal()
+        np.fill_diagonal(weights, 0.0)
+        yield weights
 
 
 def low_rank(history: History, n_nodes: int, rank: int = RANK) -> Gaussian:
     """The history's mean, and the best covariance of this rank. It learns nothing from later users."""
-    table = reward_table(history, n_nodes)
+    table = reward_table(history, n_nodes)[np.unique(history.users)]
     rank = min(rank, min(table.shape) - 1)
     if history.missing_reward is None:
         return _from_observed(table, rank)
@@ -92,6 +102,3 @@ def _from_observed(table: sparse.csr_array, rank: int) -> Gaussian:
     _, users, items = complete(table, rank, 0)
     sizes, axes = np.linalg.eigh(np.atleast_2d(np.cov(users.T)))
     return Gaussian(means, items @ axes * np.sqrt(np.maximum(sizes, 0.0)), noise)
-
-
-BASELINES = {"popular": popular, "low-rank": low_rank}

@@ -1,29 +1,65 @@
-"""One user's belief, made for one request from the shared prior and the user's rewards."""
+"""One user's belief, made for one request from the shared fit and the user's rewards."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NoReturn
 
 import numpy as np
 
-from sparsebandit.bandit.models.belief import Floats, Rows, StoredBelief
+from sparsebandit.bandit.design import Design
+from sparsebandit.bandit.model_core import ModelCore
+from sparsebandit.bandit.models.belief import Belief, Floats, Rows
 from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.bandit.posterior import GaussianPosterior
-from sparsebandit.errors import InputError
-from sparsebandit.kernels.population import tastes, top_scores
-from sparsebandit.population.live_prior import LivePrior
-from sparsebandit.population.recipe import Recipe
-from sparsebandit.population.reward_log import RewardLog
+from sparsebandit.kernels.runtime.compiler import strict_kernel
+from sparsebandit.population.fit import Fit
+from sparsebandit.population.reward_log import Entries, RewardLog
+from sparsebandit.population.user import OWN_SHARE, read_user
 
+_OPTIMISM = 0.75  # deviations of a node's shared mean that its score gains, since all users learn from a try
+_FIRST_NODES = 16  # that bonus is doubled when this many nodes have rewards
+_TASTE_EXPLORATION = 0.5  # the scale of Thompson sampling over a user's taste, when many picks are left
+_LONG_HORIZON = 200.0  # with fewer left, that scale falls in proportion: over 30 picks, greedy play was best
+_BURST = 64  # between two fits, only this many rewards of one user move the nodes' means
 _MARGIN = 1e-5  # of the gap between a no and a yes
 
 
-def _between(means: Floats, levels: tuple[float, float] | None) -> Floats:
+@strict_kernel
+def _move_means(fit: Fit, log: Entries, start: int, stop: int, optimism: float, bonus: Floats) -> None:
+    """Average the entries in [start, stop) into the means. Only a user's first reward of a node counts."""
+    low, high = (fit.low, fit.high) if fit.low < fit.high else (-np.inf, np.inf)
+    for entry in range(start, stop):
+        row, recent, walk = log.rows[entry], 0, log.previous[entry]
+        while walk >= 0 and recent < _BURST and log.rows[walk] != row:
+            recent, walk = recent + (walk >= fit.size), log.previous[walk]
+        if walk < 0 and recent < _BURST:
+            value = (min(max(log.rewards[entry], low), high) - fit.origin) / fit.scale
+            fit.evidence[row] += 1.0
+            fit.means[row] += (value - fit.means[row]) / fit.evidence[row]
+            bonus[row] = optimism * np.sqrt(fit.noise[row] / fit.evidence[row])
+
+
+class Shared:
+    """A fit whose means follow the rewards that came after it."""
+
+    def __init__(self, fitted: Fit, log: RewardLog, n_nodes: int, exploration: float) -> None:
+        self.fitted, self.log, self.design = fitted, log, Design(fitted.design[:n_nodes])
+        self.fit = fitted._replace(means=fitted.means.copy(), evidence=fitted.evidence.copy())
+        # A few nodes say little of how good others may be, and a long stay on them is reason to look again.
+        seen = max(fitted.seen, 1)
+        extra = _FIRST_NODES * max(1 / seen - 1 / n_nodes, 0.0) + np.log1p(fitted.size / seen**2)
+        self.size, self._optimism = fitted.size, _OPTIMISM * exploration * (1 + extra)
+        self.bonus = self._optimism * np.sqrt(fitted.noise / fitted.evidence)
+
+    def follow(self) -> None:
+        if self.size < self.log.size:
+            _move_means(self.fit, self.log.entries, self.size, self.log.size, self._optimism, self.bonus)
+            self.size = self.log.size
+
+
+def _between(means: Floats, low: float, high: float) -> Floats:
     """Means beyond a level are squeezed into a thin margin inside it, so that they keep their order."""
-    if levels is None:
+    if high == np.inf:
         return means
-    low, high = levels
     margin = _MARGIN * (high - low)
     above, below = (margin / (2 - np.minimum(inside / margin, 1.0)) for inside in (means - low, high - means))
     return np.select([means < low + margin, means > high - margin], [low + above, high - below], means)
@@ -31,13 +67,10 @@ def _between(means: Floats, levels: tuple[float, float] | None) -> Floats:
 
 @dataclass(slots=True)
 class UserModel:
-    """The model of one user, who is -1 if the log has no reward of theirs."""
-
-    shared: LivePrior
-    log: RewardLog
-    recipe: Recipe
-    user: int
-    repeat: bool
+    name: str
+    shared: Callable[[], Shared]
+    teach: Callable[[list[str], Rows, Floats], None]
+    """Gives the pool rewards, in the user's sign."""
     planned_tries: float | None
 
     def start(self, side: SideInformation) -> "UserBelief":
@@ -47,98 +80,85 @@ class UserModel:
         return 1.0
 
 
-class UserBelief(StoredBelief):
-    """A node's expected reward is its shared mean, plus the user's taste, plus a part of this pair's own."""
+class UserBelief(Belief):
+    """A node's expected reward is its shared mean, plus the user's taste, plus the links from their other
+    rewards. Where they tried the node itself, it moves towards what they got."""
 
     def __init__(self, model: UserModel) -> None:
-        self._model, shared, log = model, model.shared, model.log
-        self.design, self.offsets = shared.fit.design, shared.scores
-        self._log_now = log.size, log.time(log.size), log.slots
-        head = log.head(model.user)
-        state = tastes.posterior_state(shared.taste_model, log.entries, model.user, head, *self._log_now)
+        self._model, self._shared = model, model.shared()
+        self.design = self._shared.design
+        self._read()
+
+    def _read(self) -> None:
+        fit, log = self._shared.fit, self._shared.log
+        user = log.entries, log.head(self._model.name), log.implicit_size, log.time(log.size)
+        state, linked, terms, tried, shares, own = read_user(fit, *user)
         self.posterior = GaussianPosterior(np.ones(len(state)))
         self.posterior.state = state
-        if model.repeat and head >= 0:  # without repeats, the nodes that it would adjust are closed
-            self._adjust()
+        self._taste, self._terms = self.posterior.mean(), fit.means.copy()
+        self._terms[linked] += terms
+        moves = shares * (own - self._terms[tried] - fit.design[tried] @ self._taste)
+        self._terms[tried] += moves
+        self._own = tried, shares, moves
+        scores = self._terms + self._shared.bonus
+        scores[tried] -= shares * self._shared.bonus[tried]
+        self.offsets = scores[: len(self.design.matrix)]
 
-    @cached_property
-    def _tried(self) -> top_scores.Tried:
-        shared, log = self._model.shared, self._model.log
-        heads = np.array([log.head(self._model.user)])
-        return top_scores.tried_rows(shared.taste_model, log.entries, heads, *self._log_now)
-
-    def _adjust(self) -> None:
-        (_, rows, shares, values), self.offsets = self._tried, self._model.shared.scores.copy()
-        self.offsets[rows] += shares * (values - self._expected(rows))
-
-    def _own_variances(self, rows: Rows) -> Floats:
-        return self._model.recipe.own_share * self._model.shared.fit.noise[rows]
-
-    def _own(self, rows: Rows) -> tuple[Floats, Floats]:
-        """How far the user's own rewards of each row count, and their mean."""
-        _, tried, shares, values = self._tried
-        if len(tried) == 0:
-            return np.zeros(len(rows)), np.zeros(len(rows))
-        order = tried.argsort()
-        found = order[np.minimum(tried.searchsorted(rows, sorter=order), len(tried) - 1)]
-        return shares[found] * (tried[found] == rows), values[found]
-
-    def _expected(self, rows: Rows) -> Floats:
-        return self._model.shared.means[rows] + self.design.matrix[rows] @ self.posterior.mean()
+    def learn(self, rows: Rows, rewards: Floats) -> None:
+        self._model.teach([self._model.name] * len(rows), rows, self._shared.log.sign * rewards)
+        self._shared.follow()
+        self._read()
 
     def units(self) -> tuple[float, float]:
-        return self._model.shared.fit.units[2:]
+        return self._shared.fit.origin, self._shared.fit.scale
 
-    def means(self, rows: Rows) -> Floats:
-        (origin, scale), (shares, values), expected = self.units(), self._own(rows), self._expected(rows)
-        return _between(origin + scale * (expected + shares * (values - expected)), self._model.log.levels())
+    def blank_reason(self) -> str | None:
+        kind = self._shared.log.kind()
+        return kind.unknown if self._shared.log.size == 0 or (kind.only_hits and not kind.flat) else None
 
     def bounds(self) -> tuple[float, float]:
-        return self._model.log.levels() or super().bounds()
+        kind = self._shared.log.kind()
+        return kind.levels if kind.levels and kind.binary and not kind.flat else super().bounds()
+
+    def _rewards(self, values: Floats) -> Floats:
+        return _between(self._shared.fit.origin + self._shared.fit.scale * values, *self.bounds())
+
+    def means(self, rows: Rows) -> Floats:
+        return self._rewards(self._terms[rows] + self.design.matrix[rows] @ self._taste)
 
     def deviations(self, rows: Rows) -> Floats:
-        left = 1 - self._own(rows)[0]
-        variances = self.posterior.variances(self.design.matrix[rows]) + self._model.shared.mean_variances(
-            rows
-        )
-        return self._deviation_scale() * np.sqrt(left * (left * variances + self._own_variances(rows)))
-
-    def _deviation_scale(self) -> float:
-        """A fit that saw no two different rewards has no scale of its own, so the later rewards give one.
-
-        Their range includes the origin, since the means start from there.
-        """
-        fit = self._model.shared.fit
-        low, high, origin, scale = fit.units
-        if low < high:
-            return scale
-        later = self._model.log.entries.rewards[fit.size : self._log_now[0]]
-        return float(later.max(initial=origin) - later.min(initial=origin)) or scale
+        fit, (tried, shares, _) = self._shared.fit, self._own
+        left = np.ones(len(fit.means))
+        left[tried] -= shares
+        left, noise = left[rows], fit.noise[rows]
+        variances = self.posterior.variances(self.design.matrix[rows]) + noise / fit.evidence[rows]
+        return fit.scale * np.sqrt(left * (left * variances + OWN_SHARE * noise))
 
     def parts(self, row: int) -> dict[str, float]:
         """The "region" is what the graph predicts, and "others" what the node's rewards add to that."""
-        rows, shared, (origin, scale) = np.array([row]), self._model.shared, self.units()
-        levels = [shared.fit.level, shared.fit.graph_means[row], shared.means[row], self._expected(rows)[0]]
-        stages = _between(origin + scale * np.array(levels), self._model.log.levels())
-        steps = np.diff([0.0, *stages, self.means(rows)[0]])
+        fit, (tried, _, moves) = self._shared.fit, self._own
+        expected = self._terms[row] + fit.design[row] @ self._taste
+        stages = [
+            fit.level,
+            fit.graph_means[row],
+            fit.means[row],
+            expected - moves[tried == row].sum(),
+            expected,
+        ]
+        steps = np.diff(self._rewards(np.array(stages)), prepend=0.0)
         return dict(zip(("level", "region", "others", "taste", "own"), steps.tolist(), strict=True))
 
     def exploration_factor(
         self, pick: int, random: bool, spent: float | None = None, warm: bool = False
     ) -> float:
         """Without a budget, a user is expected to stay for as many picks as they have had."""
-        recipe, planned = self._model.recipe, self._model.planned_tries
+        planned = self._model.planned_tries
         left = pick if planned is None or spent is None else planned * max(1 - spent, 0.0)
-        return recipe.taste_exploration * min(left / recipe.long_horizon, 1.0)
+        return _TASTE_EXPLORATION * min(left / _LONG_HORIZON, 1.0)
 
-    def learn(self, rows: Rows, rewards: Floats) -> NoReturn:
-        raise InputError("a pooled user's rewards go to the pool.")
 
-    def snapshot(self) -> NoReturn:
-        raise InputError("a pooled user is stored with the pool.")
+class UserCore(ModelCore):
+    belief: UserBelief
 
-    def restore(self, snapshot: Mapping[str, Any]) -> NoReturn:
-        self.snapshot()
-
-    def influences(self, row: int, rows: Rows, rewards: Floats) -> NoReturn:
-        raise InputError("a pooled mean comes from all users' rewards, and cannot be traced to single ones.")
+    def parts(self, row: int) -> dict[str, float]:
+        return {source: self.sign * part + 0.0 for source, part in self.belief.parts(row).items()}

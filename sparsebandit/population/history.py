@@ -1,18 +1,40 @@
-"""Rewards that users gave before the population began."""
+"""Users' names, the rewards that they gave before the population began, and a graph made from those."""
 
+import re
+import unicodedata
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks, progress
+from sparsebandit.build.item_graph import item_graph
 from sparsebandit.build.ratings import Log, factorize, read_log
 from sparsebandit.errors import InputError
 from sparsebandit.formats import Table
 from sparsebandit.formats.nodes.matching import find_rows, unknown_ids
 from sparsebandit.graph import Graph
-from sparsebandit.population.names import user_name
+
+_UNUSABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
+
+
+def user_name(user: object) -> str:
+    """As text, without blanks around it and with its accents in one Unicode form. 7 and "7" are one user."""
+    if isinstance(user, str):
+        name = unicodedata.normalize("NFC", str(user).strip())
+        if not name or _UNUSABLE.search(name):
+            raise InputError(
+                f"a user's name must not be empty or hold a control character, as {user!r} does."
+            )
+        return name
+    if isinstance(user, int | np.integer) and not isinstance(user, bool):
+        return str(int(user))
+    # pandas turns whole numbers into floats when it takes a row of a frame.
+    if isinstance(user, float | np.floating) and abs(float(user)) < 2**53 and user == int(user):
+        return str(int(user))
+    raise InputError(f"a user must be text or a whole number, not {user!r}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +51,14 @@ class History:
     """Lines that were dropped because the graph lacks their node."""
     columns: dict[str, str] = field(default_factory=dict)
     """The names of the columns that were read as user, node and reward."""
+    ages: NDArray[np.float64] | None = None
+    """In half-lives before the newest line, if rewards fade."""
+
+    def lines(self, chosen: NDArray[Any]) -> "History":
+        ages = None if self.ages is None else self.ages[chosen]
+        return replace(
+            self, users=self.users[chosen], rows=self.rows[chosen], rewards=self.rewards[chosen], ages=ages
+        )
 
     def summary(self) -> dict[str, Any]:
         """How the history was understood."""
@@ -40,16 +70,6 @@ class History:
             "unknown": self.unknown,
             "columns": self.columns,
         }
-
-    def in_standard_order(self) -> "History":
-        """By user, node and reward. The order of the lines means nothing, but a fit starts from it."""
-        pairs = self.users * (int(self.rows.max(initial=0)) + 1) + self.rows
-        if (pairs[1:] > pairs[:-1]).all():
-            return self
-        order = pairs.argsort()
-        if (np.diff(pairs[order]) == 0).any() and np.ptp(self.rewards):
-            order = np.lexsort((self.rewards, pairs))
-        return replace(self, users=self.users[order], rows=self.rows[order], rewards=self.rewards[order])
 
     def __repr__(self) -> str:
         return "<History: {rewards:,} rewards by {users:,} users of {nodes:,} nodes>".format(**self.summary())
@@ -64,15 +84,29 @@ def missing_reward_of(log: Log, value: Any) -> float | None:
     return float(value)
 
 
-def read_history(source: Any, graph: Graph, missing_reward: float | None = None, **options: Any) -> History:
+def read_history(
+    source: Any,
+    graph: Graph,
+    missing_reward: float | None = None,
+    half_life: float | timedelta | None = None,
+    **options: Any,
+) -> History:
     """Read a file or frame of user, node and reward. `options` are those of `read_ratings`.
 
     A log of just users and nodes lists clicks: each line pays 1, and `missing_reward` is 0 unless given.
     """
-    return history_of(read_log(source, clicks=True, **options), graph, missing_reward)
+    return history_of(read_log(source, clicks=True, **options), graph, missing_reward, half_life)
 
 
-def history_of(log: Log, graph: Graph, missing_reward: float | None) -> History:
+def history_of(
+    log: Log,
+    graph: Graph,
+    missing_reward: float | None,
+    half_life: float | timedelta | None = None,
+    *,
+    own_graph: bool = False,
+) -> History:
+    """It names all the log's users. Items that the log's `own_graph` left out bring no warning."""
     table, user, node, reward, rewards = log.table, log.user, log.item, log.rating, log.values
     missing_reward = missing_reward_of(log, missing_reward)
     if not len(table):
@@ -82,7 +116,7 @@ def history_of(log: Log, graph: Graph, missing_reward: float | None) -> History:
     known = rows >= 0
     if len(rows) and not known.any():
         raise unknown_ids(table, node, graph, rows, "Give the history of this graph's nodes.")
-    if not known.all():
+    if not known.all() and not own_graph:
         progress.caution(str(unknown_ids(table, node, graph, rows, "Those rows were left out.")))
     rewards = rewards[known]
     if len(rewards) > 1 and np.ptp(rewards) == 0 and missing_reward in (None, rewards[0]):
@@ -92,15 +126,26 @@ def history_of(log: Log, graph: Graph, missing_reward: float | None) -> History:
         )
     roles = {"user": user, "node": node, "reward": reward}
     columns = {role: table.columns[column] for role, column in roles.items() if column is not None}
-    return History(names, users[known], rows[known], rewards, missing_reward, int((~known).sum()), columns)
+    ages = None if half_life is None or not len(rows) else _ages(log, half_life)[known]
+    history = History(
+        names, users[known], rows[known], rewards, missing_reward, int((~known).sum()), columns, ages
+    )
+    # Users are numbered as they come, and the order of the lines must change nothing but their ages.
+    pairs = history.users * graph.n_nodes + history.rows
+    return history.lines(np.lexsort((rewards, pairs)) if len(pairs) and np.ptp(rewards) else pairs.argsort())
 
 
-def caution_about_fading(history: History | None, half_life: float | None) -> None:
-    if half_life is not None and history is not None and len(history.rows):
-        progress.caution(
-            "all of a history counts as equally recent, whatever its order or dates: `half_life=` fades it "
-            "as a whole, as later rewards come in. To favour its recent rows, leave out the old ones."
+def _ages(log: Log, half_life: float | timedelta) -> NDArray[np.float64]:
+    """A `half_life` in rewards goes by the log's times, or else by the order of its lines."""
+    times = log.times
+    if isinstance(half_life, timedelta):
+        if times is None:
+            progress.remark(f"{log.table.name} has no times, so all of it counts as given just now.")
+        return (
+            np.zeros(len(log.values)) if times is None else (times.max() - times) / half_life.total_seconds()
         )
+    times = np.arange(len(log.values)) if times is None else times
+    return (len(times) - np.sort(times).searchsorted(times, "right")) / half_life
 
 
 def _users(table: Table, column: int) -> tuple[list[str], NDArray[np.int64]]:
@@ -112,3 +157,20 @@ def _users(table: Table, column: int) -> tuple[list[str], NDArray[np.int64]]:
         except InputError as error:
             raise table.error(int((users == number).argmax()), str(error)) from None
     return names, users
+
+
+def graph_of(log: Log, missing_reward: float | None, min_ratings: int, seed: int) -> Graph:
+    """The item graph: of the ratings where they differ, and else of who chose what."""
+    ratings = log.ratings()
+    missing = missing_reward_of(log, missing_reward) if np.ptp(log.values) == 0 else None
+    return item_graph(ratings, min_ratings=min_ratings, seed=seed, missing_reward=missing)
+
+
+def as_hits(log: Log, at_least: float | None) -> Log:
+    """With a rating of `at_least` or more as the reward 1, and any other as 0."""
+    if at_least is None:
+        return log
+    hits = log.values >= checks.finite_array("at_least", [at_least])[0]
+    if not hits.any():
+        raise InputError(f"no rating in {log.table.name} reaches {at_least:g}. Lower `at_least=`.")
+    return log._replace(values=hits.astype(np.float64))

@@ -1,6 +1,8 @@
 """All users' rewards and what is learned from them, on rows. `Population` and pooled campaigns drive it."""
 
+import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -9,24 +11,28 @@ from numpy.typing import NDArray
 from sparsebandit.bandit.core import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore, checked_half_life
 from sparsebandit.bandit.models.paper import PaperModel
+from sparsebandit.bandit.models.side_information import PerNode
 from sparsebandit.bandit.rules import Thompson
-from sparsebandit.errors import InputError
-from sparsebandit.population.belief import UserModel
-from sparsebandit.population.descriptors import Descriptors
+from sparsebandit.population.belief import Shared, UserCore, UserModel
+from sparsebandit.population.descriptors import Descriptors, main_features
+from sparsebandit.population.fit import Fit, fit_log, from_arrays, to_arrays
 from sparsebandit.population.history import History
-from sparsebandit.population.main_features import main_features
-from sparsebandit.population.recipe import REVISIONS
-from sparsebandit.population.recommending import best_rows
-from sparsebandit.population.refits import Refits
 from sparsebandit.population.reward_log import RewardLog
+from sparsebandit.population.user import best_rows
 from sparsebandit.spectrum import Basis
 
+SETTINGS = ("exploration", "repeat", "budget", "minimize", "half_life")
+
 _RULE = Thompson()
+_SMALL_LOG = 3000  # up to this many rewards a fit is quick, and so is used at once
 
 
 class Pool:
     """Its state is a function of the history and the ordered rewards alone, however they are split into
-    calls. It knows nothing of picks, and is not safe for threads. `Population` describes the arguments."""
+    calls. It knows nothing of picks, and is not safe for threads. `Population` describes the arguments.
+
+    The log may name `retired` more rows than the basis has. Those nodes teach, but are never offered.
+    """
 
     def __init__(
         self,
@@ -41,80 +47,134 @@ class Pool:
         half_life: float | None = None,
         features: Any = None,
         search: str = "auto",
-        revision: int = 1,
+        retired: int = 0,
     ) -> None:
-        if revision not in REVISIONS:
-            raise InputError(
-                f"this sparsebandit lacks revision {revision!r} of the shared model. Upgrade it."
-            )
         options = {"repeat": repeat, "budget": budget, "minimize": minimize, "search": search}
+        if cost is not None and not isinstance(cost, PerNode):
+            cost = PerNode("cost", cost, basis.ids, 1)
         # A plain core checks the settings as it would for any policy.
         checked = ModelCore(basis, PaperModel(), _RULE, exploration=exploration, cost=cost, **options)  # type: ignore[arg-type]
-        self.basis, self.revision, self.recipe = basis, revision, REVISIONS[revision]
+        self.basis, self.search, self.costs = basis, search, checked.costs
         self.repeat, self.minimize, self.budget = checked.repeat, checked.minimize, checked.budget
-        self.exploration, self.costs = checked.exploration, checked.costs
+        self.exploration = checked.exploration
         self.half_life = None if half_life is None else checked_half_life(half_life)
         self.features = main_features(features, basis)
-        self.log = RewardLog(basis.n_nodes, history, checked.sign)
-        self._options: dict[str, Any] = options | {"exploration": self.exploration}
-        mean_cost = 1.0 if self.costs is None else float(self.costs.array.mean())
-        self._planned_tries = None if self.budget is None else self.budget / mean_cost
-        nodes = Descriptors(basis, None if self.features is None else self.features.matrix)
-        self._refits = Refits(self.log, nodes, self.recipe, self.exploration, self.half_life)
-
-    @property
-    def count(self) -> int:
-        """The rewards learned since the history."""
-        return self.log.size - self.log.history_size
-
-    @property
-    def fitted_on(self) -> int:
-        """The count of rewards, history included, behind `snapshot`."""
-        return self._refits.fitted_on
+        self.log = RewardLog(basis.n_nodes + retired, history, checked.sign)
+        self._options: dict[str, Any] = options | {"exploration": self.exploration, "cost": cost}
+        self._mean_cost = 1.0 if self.costs is None else float(self.costs.array.mean())
+        self._nodes = Descriptors(basis, self.features)
+        self._cut = self.log.size
+        self._shared: Shared | None = None
+        self._stored: Fit | None = None
+        self._coming: tuple[tuple[int, int], Future[Fit]] | None = None
+        """A fit under way, with its size and its process, since a forked child lacks the thread."""
+        self._tail: tuple[Any, Rows, Values] | None = None
 
     def learn(self, names: Sequence[str], rows: Rows, rewards: Values, clock: Values | None = None) -> None:
         """Take in finite rewards, in order. To fade by time, always give each one's `clock` in half-lives."""
         if len(rows) == 0:
             return
         if self.half_life is not None:
-            clock = (self.count + np.arange(1, len(rows) + 1)) / self.half_life
+            clock = (self.log.size - self.log.history_size + np.arange(1, len(rows) + 1)) / self.half_life
         self.log.append(names, rows, rewards, clock)
-        self._refits.work(len(rows))
 
-    def prepare(self) -> None:
-        """Do now the fit that the next request would wait for."""
-        self._refits.current()
+    def _next_fit(self) -> tuple[int, int]:
+        """The log's size at which the next fit starts, and at which it comes into use."""
+        size = self._cut
+        period = min(size // 3, _SMALL_LOG // 3 + size // 20)  # early rewards teach the most
+        if self.half_life is not None:
+            period = min(period, max(int(self.half_life / 2), size // 1000))
+        start = size + max(period, 1)
+        if size < (scaled := [*self.log.values.values(), 0, 0][1]) <= start:
+            return scaled, scaled  # two different rewards give the first scale
+        return start, start + (period // 2 if size > _SMALL_LOG else 0)
+
+    @property
+    def fitted_on(self) -> int:
+        """The count of rewards, history included, behind the fit in use. It never depends on timing."""
+        while (sizes := self._next_fit())[1] <= self.log.size:
+            self._cut = sizes[0]
+        return self._cut
+
+    def shared(self) -> Shared:
+        """Up to date. It waits for a fit that is due, and starts the next one in a thread of its own."""
+        size, shared = self.fitted_on, self._shared
+        if shared is None or shared.fit.size != size:
+            stored, coming, self._stored, self._coming = self._stored, self._coming, None, None
+            if stored is not None and stored.size == size:
+                fit = stored
+            elif coming is not None and coming[0] == (size, os.getpid()):
+                fit = coming[1].result()
+            else:
+                fit = fit_log(self.log, size, self._nodes)
+            shared = self._shared = Shared(fit, self.log, self.basis.n_nodes, self.exploration)
+        elif self._coming is None and shared.size < self.log.size >= (start := self._next_fit()[0]):
+            thread = ThreadPoolExecutor(1, "sparsebandit-refit")
+            self._coming = (start, os.getpid()), thread.submit(fit_log, self.log, start, self._nodes)
+            thread.shutdown(wait=False)
+        shared.follow()
+        return shared
 
     def core(self, name: str, seed: int) -> ModelCore:
-        """A core for one request: it knows the user's rewards, has made no picks, and ends with `learn`."""
-        shared, log, user = self._refits.current(), self.log, self.log.numbers.get(name, -1)
-        model = UserModel(shared, log, self.recipe, user, self.repeat, self._planned_tries)
-        core = ModelCore(self.basis, model, _RULE, seed=seed, **self._options)
-        if self.costs is not None:
-            self.costs.worst, self.costs.best = min(shared.fit.units.low, 0.0), shared.fit.units.high
-            core.costs = self.costs
-        if user >= 0 and not self.repeat:
-            core.spend(log.tries(user)[0])
-        if user >= 0 and self.budget is not None:
-            rows, counts = log.tries(user, log.history_size)
-            core.used = float(counts.sum() if self.costs is None else counts @ self.costs.array[rows])
+        """A core for one request: it knows the user's rewards, and has made no picks."""
+        planned, n = None if self.budget is None else self.budget / self._mean_cost, self.basis.n_nodes
+        core = UserCore(
+            self.basis, UserModel(name, self.shared, self.learn, planned), _RULE, seed=seed, **self._options
+        )
+        if core.costs is not None:
+            fit = self.shared().fit
+            core.costs.worst, core.costs.best = min(fit.low, 0.0), fit.high
+        if not self.repeat:
+            rows = self.log.tries(name)[0]
+            core.spend(rows[rows < n])
+        if self.budget is not None:
+            rows, counts = self.log.tries(name, self.log.history_size)
+            costs = (
+                1.0 if self.costs is None else np.where(rows < n, self.costs.array[rows % n], self._mean_cost)
+            )
+            core.used = float((counts * costs).sum())
         return core
 
     def best_rows(
         self, names: Sequence[str], count: int, among: Rows | None, closed: Sequence[Sequence[int]]
     ) -> Rows:
-        """See `recommending.best_rows`. `closed` counts only without repeats."""
-        shared, numbers, per_cost = self._refits.current(), self.log.numbers, None
+        """Of shape (users, count): the rows of the largest expected rewards, best first, padded with -1.
+
+        Without repeats, a user's tried rows and their list in `closed` are left out.
+        """
+        fit, log, n = self.shared().fit, self.log, self.basis.n_nodes
+        order, bounds = self._by_length(fit, among)
+        level, gains = 0.0, np.zeros(log.n_rows)
+        gains[order] = 1.0
         if self.costs is not None:
-            low, high, *_ = shared.fit.units
-            per_cost = 0.0 if high > 0 else min(low, 0.0), self.costs.array
-        users = np.array([numbers.get(name, -1) for name in names], dtype=np.int64)
-        return best_rows(shared, self.log, users, count, among, None if self.repeat else closed, per_cost)
+            level = ((0.0 if fit.high > 0 else min(fit.low, 0.0)) - fit.origin) / fit.scale
+            gains[:n] *= self.costs.array.min() / self.costs.array  # at most 1, so that the bounds hold
+        lists = [() if self.repeat else rows for rows in closed]
+        barred = np.cumsum([0, *map(len, lists)]), np.array([row for rows in lists for row in rows], np.int64)
+        heads = np.array([log.head(name) for name in names], dtype=np.int64)
+        scores, best = np.full((len(names), count), -np.inf), np.full((len(names), count), -1)
+        users = log.entries, heads, log.implicit_size, log.time(log.size), barred, self.repeat
+        best_rows(fit, *users, order, bounds, (level, gains), scores, best)
+        return np.take_along_axis(best, np.lexsort((best, -scores)), axis=1)
+
+    def _by_length(self, fit: Fit, among: Rows | None) -> tuple[Rows, Values]:
+        """The `order` and `bounds` of `user.best_rows`."""
+        key = fit.size, self.log.size, None if among is None else among.tobytes()
+        if self._tail is None or self._tail[0] != key:
+            rows = np.arange(self.basis.n_nodes) if among is None else among
+            blocks = np.split(
+                fit.design[: len(rows)] if among is None else fit.design[rows], [fit.known.shape[1] - 1], 1
+            )
+            lengths = [1.001 * np.sqrt(np.einsum("ij,ij->i", block, block)) for block in blocks]
+            order = np.argsort(-lengths[0] - fit.means[rows])
+            bounds = np.maximum.accumulate(np.column_stack([fit.means[rows], *lengths])[order[::-1]])
+            self._tail = key, rows[order], bounds[::-1].copy()
+        return self._tail[1:]
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         """The fit in use. It is a cache: the rewards give the same."""
-        return self._refits.current().fit.to_arrays()
+        return to_arrays(self.shared().fitted)
 
     def restore(self, snapshot: Mapping[str, NDArray[Any]]) -> None:
         """Spare the next request its fit, if the `snapshot` of a pool with these rewards holds it."""
-        self._refits.restore(snapshot)
+        self._stored = from_arrays(snapshot, self.log.n_rows)

@@ -2,25 +2,28 @@
 
 import hashlib
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
+from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
 
 from sparsebandit import checks
 from sparsebandit.bandit.core import Core, Rows, Values
+from sparsebandit.bandit.model_core import checked_half_life
 from sparsebandit.bandit.pairing import paired
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.graph.ids import NodeId
 from sparsebandit.output import PathLike
-from sparsebandit.population import storage
-from sparsebandit.population.history import History, caution_about_fading, read_history
-from sparsebandit.population.names import user_name
-from sparsebandit.population.picks import Picks
+from sparsebandit.population import state as states
+from sparsebandit.population.history import History, read_history, user_name
 from sparsebandit.population.pool import Pool
-from sparsebandit.population.recommending import USERS_AT_ONCE
+from sparsebandit.population.state import Picks, State
 from sparsebandit.spectrum import Basis
+
+_USERS_AT_ONCE = 256
 
 User = str | int
 
@@ -29,7 +32,7 @@ class Population:
     """A recommender for many users on one basis. Each user starts from what all the others have shown.
 
     Users are text or whole numbers, and need no introduction. Every method is safe to call from several
-    threads, and a call that raises has changed nothing.
+    threads, and a call that raises has changed nothing. A population can be pickled.
 
     - `history`: a frame or file with a user, a node and a reward in each row. Without a column of rewards,
       each row is a click that pays 1. Rows whose node the graph lacks are left out, with a warning.
@@ -39,8 +42,8 @@ class Population:
     - `budget`: the tries planned for each user, not counting their history. It is no hard limit.
     - `minimize`: lower rewards are better.
     - `cost`: for each node, in the order of `basis.ids`. Picks then go by reward per cost.
-    - `half_life`: a reward counts half after this many more rewards, from all users together. All of a
-      history counts as equally recent, whatever its order or dates, so giving both brings a warning.
+    - `half_life`: a reward counts half after this many more rewards, from all users together. The rows
+      of a history count too, in the order of its column of times, or else oldest first.
     - `features`: as for a policy. Like the graph, they describe nodes that have few rewards.
     - `exploration`: scales all exploring. At 0, every pick has the largest expected reward.
     - `search`: "auto", "scan" or "index". It changes the speed only.
@@ -72,19 +75,17 @@ class Population:
         search: str = "auto",
         **reading: Any,
     ) -> None:
-        if not isinstance(basis, Basis):
-            raise InputError(
-                f"a population needs a Basis, not a {type(basis).__name__}. Call embed(graph) first."
-            )
+        _check_basis(basis)
         if history is not None and not isinstance(history, History):
-            history = read_history(history, basis.graph, missing_reward, **reading)
+            half_life = None if half_life is None else checked_half_life(half_life)
+            history = read_history(history, basis.graph, missing_reward, half_life, **reading)
         elif unused := [*reading, *["missing_reward"] * (missing_reward is not None and history is not None)]:
             raise InputError(
                 f"`{unused[0]}=` is no setting of a population without a table of history to read."
             )
         pool = Pool(
             basis,
-            history and history.in_standard_order(),
+            history,
             repeat=repeat,
             exploration=exploration,
             budget=budget,
@@ -94,13 +95,18 @@ class Population:
             features=features,
             search=search,
         )
-        caution_about_fading(history, pool.half_life)
-        self._start(storage.State(pool, checks.whole_number("seed", seed), {}, history and history.summary()))
+        self.__setstate__(
+            State(pool, checks.whole_number("seed", seed), {}, history and history.summary(), basis.graph)
+        )
 
-    def _start(self, state: storage.State) -> None:
-        self._state, self._graph, self._lock = state, state.pool.basis.graph, threading.Lock()
-        self._pool, self._picks = state.pool, state.picks
-        self._pool.prepare()
+    def __setstate__(self, state: State) -> None:
+        self._state, self._lock = state, threading.Lock()
+        state.pool.shared()  # the first request should not wait for the fit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._lock:
+            pool = self._state.pool
+            return _unpickled, (type(self), *states.contents(self._state), pool.basis, pool.search)
 
     def __repr__(self) -> str:
         facts = self.summary()
@@ -112,12 +118,12 @@ class Population:
         `history["unknown"]` counts its rows that were left out because the graph lacks their node.
         """
         with self._lock:
-            log = self._pool.log
+            pool, served = self._state.pool, self._state.picks
             return {
-                "nodes": log.n_nodes,
-                "users": len(log.numbers.keys() | self._picks.keys()),
-                "rewards": log.size,
-                "pending": sum(len(picks.pending) for picks in self._picks.values()),
+                "nodes": pool.basis.n_nodes,
+                "users": len(pool.log.numbers.keys() | served.keys()),
+                "rewards": pool.log.size,
+                "pending": sum(len(picks.pending) for picks in served.values()),
                 "history": deepcopy(self._state.history),
             }
 
@@ -139,13 +145,19 @@ class Population:
         page = population.select_many("bob", 4)
         ```
         """
-        name, count, candidates = user_name(user), checks.whole_number("count", count), self._rows(among)
+        name, count = user_name(user), checks.whole_number("count", count)
         with self._lock:
-            core, picks = self._core(name), self._picks.get(name) or Picks()
-            picks.replay(core)
-            picks.add(rows := core.select(count, candidates))
-            self._picks[name] = picks
-        return [self._graph.ids.item(row) for row in rows]
+            basis, picks = self._state.pool.basis, self._state.picks.get(name) or Picks()
+            core = self._core(name)
+            core.picks = picks.count
+            core.abandon(np.array([row for row in picks.cancelled if row < basis.n_nodes], np.int64))
+            for pick, row, _ in picks.pending:
+                if row < basis.n_nodes:
+                    core.hold(pick, row)
+            rows = core.select(count, self._rows(among))
+            picks.pending += [(pick, row, time.time()) for pick, row in enumerate(rows, picks.count)]
+            picks.count, self._state.picks[name] = core.picks, picks
+        return [basis.ids.item(row) for row in rows]
 
     def update(self, user: User, node: NodeId, reward: float) -> None:
         """Learn a user's reward of any node, selected or not, at any time.
@@ -161,7 +173,8 @@ class Population:
                 f"the reward of node {node!r} must be a finite number within ±{checks.LARGEST_REWARD:g}, "
                 f"not {reward!r}. For a reward that will never come, call cancel(user, node)."
             )
-        self._learn(user_name(user), np.array([self._graph.row_of(node)]), np.array([value]))
+        with self._lock:
+            self._learn(user_name(user), np.array([self._state.nodes.row_of(node)]), np.array([value]))
 
     def update_many(
         self,
@@ -175,7 +188,8 @@ class Population:
         population.update_many("bob", {page[0]: 1.0, page[1]: 0.0})
         ```
         """
-        self._learn(user_name(user), *paired(self._graph, nodes, rewards))
+        with self._lock:
+            self._learn(user_name(user), *paired(self._state.nodes, nodes, rewards))
 
     def cancel(self, user: User, node: NodeId) -> None:
         """Stop waiting for the user's oldest pending pick of `node`. Without repeats it stays used up.
@@ -186,15 +200,36 @@ class Population:
         population.cancel("bob", page[2])
         ```
         """
-        name, row = user_name(user), self._graph.row_of(node)
+        name = user_name(user)
         with self._lock:
-            picks = self._picks.get(name)
-            if picks is None or not picks.answer([row]):
+            picks, row = self._state.picks.get(name), self._state.nodes.row_of(node)
+            if picks is None or not picks.release([row]):
                 raise InputError(
                     f"node {node!r} is not pending for user {name!r}, so there is nothing to cancel."
                 )
-            if not self._pool.repeat or self._pool.budget is not None:
-                picks.cancelled.append(row)
+            self._give_up(picks, [row])
+
+    def expire(self, older_than: timedelta, *, user: User | None = None) -> int:
+        """Cancel the picks that have been pending so long, of one user or of all, and count them.
+
+        Late rewards are still taken.
+
+        ```python
+        from datetime import timedelta
+
+        population.expire(timedelta(days=7))
+        ```
+        """
+        if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+            raise InputError(f"older_than must be a timedelta from 0 up, not {older_than!r}.")
+        count = 0
+        with self._lock:
+            deadline = time.time() - older_than.total_seconds()
+            for picks in self._served(user).values():
+                stale = [row for _, row, since in picks.pending if since <= deadline]
+                count += picks.release(stale)
+                self._give_up(picks, stale)
+        return count
 
     def predict(self, user: User, nodes: Iterable[NodeId]) -> tuple[Values, Values]:
         """The mean and deviation of each node's expected reward for `user`, without the noise.
@@ -205,17 +240,22 @@ class Population:
         mean, deviation = population.predict("bob", basis.ids)
         ```
         """
-        name, rows = user_name(user), self._graph.rows_of(nodes)
         with self._lock:
-            return self._core(name).predict(rows)
+            return self._core(user_name(user)).predict(self._state.pool.basis.graph.rows_of(nodes))
 
     def recommend(
-        self, users: Iterable[User], n: int = 10, among: Iterable[NodeId] | None = None
+        self,
+        users: Iterable[User],
+        n: int = 10,
+        among: Iterable[NodeId] | None = None,
+        *,
+        allow_fewer: bool = False,
     ) -> list[list[NodeId]]:
         """For each user in turn, a list of the `n` nodes with the best expected rewards, best first.
 
         It changes nothing: it does not explore, and no node becomes pending. Without repeats it leaves out
-        what a user has had. Raises `ExhaustedError` if a user has fewer than `n` nodes left.
+        what a user has had. If a user has fewer than `n` nodes left, it raises `ExhaustedError`, or with
+        `allow_fewer` gives them a shorter list.
 
         ```python
         for_ann, for_bob = population.recommend(["ann", "bob"], 10)
@@ -223,22 +263,78 @@ class Population:
         """
         if isinstance(users, str | bytes) or not isinstance(users, Iterable):
             raise InputError(f"expected a list of users, not {users!r}. Put a single user in a list.")
-        names, n, candidates = list(map(user_name, users)), checks.whole_number("n", n, 1), self._rows(among)
-        if n > (offered := self._graph.n_nodes if candidates is None else len(candidates)):
+        names, n = list(map(user_name, users)), checks.whole_number("n", n, 1)
+        with self._lock:
+            state, candidates = self._state, self._rows(among)
+        offered = state.pool.basis.n_nodes if candidates is None else len(candidates)
+        if n > offered and not allow_fewer:
             raise ExhaustedError(f"out of nodes: asked for {n:,}, with {offered:,} to offer. Ask for fewer.")
         lists: list[list[NodeId]] = []
-        for start in range(0, len(names), USERS_AT_ONCE):
-            group = names[start : start + USERS_AT_ONCE]
+        for start in range(0, len(names), _USERS_AT_ONCE):
+            group = names[start : start + _USERS_AT_ONCE]
             with self._lock:  # taken for one group at a time, so that other requests get their turn
-                closed = [picks.used_rows() if picks else () for picks in map(self._picks.get, group)]
-                rows = self._pool.best_rows(group, n, candidates, closed)
-            if (short := rows[:, -1] < 0).any():
+                closed = [picks.used_rows() if picks else [] for picks in map(state.picks.get, group)]
+                rows = state.pool.best_rows(group, max(min(n, offered), 1), candidates, closed)
+            lengths = (rows >= 0).sum(axis=1)
+            if lengths.min() < n and not allow_fewer:
                 raise ExhaustedError(
-                    f"out of nodes for user {group[short.argmax()]!r}: asked for {n:,}, with "
-                    f"{(rows[short.argmax()] >= 0).sum():,} left to offer. Ask for fewer, or allow repeats."
+                    f"out of nodes for user {group[lengths.argmin()]!r}: asked for {n:,}, with "
+                    f"{lengths.min():,} left to offer. Ask for fewer, or pass `allow_fewer=True`."
                 )
-            lists += self._graph.ids[rows].tolist()
+            nodes = state.pool.basis.ids[rows].tolist()
+            lists += [best[:length] for best, length in zip(nodes, lengths.tolist(), strict=True)]
         return lists
+
+    def export(self, *, user: User | None = None, pending: bool = False) -> list[dict[str, Any]]:
+        """Every reward, of one user or of all, as records of `user`, `node` and `reward`.
+
+        The history comes first, and then the later rewards in order. With `pending`, it gives the unanswered
+        picks instead, whose reward is None.
+
+        ```python
+        rewards = population.export(user="bob")
+        ```
+        """
+        lines: Iterable[tuple[str, int, float | None]]
+        with self._lock:
+            ids, log = self._state.nodes.ids, self._state.pool.log
+            if pending:
+                served = self._served(user).items()
+                lines = [(name, row, None) for name, picks in served for _, row, _ in picks.pending]
+            else:
+                names, users = list(log.numbers), log.entries.users[: log.size]
+                chosen = (
+                    np.arange(log.size)
+                    if user is None
+                    else np.flatnonzero(users == log.numbers.get(user_name(user), -1))
+                )
+                rows, rewards = log.entries.rows[chosen], log.sign * log.entries.rewards[chosen]
+                lines = zip(
+                    map(names.__getitem__, users[chosen].tolist()),
+                    rows.tolist(),
+                    rewards.tolist(),
+                    strict=True,
+                )
+        return [{"user": name, "node": ids.item(row), "reward": reward} for name, row, reward in lines]
+
+    def rebase(self, basis: Basis, *, features: Any = None, cost: Any = None) -> dict[str, int]:
+        """Move to another basis, such as one from `Basis.extend`, keeping every user, reward and pick.
+
+        Nodes are matched by id. One that has gone is no longer offered, but its rewards still count.
+        `features` and `cost` are for all the nodes of `basis`. If they are not given, the old ones follow
+        their nodes, and new nodes get the average. Returns the counts of `new_nodes` and `gone_nodes`.
+
+        ```python
+        population.rebase(basis.extend(sb.generators.lattice((10, 11))))
+        ```
+        """
+        _check_basis(basis)
+        with self._lock:
+            old, state = self._state.pool.basis, states.rebased(self._state, basis, features, cost)
+            state.pool.shared()
+            self._state = state
+        kept = int((basis.graph.find_rows(old.ids) >= 0).sum())
+        return {"new_nodes": basis.n_nodes - kept, "gone_nodes": old.n_nodes - kept}
 
     def save(self, path: PathLike) -> None:
         """Write all but the basis. After `load` the population goes on exactly as an unbroken run would.
@@ -248,8 +344,8 @@ class Population:
         ```
         """
         with self._lock:
-            contents = storage.contents(self._state)
-        storage.write(path, *contents)
+            contents = states.contents(self._state)
+        states.write(path, *contents)
 
     @classmethod
     def load(cls, path: PathLike, basis: Basis, *, search: str = "auto") -> Self:
@@ -260,18 +356,38 @@ class Population:
         ```
         """
         population = cls.__new__(cls)
-        cls._start(population, storage.read(path, basis, search))
+        population.__setstate__(states.read(path, basis, search))
         return population
 
     def _rows(self, among: Iterable[NodeId] | None) -> Rows | None:
-        return None if among is None else np.unique(self._graph.rows_of(among))
+        return None if among is None else np.unique(self._state.pool.basis.graph.rows_of(among))
+
+    def _served(self, user: User | None) -> dict[str, Picks]:
+        picks = self._state.picks
+        return picks if user is None else {name: picks[name] for name in [user_name(user)] if name in picks}
 
     def _core(self, name: str) -> Core:
         digest = hashlib.blake2b(f"{self._state.seed} {name}".encode(), digest_size=8).digest()
-        return self._pool.core(name, int.from_bytes(digest) >> 1)
+        return self._state.pool.core(name, int.from_bytes(digest) >> 1)
 
     def _learn(self, name: str, rows: Rows, rewards: Values) -> None:
-        with self._lock:
-            self._pool.learn([name] * len(rows), rows, rewards)
-            if picks := self._picks.get(name):
-                picks.answer(rows.tolist())
+        self._state.pool.learn([name] * len(rows), rows, rewards)
+        if picks := self._state.picks.get(name):
+            picks.release(rows.tolist())
+
+    def _give_up(self, picks: Picks, rows: list[int]) -> None:
+        if not self._state.pool.repeat or self._state.pool.budget is not None:
+            picks.cancelled += rows
+
+
+def _check_basis(basis: object) -> None:
+    if not isinstance(basis, Basis):
+        raise InputError(
+            f"a population needs a Basis, not a {type(basis).__name__}. Call embed(graph) first."
+        )
+
+
+def _unpickled(kind: type[Population], *stored: Any) -> Population:
+    population = kind.__new__(kind)
+    population.__setstate__(states.restored(*stored))
+    return population

@@ -1,17 +1,68 @@
 """Every reward of every user, in order, at 20 bytes each. All else in a pool is computed from it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit.units import Units, measure
 from sparsebandit.errors import LimitError
-from sparsebandit.kernels.population import user_totals
+from sparsebandit.kernels.runtime.compiler import strict_kernel
 from sparsebandit.population.history import History
 
+Numbers = NDArray[np.int32]
+
 _MOST_ENTRIES = 2**31 - 1
+_LEAST_WEIGHT = 1e-9  # of a faded reward, so that a mean never divides by 0
+
+
+class Entries(NamedTuple):
+    """The log's arrays, which are longer than the log."""
+
+    users: Numbers
+    rows: Numbers
+    rewards: Values
+    previous: Numbers
+    """The same user's entry before this one, or -1."""
+    clock: Values
+    """Each entry's time in half-lives. Empty if rewards do not fade."""
+    slots: Numbers
+    """Working space for the kernels, with -1 for every row before and after a call."""
+
+
+@strict_kernel
+def totals(log: Entries, entry: int, first: int, stop: int, now: float) -> tuple[Rows, Values, Values]:
+    """The distinct rows, their summed weights and their mean rewards, over the entries in [first, stop) of
+    the user whose newest is `entry`."""
+    while entry >= stop:
+        entry = log.previous[entry]
+    count, walk, slots = 0, entry, log.slots
+    while walk >= first:
+        if slots[log.rows[walk]] < 0:
+            slots[log.rows[walk]] = count
+            count += 1
+        walk = log.previous[walk]
+    rows, weights, means = np.empty(count, np.int64), np.zeros(count), np.zeros(count)
+    while entry >= first:
+        slot = slots[log.rows[entry]]
+        weight = max(2.0 ** (log.clock[entry] - now), _LEAST_WEIGHT) if len(log.clock) else 1.0
+        rows[slot] = log.rows[entry]
+        weights[slot] += weight
+        means[slot] += (log.rewards[entry] - means[slot]) * (weight / weights[slot])
+        entry = log.previous[entry]
+    for row in rows:
+        slots[row] = -1
+    return rows, weights, means
+
+
+@strict_kernel
+def _link(start: int, stop: int, users: Numbers, previous: Numbers, newest: Numbers) -> None:
+    """Put the entries in [start, stop) at the heads of their users' chains."""
+    for entry in range(start, stop):
+        previous[entry] = newest[users[entry]]
+        newest[users[entry]] = entry
 
 
 def _grown(array: NDArray[Any], size: int, fill: int = 0) -> NDArray[Any]:
@@ -23,67 +74,68 @@ def _grown(array: NDArray[Any], size: int, fill: int = 0) -> NDArray[Any]:
 
 
 class RewardLog:
-    """Users are numbered in order of their first reward. Rewards are multiplied by `sign`."""
+    """Users are numbered in order of their first reward. Rewards are multiplied by `sign`.
 
-    def __init__(self, n_nodes: int, history: History | None, sign: float) -> None:
-        self.n_nodes, self.size, self._sign = n_nodes, 0, sign
+    An entry never changes, so another thread may read those that are there while more are added.
+    """
+
+    def __init__(self, n_rows: int, history: History | None, sign: float) -> None:
+        self.n_rows, self.size, self.sign = n_rows, 0, sign
         self.numbers: dict[str, int] = {}
-        none = np.empty(0, dtype=np.int32)
-        self.entries = user_totals.Entries(none, none, np.empty(0), none, np.empty(0), 0)
-        self.newest = none
-        """Each user's latest entry."""
-        self.slots = np.full(n_nodes, -1, dtype=np.int32)
-        """Working space for the kernels."""
+        none, slots = np.empty(0, dtype=np.int32), np.full(n_rows, -1, dtype=np.int32)
+        self.entries = Entries(none, none, np.empty(0), none, np.empty(0), slots)
+        self._newest = none
         self.missing_reward: float | None = None
-        self.implicit_users = 0
-        """The first so many users gave `missing_reward` wherever the history lists nothing for them."""
-        self._values: set[float] = set()
-        """The distinct rewards, until there are more than two."""
+        self.values: dict[float, int] = {}
+        """The first few distinct rewards, each with the log's size when it came."""
+        self.ages = None if history is None else history.ages
         if history is not None and len(history.rows):
             present, firsts = np.unique(history.users, return_index=True)
             in_order = present[np.argsort(firsts)]
             numbers = np.zeros(len(history.names), dtype=np.int32)
             numbers[in_order] = self._number([history.names[user] for user in in_order.tolist()])
-            self._append(numbers[history.users], history.rows, history.rewards)
             if history.missing_reward is not None:
-                self.missing_reward, self.implicit_users = sign * history.missing_reward, len(self.numbers)
-                self._values.add(self.missing_reward)
-                self.entries = self.entries._replace(implicit=self.size)
+                self.missing_reward = sign * history.missing_reward
+                self.values[self.missing_reward] = 0
+            self._append(numbers[history.users], history.rows, history.rewards)
+            if self.ages is not None:
+                self.entries = self.entries._replace(clock=-self.ages)
         self.history_size = self.size
+        self.implicit_size = 0 if self.missing_reward is None else self.size
+        """The first so many entries list the exceptions to `missing_reward`."""
+        self._start_time = 0.0
 
     def append(self, names: Sequence[str], rows: Rows, rewards: Values, clock: Values | None) -> None:
-        """`clock` is given always or never. The history is as old as the first reward after it."""
+        """`clock` is given always or never. The history ends at the time of the first reward after it."""
         if self.size + len(rows) > _MOST_ENTRIES:
             raise LimitError(f"a population holds at most {_MOST_ENTRIES:,} rewards.")
         if clock is not None:
-            times = _grown(self.entries.clock, self.size + len(rows))
-            times[self.size : self.size + len(rows)] = clock
             if self.size == self.history_size:
-                times[: self.size] = clock[0]
+                self._start_time = clock[0]
+            times = _grown(self.entries.clock, self.size + len(rows))
+            times[self.size : self.size + len(rows)] = clock - self._start_time
             self.entries = self.entries._replace(clock=times)
         self._append(self._number(names), rows, rewards)
 
     def time(self, size: int) -> float:
-        """In half-lives, when the log had `size` entries."""
-        return self.entries.clock.item(max(size - 1, 0)) if len(self.entries.clock) else 0.0
+        """In half-lives since the history, when the log had `size` entries."""
+        return (
+            self.entries.clock.item(size - 1) if len(self.entries.clock) and size > self.history_size else 0.0
+        )
 
-    def levels(self) -> tuple[float, float] | None:
-        """What a no and a yes pay, the lower first, if the rewards so far take no other values."""
-        usual = min(0.0, self._sign), max(0.0, self._sign)
-        if self._values and self._values.issubset(usual):
-            return usual
-        if len(self._values) == 2 and self.size > 2:  # any two amounts would look like this
-            return min(self._values), max(self._values)
-        return None
+    def kind(self) -> Units:
+        """Whether the rewards so far are yes or no. A policy's test for that needs just a few of them."""
+        sample = np.resize(list(self.values), min(self.size + (self.missing_reward is not None), 16))
+        return measure(sample, min(0.0, self.sign), grades=False) if len(sample) else Units()
 
-    def head(self, user: int) -> int:
-        """The latest entry of a user, or -1 for the user -1, who is unknown."""
-        return -1 if user < 0 else self.newest.item(user)
+    def head(self, name: str) -> int:
+        """The user's latest entry, or -1."""
+        return self._newest.item(self.numbers[name]) if name in self.numbers else -1
 
-    def tries(self, user: int, first: int = 0) -> tuple[Rows, Values]:
+    def tries(self, name: str, first: int = 0) -> tuple[Rows, Values]:
         """The user's distinct rows from entry `first` on, and the count of rewards of each."""
         unfaded = self.entries._replace(clock=np.empty(0)) if len(self.entries.clock) else self.entries
-        return user_totals.totals(unfaded, self.head(user), first, self.size, 0.0, self.slots)[:2]
+        return totals(unfaded, self.head(name), first, self.size, 0.0)[:2]
 
     def _number(self, names: Sequence[str]) -> list[int]:
         numbers = self.numbers
@@ -95,13 +147,12 @@ class RewardLog:
             names = ("users", "rows", "rewards", "previous")
             larger: dict[str, Any] = {name: _grown(getattr(log, name), stop) for name in names}
             log = self.entries = log._replace(**larger)
-        self.newest = _grown(self.newest, len(self.numbers), -1)
+        self._newest = _grown(self._newest, len(self.numbers), -1)
         log.users[start:stop], log.rows[start:stop] = users, rows
-        log.rewards[start:stop] = self._sign * rewards
-        if len(self._values) <= 2 and len(added := log.rewards[start:stop]):
-            low, high = added.min(), added.max()
-            self._values.update(
-                [float(low), float(high), *added[(low < added) & (added < high)][:1].tolist()]
-            )
-        user_totals.link(start, stop, log.users, log.previous, self.newest)
+        log.rewards[start:stop] = added = self.sign * rewards
+        if len(self.values) < 3 and (len(added) > 1 or added.item() not in self.values):
+            firsts = np.unique(added, return_index=True)[1]
+            for first in np.sort(firsts)[:3].tolist():
+                self.values.setdefault(added.item(first), start + first + 1)
+        _link(start, stop, log.users, log.previous, self._newest)
         self.size = stop

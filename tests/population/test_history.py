@@ -15,7 +15,7 @@ def lines(history):
 
 @pytest.mark.parametrize(("log", "missing"), [(star_log(6), None), (click_log(6), 0)])
 def test_files_and_frames_read_alike(basis, tmp_path, log, missing):
-    log = log[log.node % 2 == 0]  # its index now has gaps
+    log = log[log.node % 2 == 0].sort_values(["user", "node"])  # its index now has gaps
     expected = (
         log.user.astype(str).tolist(),
         (log.node - 1000).tolist(),

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
-from sparsebandit.kernels.population import tastes
+from sparsebandit.population import links
 from sparsebandit.population.baselines import low_rank
 from sparsebandit.population.history import read_history
 from sparsebandit.population.pool import Pool
@@ -12,17 +13,18 @@ from tests.population.worlds import NODES, click_log, clicks
 ROWS = np.arange(NODES)
 
 
-@pytest.mark.parametrize(("users", "half_life"), [(0, None), (30, None), (30, 300)])
+@pytest.mark.parametrize(("users", "half_life"), [(0, None), (30, 300), (110, None)])
 def test_a_replay_gives_the_same_bits(basis, users, half_life):
-    history = read_history(click_log(users), basis.graph, 0) if users else None
+    """The longest history is refitted in a thread."""
+    history = read_history(click_log(users), basis.graph, 0, half_life) if users else None
     random = np.random.default_rng(0)
-    who, rows = random.integers(20, 60, 1200), random.integers(0, NODES, 1200)
+    who, rows = random.integers(20, 60, 1800), random.integers(0, NODES, 1800)
     names, rewards = list(map(str, who)), clicks(60)[who, rows]
     live = Pool(basis, history, half_life=half_life)
-    for count in range(1, 1201):
+    for count in range(1, 1801):
         live.core(names[count - 1], 0)
         live.learn(names[count - 1 : count], rows[count - 1 : count], rewards[count - 1 : count])
-        if count % 300 == 0:
+        if count % 600 == 0:
             replayed = Pool(basis, history, half_life=half_life)
             replayed.learn(names[:count], rows[:count], rewards[:count])
             assert np.array_equal(live.core("25", 0).predict(ROWS), replayed.core("25", 0).predict(ROWS))
@@ -34,19 +36,34 @@ def test_the_parts_of_a_mean_sum_to_it(basis):
     assert [sum(core.parts(row).values()) for row in ROWS] == pytest.approx(core.means(ROWS))
 
 
-@pytest.mark.parametrize("count", [0, 5, 30])
-@pytest.mark.parametrize("user", [-1, 0])
-def test_a_taste_is_the_ridge_solution(count, user):
-    random = np.random.default_rng(count)
-    design, known = (random.normal(size=shape).astype(np.float32) for shape in ((30, 8), (1, 3)))
-    means, noise, weights, rewards = random.uniform(0.5, 2, (4, 30))
-    model = tastes.TasteModel(design, means, noise, known, 1.0, 2.0, 0.5, 0.25)
-    start, precision = (np.zeros(8), 1) if user < 0 else (np.pad(known[0], (0, 5)), 2)
-    weighted = design.T / (noise * (0.25 + 0.75 / weights)) * (np.arange(30) < count)
-    right = weighted @ ((rewards - 1) / 2 - means) + precision * start
-    expected = np.linalg.solve(weighted @ design + precision * np.eye(8), right)
-    found = tastes.taste(model, user, np.arange(count), weights[:count], rewards[:count])
-    assert found == pytest.approx(expected)
+def test_a_newcomers_means_are_the_ridge_solution_and_the_links_of_what_it_leaves(basis):
+    pool = Pool(basis, read_history(click_log(), basis.graph, 0), repeat=False)
+    rows, rewards = np.arange(0, 60, 5), np.linspace(0, 1, 12)
+    pool.learn(["ann"] * 12, rows, rewards)
+    fit = pool.shared().fit
+    design, weights = fit.design.astype(float), sparse.csr_array(fit.links[::-1]).toarray()
+    weighted, errors = design[rows].T / fit.noise[rows], rewards - fit.means[rows]
+    taste = np.linalg.solve(weighted @ design[rows] + np.eye(design.shape[1]), weighted @ errors)
+    expected = (
+        fit.means + design @ taste + fit.link_weights[rows] * (errors - design[rows] @ taste) @ weights[rows]
+    )
+    others = np.setdiff1d(ROWS, rows)
+    assert pool.core("ann", 0).means(others) == pytest.approx(expected[others], abs=1e-5)
+
+
+@pytest.mark.parametrize("most", [200, 6])
+def test_links_are_each_items_ridge_regression_on_those_linked_to_it(most, monkeypatch):
+    monkeypatch.setattr(links, "_MOST_LINKS", most)
+    table = clicks(200)[:, :40]
+    weights, gram = links.fit_links(sparse.csr_array(table)).toarray(), table.T @ table
+    cosines = (gram - np.diag(gram.diagonal())) / np.sqrt(gram.diagonal() + 1)
+    for item in range(40):
+        strongest = np.sort(cosines[item, cosines[item] > 0])[-most:]
+        assert np.sort(cosines[item, weights[item] != 0]) == pytest.approx(strongest)
+        sources = np.flatnonzero(weights[:, item])
+        system = gram[np.ix_(sources, sources)] + links.RIDGE * np.eye(len(sources))
+        expected = np.linalg.solve(system, gram[sources, item])
+        assert weights[sources, item] == pytest.approx(expected, abs=0.01)
 
 
 def test_the_low_rank_baseline_has_the_leading_covariance(basis):

@@ -1,6 +1,8 @@
 """A population as users hold it."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -49,8 +51,7 @@ def test_features_describe_nodes_without_history(basis):
 
 @pytest.mark.parametrize("repeat", [False, True])
 @pytest.mark.parametrize("among", [None, range(1005, 1100, 2)])
-def test_recommend_ranks_by_the_predicted_means(basis, repeat, among, monkeypatch):
-    monkeypatch.setattr("sparsebandit.population.recommending._NODES_AT_ONCE", 17)
+def test_recommend_ranks_by_the_predicted_means(basis, repeat, among):
     population, had = from_clicks(basis, repeat=repeat), {"nobody": set(), "long": set(range(1000, 1070))}
     population.update_many("long", range(1000, 1070), np.arange(70) % 3 == 0)
     had[4] = set(click_log().query("user == 4").node) | set(population.select_many(4, 3, among))
@@ -175,8 +176,86 @@ def test_early_deviations_cover_rewards_that_lie_far_from_zero(basis):
     assert abs(mean - 900) < 2 * deviation
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_history_that_cannot_fade_row_by_row_gets_a_warning(basis, tmp_path):
-    with pytest.warns(UserWarning, match="equally recent"):
-        sb.Population(basis, star_log(6), half_life=20).save(tmp_path / "p")
-    sb.Population.load(tmp_path / "p", basis)
+@pytest.mark.parametrize("missing", [None, 0])
+@pytest.mark.parametrize("dated", [False, True])
+def test_the_old_rows_of_a_history_fade(basis, missing, dated):
+    lines = [(user, 1000 if user < 200 else 1060, 1.0) for user in range(300)]
+    if missing is None:
+        lines = [line for user, node, _ in lines for line in ((user, node, 1.0), (user, 2060 - node, 0.0))]
+    log = pd.DataFrame(lines, columns=["user", "node", "reward"])
+    if dated:
+        log = log.assign(timestamp=1_700_000_000 + log.index).sample(frac=1, random_state=0)
+    fading, lasting = (sb.Population(basis, log, missing_reward=missing, half_life=h) for h in (30, None))
+    assert fading.predict("x", [1000, 1060])[0] == pytest.approx([0, 1], abs=0.25)
+    assert lasting.predict("x", [1000, 1060])[0] == pytest.approx([2 / 3, 1 / 3], abs=0.1)
+
+
+def test_the_first_rewards_set_the_level_of_the_means(basis):
+    population = sb.Population(basis)
+    for step, node in enumerate(range(1000, 1120, 6)):
+        population.update("ann", node, 500 + np.cos(step))
+        assert population.predict("bob", basis.ids)[0] == pytest.approx(500, abs=3)
+
+
+def test_picks_do_not_depend_on_the_origin_of_the_rewards(basis):
+    def picks(offset):
+        population, nodes = sb.Population(basis), []
+        for step in range(25):
+            nodes.append(population.select(step % 4))
+            population.update(step % 4, nodes[-1], offset + np.cos(nodes[-1] / 9))
+        return nodes
+
+    assert picks(7) == picks(-300) and len(set(picks(7))) > 4
+
+
+def test_links_find_what_no_few_factors_can():
+    """Each user has clicked some of one of 150 small bundles, which the graph knows nothing of."""
+    random = np.random.default_rng(0)
+    bundles = random.permutation(600).reshape(150, 4)
+    had = [random.permutation(bundles[user % 150]) for user in range(1200)]
+    log = pd.DataFrame([(user, item) for user, items in enumerate(had) for item in items[: 2 + user % 2]])
+    population = sb.Population(sb.embed(sb.generators.lattice((600,)), k=4), log, repeat=False)
+    lists = population.recommend(range(1200), 2)
+    assert np.mean([items[3] in best for items, best in zip(had, lists, strict=True)]) > 0.95
+    for number, bundle in enumerate(bundles[:50]):
+        population.update(f"new {number}", bundle[0], 1.0)
+    lists = population.recommend([f"new {number}" for number in range(50)], 3)
+    assert np.mean([len(set(best) & set(bundle)) for best, bundle in zip(lists, bundles, strict=False)]) > 2.5
+
+
+def test_a_user_who_has_had_nearly_all_gets_a_short_list_on_request(basis):
+    population = from_clicks(basis)
+    population.update_many("crawler", basis.ids[2:], np.ones(NODES - 2))
+    with pytest.raises(sb.ExhaustedError, match="crawler"):
+        population.recommend([1, "crawler"], 5)
+    full, short = population.recommend([1, "crawler"], 5, allow_fewer=True)
+    assert len(full) == 5 and sorted(short) == [1000, 1001]
+
+
+def test_export_gives_every_reward_and_pending_pick(basis):
+    population = sb.Population(basis, log := star_log(5), minimize=True)
+    population.update_many("ann", [1003, 1003], [2.5, -1.0])
+    pick = population.select(3)
+    told = [("ann", 1003, 2.5), ("ann", 1003, -1.0)]
+    rows = [tuple(row.values()) for row in population.export()]
+    assert rows == sorted(log.astype({"user": str}).itertuples(index=False, name=None)) + told
+    assert [tuple(row.values()) for row in population.export(user="ann")] == told
+    assert population.export(pending=True) == [{"user": "3", "node": pick, "reward": None}]
+    assert population.export(user="nobody") == population.export(user="ann", pending=True) == []
+
+
+def test_expire_closes_only_stale_picks(basis, monkeypatch):
+    population, now = sb.Population(basis, repeat=False), time.time()
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: now - 7200)
+        stale, _ = population.select_many("ann", 2), population.select("bob")
+    fresh = population.select("ann")
+    assert population.expire(timedelta(hours=3)) == 0
+    assert population.expire(timedelta(hours=1), user="ann") == 2
+    assert population.expire(timedelta(hours=1)) == 1
+    assert [row["node"] for row in population.export(pending=True)] == [fresh]
+    population.update("ann", stale[0], 1.0)
+    with pytest.raises(sb.ExhaustedError):
+        population.select("ann", among=stale)
+    with pytest.raises(sb.InputError, match="timedelta"):
+        population.expire(3600)
