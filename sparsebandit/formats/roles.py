@@ -11,7 +11,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import product
+from itertools import filterfalse, product
 
 import numpy as np
 import pyarrow.compute as pc
@@ -233,11 +233,11 @@ class Roles:
             lambda column: self.is_named(column, "event", "counter"),
             lambda column: self.is_counter(column) and self.table.has_header,
             lambda column: column in row_ids and self.is_distinct(column),
-            lambda column: len(pc.unique(self.table.cells[column])) == 1,
+            lambda column: len(pc.unique(self.table.cells[column][:20_000])) == 1,
             self.holds_times,
         ):
-            likelier = [column for column in columns if not is_unlikely(column)]
-            columns = likelier if len(likelier) >= wanted else columns
+            if len(columns) > wanted and len(likelier := list(filterfalse(is_unlikely, columns))) >= wanted:
+                columns = likelier
         return columns
 
     def option(self, column: int, role: str) -> str:

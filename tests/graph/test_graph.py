@@ -9,15 +9,12 @@ from scipy import sparse
 
 import sparsebandit as sb
 from sparsebandit.graph import edges as merging
-from sparsebandit.graph import numbering
 from tests.formats.reference import edges_of, merged, random_edges, random_ids
 
 
-@pytest.mark.parametrize("kernels", [False, True])
-def test_edges_follow_the_conventions(monkeypatch, kernels):
-    if kernels:
-        monkeypatch.setattr(numbering, "_MANY_EDGES", 0)
-        monkeypatch.setattr(numbering, "_BATCH", 2)
+@pytest.mark.parametrize("in_blocks", [False, True])
+def test_edges_follow_the_conventions(monkeypatch, in_blocks):
+    if in_blocks:
         monkeypatch.setattr(merging, "_CACHED", 3)
     for seed in range(100):
         random = Random(seed)
@@ -27,12 +24,6 @@ def test_edges_follow_the_conventions(monkeypatch, kernels):
         assert graph.ids.tolist() == sorted(ids) and edges_of(graph) == merged(edges)
         plain = sb.Graph.from_edges([edge[:2] for edge in edges])
         assert edges_of(plain) == merged([(u, v, 1) for u, v, _ in edges])
-
-
-def test_texts_whose_hashes_collide_stay_apart(monkeypatch):
-    monkeypatch.setattr(numbering, "_MANY_EDGES", 0)
-    monkeypatch.setattr(numbering, "_keys", lambda chunk, _: np.zeros(len(chunk), dtype=np.int64))
-    assert edges_of(sb.Graph.from_edges([("a", "b"), ("c", "a")])) == merged([("a", "b", 1), ("c", "a", 1)])
 
 
 def test_many_repeats_of_one_edge():

@@ -99,7 +99,7 @@ def _number(table: Table, ends: tuple[int, int], bipartite: bool | None) -> Edge
 
 def _check_sides(table: Table, ends: tuple[int, int], edges: Edges) -> None:
     if edge_columns.are_two_kinds(table, ends):
-        for row in np.intersect1d(edges.sources, edges.targets)[:1]:
+        for row in edges.targets[np.isin(edges.targets, edges.sources, kind="table")][:1]:
             raise InputError(
                 f"{table.name}: {shown(edges.ids[row])} is in both {table.label(ends[0])} and "
                 f"{table.label(ends[1])}. If those are two things, pass `bipartite=True`. If they are one "

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
+from sparsebandit.formats.tables.cells import starts_with
 from sparsebandit.formats.tables.numbers import CODES, MISSING
 from sparsebandit.formats.tables.table import Table
 
@@ -47,7 +48,11 @@ def respelled(table: Table, columns: Sequence[int]) -> Table:
 
 def _twins(ids: Any) -> list[tuple[int, int]]:
     plain = pc.utf8_lower(ids if pc.all(pc.string_is_ascii(ids)).as_py() else pc.utf8_normalize(ids, "NFKC"))
-    plain = pc.replace_substring_regex(plain, r"^0*(\d+)(?:\.0|[,. ](\d{3}))?$|^(.{3,})\.$", r"\1\2\3")
+    odd = pc.or_(pc.ends_with(plain, "."), pa.array(starts_with(plain, "0123456789")))
+    usual = pc.replace_substring_regex(
+        plain.filter(odd), r"^0*(\d+)(?:\.0|[,. ](\d{3}))?$|^(.{3,})\.$", r"\1\2\3"
+    )
+    plain = pc.replace_with_mask(plain, odd, usual)
     if pc.count_distinct(plain).as_py() == len(ids):
         return []
     codes = pc.dictionary_encode(plain).indices.to_numpy()
