@@ -154,20 +154,22 @@ def read_log(
     roles = Roles(table, ("user", "item", "reward", "time"))
     for role, choice in chosen.items():
         roles.declare("reward" if role == "rating" else role, choice, f"`{role}_column=`")
-    user, item, rating, time, count = log_columns.find_columns(roles)
+    log_columns.assign_roles(roles)
+    user, item = roles.take("user") or 0, roles.take("item") or 0
+    rating, time, count = map(roles.take, ("reward", "time", "count"))
     table = respelled(table, (user, item))
     for column in (user, item):
         if len(table) and table.integers(column) is None:
             table.require_ids(column)
             check_ids(table, [column], np.asarray(pc.unique(table.strings(column)), dtype=object))
-    if rating is None:
+    values = np.ones(len(table)) if rating is None else table.numbers(rating)
+    if rating is None or (clicks and not roles.is_named(rating, "rating") and (values == 1).all()):
         if not clicks:
             raise InputError(
                 f"{table.name} has no ratings. {table.listing()} Choose them with `rating_column=`."
             )
-        log = Log(table, user, item, None, np.ones(len(table)), time)
+        log = Log(table, user, item, None, values, time)
         return log if count is None else log.select(~(table.numbers(count, blank=True) <= 0))
-    values = table.numbers(rating)
     if (too_large := np.abs(values) > checks.LARGEST_REWARD).any():
         raise table.error(int(too_large.argmax()), f"a rating must lie within ±{checks.LARGEST_REWARD:g}.")
     return Log(table, user, item, rating, values, time)

@@ -45,36 +45,26 @@ def find_settings(roles: Roles, tried: NDArray[np.bool_]) -> tuple[dict[int, Col
 
     Every free column gets its role in `roles`.
     """
-    table = roles.table
-    cells = {index: Cells(table, index) for index in (*roles.of("setting"), *roles.free)}
+    cells = {index: Cells(roles.table, index) for index in (*roles.of("setting"), *roles.free)}
+    guessed = {index: each for index, each in cells.items() if not is_declared(each) and len(each.filled)}
     if not tried.any():
-        _refuse_levels(roles, list(cells.values()))
-    found: dict[int, Column] = {}
-    reasons: dict[int, str] = {}
-    for index, column_cells in cells.items():
-        reason = None if is_declared(column_cells) else _other_role(roles, column_cells, tried)
-        if isinstance(column := reason or recognise(column_cells), str):
-            reasons[index] = column
-        elif isinstance(column, Text) and index not in table.declared_types:
-            found[index] = Categories(column.name, column.codes, column.levels)
-        else:
-            found[index] = column
-    guessed = [index for index in found if not is_declared(cells[index])]
-    reasons |= _row_labels(roles, found, guessed)
-    names = {
-        index: (key(column.name), column.name) for index, column in found.items() if index not in reasons
+        _refuse_levels(roles, list(guessed.values()))
+    read = {
+        i: (i in guessed and _other_role(roles, each, tried)) or recognise(each) for i, each in cells.items()
     }
-    found = {index: found[index] for index in sorted(names, key=names.__getitem__)}
-    reasons |= {index: f"it repeats {name}" for index, name in _repeated(found).items() if index in guessed}
+    reasons = {index: reason for index, reason in read.items() if isinstance(reason, str)}
+    found = {index: column for index, column in read.items() if isinstance(column, Column)}
+    found = dict(sorted(found.items(), key=lambda item: (key(item[1].name), item[1].name)))
+    reasons |= _row_labels(roles, found, [index for index in guessed if index in found])
+    repeated = _repeated({index: column for index, column in found.items() if index not in reasons})
+    reasons |= {index: f"it repeats {name}" for index, name in repeated.items() if index in guessed}
     found = {index: column for index, column in found.items() if index not in reasons}
-    _refuse_gaps(roles, found, {index: cells[index].blank for index in guessed if index in found})
-    roles.given |= dict.fromkeys(found, "setting")
-    roles.given |= {index: "note" for index in reasons if roles.given.get(index) != "result"}
+    _refuse_gaps(roles, found, {index: each.blank for index, each in guessed.items() if index in found})
+    roles.given = dict.fromkeys(reasons, "note") | roles.given | dict.fromkeys(found, "setting")
     return found, reasons
 
 
-def _refuse_levels(roles: Roles, columns: list[Cells]) -> None:
-    lists = [cells for cells in columns if len(cells.filled) and not is_declared(cells)]
+def _refuse_levels(roles: Roles, lists: list[Cells]) -> None:
     if (
         len({len(cells.filled) for cells in lists}) > 1
         and all(cells.blank[len(cells.filled) :].all() for cells in lists)
@@ -92,8 +82,6 @@ def _refuse_levels(roles: Roles, columns: list[Cells]) -> None:
 def _other_role(roles: Roles, cells: Cells, tried: NDArray[np.bool_]) -> str | None:
     """Why a column is no setting, to judge by its name and by the rows in which it is filled."""
     table, index, blank = roles.table, cells.column, cells.blank
-    if blank.all():
-        return None
     goals = {None, *(table.columns[result] for result in roles.of("result"))}
     predicted = _PREDICTION.fullmatch(cells.name)
     if predicted and predicted[1] in goals and blank.any() and any(n.endswith("sd") for n in table.columns):
@@ -132,33 +120,24 @@ def _as_result(roles: Roles, cells: Cells, tried: NDArray[np.bool_]) -> str | No
 
 def _row_labels(roles: Roles, found: dict[int, Column], guessed: list[int]) -> dict[int, str]:
     """The columns that only label the rows: running numbers, dates, and words that seldom recur."""
-    rows, counters, labels, unsure = len(roles.table), [], {}, []
-    for index in guessed:
-        column, levels = found[index], found[index].levels
-        if isinstance(column, Dates | Categories) and (
-            len(levels) == rows > 2 or 2 * len(levels) > max(rows, 40)
-        ):
-            labels[index] = "dates" if isinstance(column, Dates) else "ids or free text"
-        elif (
-            type(column) is Numbers and len(levels) == rows > 2 and not (column.labels or (levels % 1).any())
-        ):
-            if (np.diff(levels) == 1).all() or is_named(column.name, "numbering") or roles.holds_times(index):
-                counters.append(index)
-            elif not is_named(column.name, "amount"):
-                unsure.append(index)
-        elif isinstance(column, Dates):
-            unsure.append(index)
+    rows = len(roles.table)
+    dates = [index for index in guessed if isinstance(found[index], Dates)]
+    labels = {index: "dates" for index in dates if 2 * len(found[index].levels) > rows}
+    labels |= {index: "ids or free text" for index in guessed if isinstance(found[index], Text)}
+    whole = [i for i in guessed if type(found[i]) is Numbers and len(found[i].levels) == rows > 2]
+    whole = [i for i in whole if not (found[i].levels % 1).any() and not roles.is_named(i, "amount")]
+    counters = [i for i in whole if np.ptp(found[i].levels) == rows - 1 or roles.is_named(i, "numbering")]
+    counters += [index for index in whole if index not in counters and roles.holds_times(index)]
 
     def count_without(*indexes: int) -> tuple[int, list[int]]:
         others = [column for index, column in found.items() if index not in indexes]
         return combinations(others, rows).max() + 1, [len(column.levels) for column in others]
 
-    distinct, sizes = count_without(*labels, *counters, *unsure)
+    distinct, sizes = count_without(*labels, *whole, *dates)
     # In a design that crosses its settings, one more would be crossed too.
     if len(sizes) > 1 and math.prod(sizes) <= 1.5 * distinct and 4 * distinct >= 3 * rows:
-        labels |= dict.fromkeys(counters, "running numbers")
-        labels |= {index: "dates" for index in unsure if isinstance(found[index], Dates)}
-        doubted = [index for index in unsure if index not in labels and rows > 20]
+        labels |= dict.fromkeys(counters, "running numbers") | dict.fromkeys(dates, "dates")
+        doubted = [index for index in whole if index not in labels and rows > 20]
     else:
         distinct, sizes = count_without(*labels, *counters)
         is_swept = len(counters) == 1 and (rows > _MOST_REPLICATES * distinct or not sizes)
@@ -182,18 +161,13 @@ def _refuse_gaps(roles: Roles, found: dict[int, Column], blanks: dict[int, NDArr
                 f"If it means none, pass {roles.option(index, 'setting')}."
             )
     if len(blanks) == len(found) > 1:
-        shared = sum(
-            (np.bincount(found[i].codes) > 1)[found[i].codes] & ~blank for i, blank in blanks.items()
-        )
+        shared = sum((np.bincount(c.codes) > 1)[c.codes] & ~blanks[index] for index, c in found.items())
         stray = (shared == 0) & (sum(~blank for blank in blanks.values()) <= 1)
-        if 0 < stray.sum() <= len(table) / 10 and any(
-            blank.sum() == stray.sum() for blank in blanks.values()
-        ):
-            index = next(index for index, blank in blanks.items() if blank[stray.argmax()])
-            problem = "this row has no settings, like a heading or a remark. Remove it, or fill it in."
-            raise table.error(
-                stray.argmax(), f"{problem} If it is a candidate, pass {roles.option(index, 'setting')}."
-            )
+        for index, blank in blanks.items():
+            if np.array_equal(blank, stray) and 0 < stray.sum() <= len(table) / 10:
+                problem = "this row has no settings, like a heading or a remark. Remove it, or fill it in."
+                remedy = f"If it is a candidate, pass {roles.option(index, 'setting')}."
+                raise table.error(stray.argmax(), f"{problem} {remedy}")
 
 
 def _partition(codes: NDArray[np.integer]) -> bytes:

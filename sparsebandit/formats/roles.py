@@ -43,6 +43,7 @@ _NAMES = {
     "label": f"{_ANY}(?:type|kind|label|class|category|relation(?:ship)?|predicate|event|action|currency)",
     "time": f"{_ANY}(?:time ?stamp|date ?time|date|time|epoch|created|updated|ts|dt|at|on|when|day|year"
     "|month|week|hour|step|ms)|t|(?:time ?stamp|date|time|unix).*",
+    "moment": "time ?stamp|time|date|ts|t|step",
     "past": r"\w+ed|start|end",  # `clicked` may say whether, or when
     "event": f"(?:{_EVENT}){_ID}",
     "graph end": rf"{_NODE} ?(?:source|src|from|target|tgt|trg|dst|to|start|end|follow\w+|cit\w+) ?{_NODE}"

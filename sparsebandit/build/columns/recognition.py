@@ -82,7 +82,9 @@ def type_of(cells: Cells) -> str:
         return "date"
     if cells.share(f"(?i:{'|'.join(_BOOLEANS)})") == 1 and cells.share("[01]") < 1:
         return "boolean"
-    return _quantity_type(cells) or ("text" if _is_free_text(cells) else "category")
+    return _quantity_type(cells) or (
+        "text" if _is_free_text(cells) and not is_declared(cells) else "category"
+    )
 
 
 def as_column(cells: Cells, kind: str) -> Column:

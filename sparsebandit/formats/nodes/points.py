@@ -154,22 +154,13 @@ def _id_column(roles: Roles) -> int | None:
     unnamed_index = table.is_typed and not table.columns[0] and table.is_numeric(0)  # as left by a filter
     tiers = (roles.named(*names) for names in (["node"], ["identifier"], ["index", "counter", "numbering"]))
     named = [[c for c in tier if roles.holds_ids(c) and not (c == 0 and unnamed_index)][:1] for tier in tiers]
-    first = (
-        [0]
-        if not table.is_numeric(0) or (table.facts.get("index_columns") == 1 and not unnamed_index)
-        else []
-    )
-    if (found := roles.take("id", *named, first)) is not None or 0 in roles.given or table.is_typed:
+    first = not table.is_numeric(0) or (table.facts.get("index_columns") == 1 and not unnamed_index)
+    if (found := roles.take("id", *named, [0] * first)) is not None or 0 in roles.given or table.is_typed:
         return found
-    numbers = table.integers(0)
-    if (
-        numbers is None
-        or len(np.unique(numbers)) < len(numbers)
-        or (table.has_header and is_named(table.columns[0], "axis"))
-    ):
+    if table.integers(0) is None or not roles.is_distinct(0) or roles.is_named(0, "axis"):
         return None
     before_fractions = not table.has_header and len(table.columns) > 1 and not roles.holds_ids(1)
-    if roles.of("coordinate") or before_fractions or (np.diff(numbers) == 1).all():
+    if roles.of("coordinate") or before_fractions or (np.diff(table.ids(0)) == 1).all():
         return roles.take("id", [0])
     raise InputError(
         f"{table.name}: the first column, of distinct whole numbers, may be ids or a coordinate. "

@@ -49,7 +49,7 @@ def _reward_column(table: Table, ids: int) -> int:
         return named
     roles = Roles(table)
     others = [column for column in roles.free if column != ids and not roles.is_named(column, "index")]
-    numeric = [c for c in others if len(others) == 1 or table.is_numeric(c, or_truth=True)]
+    numeric = [column for column in others if table.is_numeric(column, or_truth=True)]
     # A further id, or the date on which a hit was found, is no reward. A count or a duration may be.
     numeric = [c for c in numeric if not roles.is_named(c, "identifier", "event", "counter", "numbering")]
     numeric = [column for column in numeric if not (table.has_header and roles.holds_times(column))]
@@ -57,7 +57,8 @@ def _reward_column(table: Table, ids: int) -> int:
         return numeric[0]
     raise InputError(
         f"{table.name}: cannot tell which column holds the rewards. {table.listing()} "
-        "Choose one with `reward_column=`, or make a 0/1 reward from a label with `hit='COLUMN=VALUE'`."
+        "Choose one with `reward_column=`, or make a 0/1 reward from a label with `hit='COLUMN=VALUE'`. "
+        "For a list of hits, keep only the column of ids."
     )
 
 
@@ -188,19 +189,12 @@ def _one_id_a_row(table: Table, graph: Graph) -> Table:
     return turned.select(~turned.blank(0))
 
 
-def _has_only_text_beside_ids(table: Table) -> bool:
-    others = [c for c in range(len(table.columns)) if not is_named(table.columns[c], "identifier", "node")]
-    return _named_reward(table) is None and not any(table.is_numeric(c, or_truth=True) for c in others)
-
-
 def _column_of_hits(table: Table, graph: Graph, id_column: Column) -> int | None:
     """The column of ids, if the table holds nothing else but row numbers."""
     roles = Roles(table, ("id", "reward"))
-    if roles.of("reward"):
+    column, *more = roles.of("id") + [c for c in roles.free if not roles.is_named(c, "index")] or [0]
+    if more or roles.of("reward"):
         return None
-    if len(columns := roles.of("id") + [c for c in roles.free if not roles.is_named(c, "index")] or [0]) > 1:
-        return None
-    (column,) = columns
     if id_column is not None:
         return column if table.column(id_column, "`id_column=`") == column else None
     if is_named(table.columns[column], "identifier", "node") or not table.is_numeric(column, or_truth=True):
@@ -209,16 +203,10 @@ def _column_of_hits(table: Table, graph: Graph, id_column: Column) -> int | None
     if len(table.columns) == 1:  # pandas's default index may hold the ids
         every_node = len(table) == graph.n_nodes and not could_be_ids(table, column)
         return None if every_node or (named and table.columns[0] != "value") else column
-    if (
-        not named
-        and len(table) > 2
-        and could_be_ids(table, column)
-        and find_rows(table, column, graph).min() >= 0
-    ):
-        raise InputError(
-            f"{table.name}: {table.label(column)} may hold rewards, or the ids of hits. "
-            "Name it reward or node."
-        )
+    fits = not named and len(table) > 2 and could_be_ids(table, column)
+    if fits and find_rows(table, column, graph).min() >= 0:
+        problem = "may hold rewards, or the ids of hits. Name it reward or node."
+        raise InputError(f"{table.name}: {table.label(column)} {problem}")
     if table.columns[column] == "value" and table.row_labels is not None:  # a Series with no name
         refuse_if_ids(table, column, graph)
     return None
@@ -254,11 +242,6 @@ def read_known(
     if column is None:
         if may_be_hits and len(table.columns) == 1 and not table.default_index:
             refuse_values(table, 0, graph)
-        if may_be_hits and table.has_header and _has_only_text_beside_ids(table):
-            raise InputError(
-                f"{table.name} has no column of rewards. {table.listing()} If each row is a hit, keep only "
-                "the column of ids. If a label marks the hits, pass `hit='COLUMN=VALUE'`."
-            )
         table = with_row_numbers(table, choice.names)
         return _observations(table, graph, choice, skip_blanks=True, count_blanks=True)[1:]
     guessed = dialect.get("header") is None and id_column is None
