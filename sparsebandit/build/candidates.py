@@ -74,21 +74,19 @@ class CandidateTable:
         """The number of each row's combination of values. Replicates share one; row order plays no part."""
         return combinations(self.columns, len(self.table))
 
+    def cells(self, name: str, rows: list[int]) -> list[Any]:
+        """Numbers are numbers, blanks are None, and all else is as written."""
+        texts = self.table.strings(list(self.descriptions).index(name)).take(rows).to_pylist()
+        if (results := self.outcomes.get(name)) is None:
+            column = next((column for column in self.columns if column.name == name), None)
+            return [_value(text, column, row) for text, row in zip(texts, rows, strict=True)]
+        return [
+            {State.MEASURED: float(results.values[row]), State.UNTRIED: None}.get(results.states[row], text)
+            for text, row in zip(texts, rows, strict=True)
+        ]
+
     def records(self, rows: list[int]) -> list[dict[str, Any]]:
-        """The rows' cells by column. Numbers are numbers, blanks are None, and all else is as written."""
-        used = {column.name: column for column in self.columns}
-        cells = {}
-        for index, name in enumerate(self.descriptions):
-            texts = self.table.strings(index).take(rows).to_pylist()
-            cells[name] = [_value(text, used.get(name), row) for text, row in zip(texts, rows, strict=True)]
-            if name in self.outcomes:
-                results = self.outcomes[name]
-                cells[name] = [
-                    {State.MEASURED: float(results.values[row]), State.UNTRIED: None}.get(
-                        results.states[row], text
-                    )
-                    for text, row in zip(texts, rows, strict=True)
-                ]
+        cells = {name: self.cells(name, rows) for name in self.descriptions}
         return [dict(zip(cells, values, strict=True)) for values in zip(*cells.values(), strict=True)]
 
     def columns_at(self, rows: NDArray[np.intp]) -> list[Column]:

@@ -24,6 +24,7 @@ _USUAL_ENTRIES = 8_000_000  # interactions stop here, within the bounds for a ro
 _ROW_ENTRIES = (32, 400)
 _MOST_ENTRIES = 500_000_000
 _INTERACTION = 2.0  # pairs have about half this times the prior variance of the main effects
+_LEVELS_POWER, _MANY_LEVELS = 0.7, 12  # a prior variance grows as this power of the levels, up to so many
 _CHUNK_ENTRIES = 2_000_000
 
 
@@ -51,7 +52,12 @@ def table_features(variables: Sequence[Variable]) -> GroupedFeatures:
             f"the table's features would hold {entries:,.0f} numbers, and the limit is {_MOST_ENTRIES:,}. "
             "Use fewer rows, or leave out columns with `ignore=`."
         )
-    variances = np.array([_variance(term, strength) for term in terms])
+    # People list more levels of the settings that they expect to matter, and those have more to gain.
+    levels = np.log([min(variable.n_levels, _MANY_LEVELS) for variable in variables])
+    emphasis = np.exp(_LEVELS_POWER * (levels - levels.mean()))
+    variances = np.array(
+        [_variance(term, strength) * math.prod(emphasis[part.variable] for part in term) for term in terms]
+    )
     matrix = _matrix(variables, terms, np.sqrt(variances / variances.sum()))
 
     apart = len(variables) <= _MOST_FACTORS

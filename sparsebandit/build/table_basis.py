@@ -21,7 +21,7 @@ from sparsebandit.spectrum import Basis
 from sparsebandit.spectrum.basis import Evidence, digest
 from sparsebandit.spectrum.cache import cached
 
-_RECIPE = 2
+_RECIPE = 3
 """Raise it whenever the features or the graph change within one version, so that the cache is passed over."""
 
 
@@ -39,8 +39,8 @@ def embed_table(
     It carries features of the columns, and the default model learns which of them matter.
 
     - `table`: a pandas or polars frame, or the path of a CSV, xlsx or Parquet file.
-    - `ignore`: columns to leave out. **Name the results here**, or they are taken for a setting.
-      Ids, running numbers and constant columns are left out unasked.
+    - `ignore`: columns to leave out. Name the results here. Ids, running numbers and constant columns are
+      left out unasked.
     - `id_column`: the column of the nodes' ids. By default they are the rows' positions, from 0.
     - `k`: the number of eigenvectors. By default it suits the table, and is 1 where they would be slow
       to find: above 200,000 rows that are not a full factorial.
@@ -75,9 +75,14 @@ def settings_of(candidates: CandidateTable) -> Settings:
     levels, codes = [], []
     for column in columns:
         _, rows, ranks = np.unique(column.codes, return_index=True, return_inverse=True)
-        levels.append([record[column.name] for record in candidates.records(rows.tolist())])
+        levels.append(candidates.cells(column.name, rows.tolist()))
         codes.append(ranks.astype(np.int32))
-    results = [title for title, said in candidates.descriptions.items() if said == "left out: as asked"]
+    results = [
+        title
+        for column, (title, said) in enumerate(candidates.descriptions.items())
+        if (said == "left out: as asked" or candidates.roles[title] == "result")
+        and (candidates.table.is_numeric(column) or candidates.table.blank(column).all())
+    ]
     return Settings(tuple(column.name for column in columns), levels, np.column_stack(codes), tuple(results))
 
 

@@ -50,11 +50,22 @@ class Forecast:
         return chances
 
 
+def _between_results(criterion: Criterion, results: Values) -> Criterion:
+    """Results often sit on a limit, as a pass of 1 or `>99` does. A smooth model would give such rows an
+    even chance at best, so that limit moves halfway to the nearest result that misses it."""
+    ends = []
+    for end, missing in (criterion.low, results < criterion.low), (criterion.high, results > criterion.high):
+        tied = np.isclose(results, end, rtol=1e-12, atol=0).sum() > 1 and missing.any()
+        ends.append(float(end + min(results[missing] - end, key=abs) / 2) if tied else end)
+    return replace(criterion, low=ends[0], high=ends[1])
+
+
 class Learned(Forecast):
     """The default model, told the `results` of `nodes`. Two of them must differ."""
 
     def __init__(self, criterion: Criterion, nodes: Rows, results: Values, basis: Basis, request: Request):
-        self.criterion, self.nodes, self._basis, self._request = criterion, nodes, basis, request
+        self.criterion, self.nodes = _between_results(criterion, results), nodes
+        self._basis, self._request = basis, request
         marks = [x for x in (criterion.aim, criterion.low, criterion.high) if isinstance(x, float)]
         self.results = without_penalties(results, criterion.direction, [x for x in marks if np.isfinite(x)])
         self.penalties = int((self.results != results).sum())

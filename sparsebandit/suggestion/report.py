@@ -66,7 +66,7 @@ def _headlines(sheet: Sheet, picks: Suggestions) -> Iterator[tuple[str, str, Con
     facts = picks.summary
     for goal in sheet.goals:
         if len(rows := np.flatnonzero(sheet.feasible & ~np.isnan(values := sheet.values[goal.name]))):
-            best = sheet.candidates.records([int(rows[goal.utility(values[rows]).argmax()])])[0][goal.name]
+            best = sheet.candidates.cells(goal.name, [int(rows[goal.utility(values[rows]).argmax()])])[0]
             limited = any(each.has_range for each in sheet.criteria)
             yield f"Best {goal.name}", _cell(best), "within the limits" if limited else "so far"
     yield "Results", f"{facts['results']:,}", f"{facts['running']:,} running, {facts['failed']:,} failed"
@@ -176,8 +176,8 @@ def _factors(sheet: Sheet, column: Column, rows: Rows) -> Iterator[tuple[str, Ro
     ranges = np.array_split(first, min(len(first), _MOST_LEVELS) if ordered else len(first))
     if len(ranges) > max(_MOST_LEVELS, len(rows) / 2):
         return  # nearly every row has a level of its own
-    ends = sheet.candidates.records([int(part[end]) for part in ranges for end in (0, -1)])
-    texts = [_cell(record[column.name]) or "blank" for record in ends]
+    ends = sheet.candidates.cells(column.name, [int(part[end]) for part in ranges for end in (0, -1)])
+    texts = [_cell(end) or "blank" for end in ends]
     spans = [
         low if low == high else f"{low} to {high}" for low, high in zip(texts[::2], texts[1::2], strict=True)
     ]

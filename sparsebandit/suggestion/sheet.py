@@ -80,8 +80,9 @@ class Sheet:
         blank = np.flatnonzero(~candidates.tried & ~np.isin(settings, barred))
         if not len(blank):
             raise ExhaustedError(
-                f"{candidates.table.name}: every row has been tried, so none is left to suggest. Add a "
-                "row for each thing that could be tried, with blank results, or name the file of those first."
+                f"{candidates.table.name}: every row has something in "
+                f"{' or '.join(map(shown, candidates.outcomes))}, so none is left to suggest. Add a row with "
+                "blank results for each thing that could be tried, or name the file of such rows first."
             )
         for criterion in (each for each in self.criteria if not self.is_measured(each)):
             for row in blank[np.isnan(self.values[criterion.name][blank])][:1]:

@@ -71,6 +71,12 @@ def test_a_measured_limit_is_learned(truth):
     assert (truth.purity[sb.suggest(runs, "yield", 3).index] < 95).all()
 
 
+def test_a_limit_may_be_a_pass_or_a_fail(truth):
+    runs = sheet(truth.assign(clear=truth.heat <= 70), 40, ["yield", "clear"])
+    picks = sb.suggest(runs, "yield", 4, limits={"clear": (1, None)})
+    assert (picks.heat <= 70).sum() >= 3 and ((picks.chance > 0.5) == (picks.heat <= 70)).all()
+
+
 def test_a_known_column_filters_or_is_traded(truth):
     runs = sheet(truth, columns=["yield"])
     runs["price"] = runs.ligand.map({"L1": 1, "L2": 9, "L3": 2, "L4": 3})

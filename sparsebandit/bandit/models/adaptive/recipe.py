@@ -13,7 +13,7 @@ class Recipe:
     level: float = 0.3  # of the constant
     hit_level: float = 0.02  # a freer constant would explain known hits, and say nothing of where others lie
     guess: float = 0.5  # of a prior mean's coefficient, over its square, so that rewards can overrule it
-    table_own: float = 0.04  # a table's settings explain most of its results, and have variance 1
+    table_own: float = 0.02  # a table's settings explain most of its results, and have variance 1
 
     damping: float = 0.6  # an eigenvector is divided by its roughness to this power; 0.5 is a free field
     gap_at: int = 5  # the eigenvalue whose height sets the scale of roughness; the first few are erratic
@@ -39,7 +39,7 @@ class Recipe:
     usual_budget: int = 300  # for the length of the opening, where none is given
     taper: float = 0.2  # the last share of a budget, over which exploration falls to nothing
     own_bonus: float = 5.0  # for a node's own part; less settles too soon among near-equal nodes
-    table_exploration: float = 6.0  # times as much: a table's best rows are seldom beside its first good ones
+    table_exploration: float = 4.0  # times as much: a table's best rows are seldom beside its first good ones
 
 
 RECIPE = Recipe()
