@@ -8,6 +8,7 @@ The integral is taken over a sample of points just beyond the front, along rays 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsebandit.bandit.core import Rows, Values
 from sparsebandit.suggestion.criteria import pareto_front
@@ -17,9 +18,10 @@ _POINTS = 24  # for one goal; each further goal adds three times as many
 _STEPS = (0.005, 1.5)  # how far they lie beyond the front, where a typical row is at 0 and the best at 1
 _TYPICAL = 0.5  # the quantile of the predictions from which gains are counted
 _WIDE = 0.5  # the share of rays that start below the whole front
+_BEHIND = 0.01  # what a point just behind the front counts for
+_CAUTION = 1.5  # the power of the chance of meeting a limit: a result that misses it is of no use
 _POOL = 2_000  # rows that are scored with their own deviations, which cost far more than means
 _LEADERS = 100
-_SURE = 0.99  # no pick is certain, so a point never loses all its weight
 _CHUNK = 20_000
 
 
@@ -32,14 +34,15 @@ class Improvement:
         self._rng, self._exploration = np.random.default_rng(seed), exploration
         self._goals = [forecast for forecast in forecasts if forecast.criterion.aim is not None]
         self._limits = [forecast for forecast in forecasts if forecast.criterion.aim is None]
-        self._weights, self._ranges = np.ones(1), []
+        self._weights, self._behind, self._ranges = np.ones(1), np.ones(1, dtype=bool), []
         if self._goals:
-            points, self._weights = self._points(achieved, self._rng.permutation(among)[:500])
+            points, self._weights, self._behind = self._points(achieved, self._rng.permutation(among)[:500])
             self._ranges = [
                 goal.criterion.range_for(u) for goal, u in zip(self._goals, points.T, strict=True)
             ]
 
-    def _points(self, achieved: Values, sample: Rows) -> tuple[Values, Values]:
+    def _points(self, achieved: Values, sample: Rows) -> tuple[Values, Values, NDArray[np.bool_]]:
+        """The points, their weights, and which of them lie behind the front."""
         goals = len(self._goals)
         predicted = np.column_stack([goal.criterion.utility(goal.values(sample)) for goal in self._goals])
         likely = self._within_limits(sample) + 1e-12
@@ -56,14 +59,17 @@ class Improvement:
         rays *= (best - origins) / np.linalg.norm(rays, axis=1, keepdims=True)
         reached = [((result - origins) / rays).min(axis=1) for result in achieved[pareto_front(achieved)]]
         steps = np.geomspace(*_STEPS, count)
-        lengths = np.max([np.zeros(count), *reached], axis=0) + steps
-        return origins + lengths[:, None] * rays, steps * lengths ** (goals - 1)
+        # Where no gain is in reach, a row near the front is worth more than one that will miss a limit.
+        behind = (np.arange(count) % 4 == 3) & (steps < 0.5)
+        lengths = np.max([np.zeros(count), *reached], axis=0) + np.where(behind, -steps, steps)
+        weights = steps * np.where(behind, _BEHIND, 1.0) * np.abs(lengths) ** (goals - 1)
+        return origins + lengths[:, None] * rays, weights, behind
 
     def _within_limits(self, nodes: Rows, rough: bool = False) -> Values:
         chance = np.ones(len(nodes))
         for limit in self._limits:
             ends = np.array([limit.criterion.low]), np.array([limit.criterion.high])
-            chance *= limit.chances(nodes, *ends, 1.0, rough)[:, 0]
+            chance *= limit.chances(nodes, *ends, 1.0, rough)[:, 0] ** _CAUTION
         return chance
 
     def _chances(self, nodes: Rows, rough: bool = False) -> Values:
@@ -92,8 +98,7 @@ class Improvement:
             self._discount(self._chances(nodes))
 
     def _discount(self, chances: Values) -> None:
-        self._weights = self._weights * np.prod(1 - _SURE * chances, axis=0)
-        self._weights /= self._weights.max() or 1.0
+        self._weights = self._weights * np.where(self._behind, 1.0, np.prod(1 - chances, axis=0))
 
     def select(self, count: int, among: Rows) -> list[int]:
         """Each pick narrows the others' deviations. Only the rows that then lead are worked out again."""

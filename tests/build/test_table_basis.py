@@ -79,9 +79,11 @@ def test_the_features_multiply_out_to_a_product_kernel():
     weights = np.array([0.3, -0.5, 1.0])
     assert features.names == ("a", "b", "c", "interactions")
     matrix, variances = features.matrix.toarray(), np.exp(features.factors[:, :3] @ weights)[features.groups]
-    terms = (table.to_numpy()[:, None] == table.to_numpy()[None]) * (2 / 3) * np.exp(weights)
+    shares = 2 / 3 * (np.array([3, 4, 3]) / 36 ** (1 / 3)) ** 0.7  # more levels, more weight
+    terms = (table.to_numpy()[:, None] == table.to_numpy()[None]) * shares * np.exp(weights)
+    total = (1 + shares).prod() - 1 - shares.prod()
     expected = (1 + terms).prod(axis=2) - 1 - terms.prod(axis=2)
-    assert matrix * variances @ matrix.T == pytest.approx(expected / (3 * 2 / 3 + 3 * 4 / 9), abs=1e-5)
+    assert matrix * variances @ matrix.T == pytest.approx(expected / total, abs=1e-5)
 
 
 @pytest.mark.parametrize("name", ["with gaps", "scattered", "long sequences"])

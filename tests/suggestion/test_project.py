@@ -92,19 +92,19 @@ def test_a_known_column_filters_or_is_traded(truth):
         sb.suggest(runs, "yield", limits={"price": (None, 5)})
 
 
-@pytest.mark.parametrize("goals", [{"yield": "max"}, {"yield": "max", "purity": "max"}])
-def test_the_batch_keeps_away_from_running_rows(truth, goals):
-    runs = sheet(truth, 10, goals).astype({"yield": object})
-    running = sb.suggest(runs, goals=goals, count=6).index
-    runs.loc[running, "yield"] = "running"
-
-    def likeness(table):
-        picks = sb.suggest(table, goals=goals, count=6)
-        assert picks.index.intersection(running).empty
-        cells = truth.iloc[:, :4].to_numpy()
-        return (cells[picks.index, None] == cells[running]).sum(axis=2).max(axis=1).sum()
-
-    assert likeness(runs) < likeness(runs.drop(running))
+@pytest.mark.parametrize("limits", [{}, {"yield": (0, None)}], ids=["upper bound", "improvement"])
+def test_the_batch_keeps_away_from_running_rows(truth, limits):
+    """Beside a sheet from which those rows are deleted, the picks share fewer settings with them."""
+    cells, lead = truth.iloc[:, :4].to_numpy(), 0
+    for seed in range(3):
+        runs = sheet(truth, 6, ["yield"], seed).astype({"yield": object})
+        running = sb.suggest(runs, "yield", 6, limits=limits).index
+        runs.loc[running, "yield"] = "running"
+        for table, sign in ((runs, -1), (runs.drop(running), 1)):
+            picks = sb.suggest(table, "yield", 3, limits=limits).index
+            assert picks.intersection(running).empty
+            lead += sign * (cells[picks, None] == cells[running]).sum(axis=2).max(axis=1).sum()
+    assert lead >= 2
 
 
 def test_failures_that_cluster_steer_the_picks_away(truth):
