@@ -17,8 +17,6 @@ from sparsebandit.errors import ExhaustedError, InputError
 
 Pick = dict[str, Any]
 
-# Users whose policies are held at once, to share passes over the features.
-_GROUP_SIZE = 256
 _ROUND_OFF = 1e-9
 
 
@@ -28,6 +26,7 @@ class AskTransaction:
         self._count, self._among, self._key = count, among, key
         self._random_share = 1.0 if random else replay.settings.holdout
         self._overspent: dict[str, float] = {}
+        self.blank_reason: str | None = None
 
     def serve(self, names: Sequence[str]) -> list[Pick]:
         users = [add_user(self._db, name) for name in names]
@@ -35,15 +34,17 @@ class AskTransaction:
         self._check_repeated_key([self._picks(user, ask) for user, ask in asks.items()])
         unserved = [user for user in users if user not in asks]
         if len(unserved) == 1:  # a bar would cost a single request more than its pick
-            asks[unserved[0]] = self._serve_group(unserved, 1)[0]
+            asks[unserved[0]] = self._serve(unserved[0], 1)
         elif unserved:
             with progress.bar("Picking", len(unserved), unit="user") as bar:
-                for start in range(0, len(unserved), _GROUP_SIZE):
-                    group = unserved[start : start + _GROUP_SIZE]
-                    asks.update(zip(group, self._serve_group(group, len(unserved) - start), strict=True))
-                    bar.update(len(group))
+                for done, user in enumerate(unserved):
+                    asks[user] = self._serve(user, len(unserved) - done)
+                    bar.update()
         self._warn_of_overspending()
-        return [pick for user in users for pick in self._picks(user, asks[user])]
+        picks = [pick for user in users for pick in self._picks(user, asks[user])]
+        if self.blank_reason is None and any(pick["sd"] is None for pick in picks):
+            self.blank_reason = "the rewards were too few, or too alike, when these picks were made"
+        return picks
 
     def _warn_of_overspending(self) -> None:
         if not self._overspent:
@@ -89,12 +90,6 @@ class AskTransaction:
                     stacklevel=4,
                 )
 
-    def _serve_group(self, users: list[User], users_to_go: int) -> list[int]:
-        models = [self._replay.ready(user) for user in users]
-        holdouts = [self._draw_random(user, model) for user, model in zip(users, models, strict=True)]
-        models[0].core.expect(users_to_go * self._count)
-        return [self._serve(*parts) for parts in zip(users, models, holdouts, strict=True)]
-
     def _draw_random(self, user: User, model: UserModel) -> holdout.Holdout:
         core, among = model.core, self._among
         # Naming only nodes that failed is how one asks to try them again.
@@ -123,8 +118,11 @@ class AskTransaction:
                 f"Nothing was picked. Ask for fewer, or {remedy}."
             )
 
-    def _serve(self, user: User, model: UserModel, random: holdout.Holdout) -> int:
-        core, settings, basis = model.core, self._replay.settings, self._replay.basis
+    def _serve(self, user: User, users_to_go: int) -> int:
+        model, settings, basis = self._replay.ready(user), self._replay.settings, self._replay.basis
+        core, random = model.core, self._draw_random(user, model)
+        core.expect(users_to_go * self._count)
+        self.blank_reason = self.blank_reason or core.blank_reason()
         rows = random.rows + core.select(self._count - len(random.rows), self._among, random.rows)
         means, deviations = core.predict(np.array(rows))
         # Mixed in among the rest, so that whoever runs the trials treats the random picks no differently.

@@ -5,23 +5,19 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from sparsebandit.campaign import snapshots
 from sparsebandit.campaign.settings import Settings, find_basis, read_settings
 from sparsebandit.campaign.store import Database, Ledger
 from sparsebandit.campaign.table_words import TableWords
-from sparsebandit.errors import InputError, SparseBanditError
+from sparsebandit.errors import InputError
 from sparsebandit.spectrum import Basis
 
 if TYPE_CHECKING:
-    from sparsebandit.campaign.replay import Replay, UserModel
+    from sparsebandit.campaign.replay import Replay, Warm
 
-WARM_USERS = 256
-"""Users whose models are kept. The others' are replayed when they come."""
 _MARKS = (
     "SELECT asks.id, asked_at, tells.id, told_at FROM settings "
     "LEFT JOIN asks ON asks.id = {} LEFT JOIN tells ON tells.id = {}"
@@ -36,8 +32,7 @@ class Cache:
     def __init__(self, ledger: Ledger, goal: str | None, basis: Basis | None) -> None:
         self.ledger, self.goal, self.loaded = ledger, goal, basis
         self.lock, self.process = threading.RLock(), os.getpid()
-        self.models: OrderedDict[int, UserModel] = OrderedDict()
-        self.pool: Any = None
+        self._warm: Warm | None = None
         self._values: dict[str, Any] | None = None
         self._settings: Settings | None = None
         self._marks: Any = None
@@ -61,7 +56,8 @@ class Cache:
         """As a policy's keyword arguments."""
         from sparsebandit.campaign import node_values
 
-        self._follow(settings)
+        if settings != self._settings:
+            self._settings, self._values, self._warm = settings, None, None
         if self._values is None:
             graph = self.basis(settings).graph
             self._values = {name: given.for_policies(graph) for name, given in node_values.load(db).items()}
@@ -69,17 +65,18 @@ class Cache:
 
     def replay(self, db: Database, settings: Settings) -> Replay:
         """The models for one transaction. The caller holds `lock`."""
-        if settings.pooled:
-            from sparsebandit.campaign.pooled import PooledReplay as Replay
-        else:
-            from sparsebandit.campaign.replay import Replay  # type: ignore[assignment]
+        from sparsebandit.campaign.replay import Replay, Warm
 
-        self._follow(settings)
-        last = db.execute(_LAST_MARKS).fetchone()
-        if last != self._marks and not self._continues(db):
-            self._forget()
+        kind = Replay
+        if settings.pooled:
+            from sparsebandit.campaign.pooled import PooledReplay
+
+            kind = PooledReplay
+        values, last = self.node_values(db, settings), db.execute(_LAST_MARKS).fetchone()
+        if self._warm is None or not (last == self._marks or self._continues(db)):
+            self._warm = Warm()
         self._marks = last
-        return Replay(self, db, settings)
+        return kind(self.ledger, db, settings, self.basis(settings), values, self._warm)
 
     @contextmanager
     def replaying(self, *, write: bool) -> Iterator[Replay]:
@@ -89,31 +86,8 @@ class Cache:
                 yield (replay := self.replay(db, read_settings(self.ledger, db)))
                 marks = db.execute(_LAST_MARKS).fetchone()
             self._marks = marks
-            self.models.update(replay.in_use)
-            while len(self.models) > WARM_USERS:
-                self.models.popitem(last=False)
-
-    def refresh_snapshots(self, users: list[int] | None = None) -> None:
-        """Spare the next process a long replay. The caller's work is on disk, so this may fail unseen."""
-        with suppress(SparseBanditError, MemoryError, Warning):
-            with self.ledger.reading() as db:
-                pooled = read_settings(self.ledger, db).pooled
-                names = [] if pooled else snapshots.overdue(db, users)
-            if names:
-                with self.replaying(write=True) as replay:
-                    for name in names:
-                        replay.ready(replay.user(name))
-
-    def _follow(self, settings: Settings) -> None:
-        if settings != self._settings:
-            self._forget()
-            self._settings, self._values = settings, None
-
-    def _forget(self) -> None:
-        self.models.clear()
-        self.pool = self._marks = None
+            replay.keep()
 
     def _continues(self, db: Database) -> bool:
         """Whether this is the ledger that was last seen, or a later state of it, and not a backup."""
-        marks = self._marks
-        return marks is not None and db.execute(_MARKS.format("?", "?"), marks[::2]).fetchone() == marks
+        return bool(db.execute(_MARKS.format("?", "?"), self._marks[::2]).fetchone() == self._marks)

@@ -35,6 +35,14 @@ Trials = int | Iterable[int | Mapping[str, Any]]
 MOST_PICKS = 1_000_000
 
 
+class Predictions(list[dict[str, Any]]):
+    """A list of rows. Where their `mean` or `sd` is None, `blank_reason` says why."""
+
+    def __init__(self, rows: Iterable[dict[str, Any]] = (), blank_reason: str | None = None) -> None:
+        super().__init__(rows)
+        self.blank_reason = blank_reason
+
+
 class Campaign:
     """Live trials in a ledger. `Campaign(path)` opens one, and `Campaign.create` starts one.
 
@@ -149,9 +157,10 @@ class Campaign:
         users: Iterable[Name] | None = None,
         key: Name | None = None,
         random: bool = False,
-    ) -> list[dict[str, Any]]:
+    ) -> Predictions:
         """Pick `count` distinct nodes for each user, as rows of trial, user, node, mean, sd and an empty
-        reward. On a table's basis, each row also has its settings.
+        reward. On a table's basis, each row also has its settings. While the model cannot state a mean or
+        sd, it is None, and the list's `blank_reason` says why.
 
         - `only`: the candidates. Nodes that failed are offered only if it lists nothing else.
         - `user`, `users`: one name or a list. Trials without a name belong to one more user.
@@ -183,8 +192,9 @@ class Campaign:
             self.basis.graph  # noqa: B018 (loaded before other writers are locked out)
         with self._cache.replaying(write=True) as replay:
             among = None if only is None else np.unique(replay.basis.graph.rows_of(only))
-            picks = AskTransaction(replay, count, among, key, checks.flag("random", random)).serve(names)
-        return self._cache.worded(replay.settings, picks)
+            asking = AskTransaction(replay, count, among, key, checks.flag("random", random))
+            picks = asking.serve(names)
+        return Predictions(self._cache.worded(replay.settings, picks), asking.blank_reason)
 
     def tell(
         self,
@@ -296,7 +306,6 @@ class Campaign:
         with self._ledger.writing() as db:
             result = rebase(self._ledger, db, loaded, basis, values)
         self._cache.loaded = loaded
-        self._cache.refresh_snapshots()
         return result
 
     def copy(self, path: PathLike) -> Campaign:
@@ -338,13 +347,11 @@ class Campaign:
             trials = queries.export(db, settings, user_or_all(db, user), pending)
         return self._cache.worded(settings, trials)
 
-    def top(
-        self, count: int = 10, *, user: Name | None = None, tried: bool | None = None
-    ) -> list[dict[str, Any]]:
+    def top(self, count: int = 10, *, user: Name | None = None, tried: bool | None = None) -> Predictions:
         """The `count` nodes with the best mean for `user`, with 95% intervals from `low` to `high`.
 
         `tried=True` lists only nodes that have a reward, and `tried=False` only the others, less those
-        that failed. In a pooled campaign, `user` may be a newcomer.
+        that failed. In a pooled campaign, `user` may be a newcomer. Figures may be blank, as in `ask`.
 
         ```python
         promising = [row["node"] for row in campaign.top(5, tried=False)]
@@ -354,8 +361,8 @@ class Campaign:
 
         count = checks.whole_number("count", count, 1)
         with self._cache.replaying(write=False) as replay:
-            nodes = ranking.top(replay, replay.user(user_name(user)), count, tried)
-        return self._cache.worded(replay.settings, nodes)
+            nodes, blank_reason = ranking.top(replay, replay.user(user_name(user)), count, tried)
+        return Predictions(self._cache.worded(replay.settings, nodes), blank_reason)
 
     def explain(
         self,
@@ -371,7 +378,8 @@ class Campaign:
         `parts` splits the `mean` by source, and `why` says that in sentences. `influences` names the `count`
         rewards that moved it most, each with its `effect` and its `distance` in edges; `others` sums the
         rest. `mean` uses today's graph and corrected rewards, so it can differ from `mean_when_picked`.
-        A pooled campaign has no `influences`, and its `note` says why.
+        A pooled campaign has no `influences`, and its `note` says why. A blank mean has no `parts` or
+        effects, and `blank_reason` says why.
 
         ```python
         print(campaign.explain(picks[0]["trial"])["why"])

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from sparsebandit.bandit.model_core import ModelCore
+from sparsebandit.campaign.queries import or_blank
 from sparsebandit.campaign.replay import Replay, Rewards
+from sparsebandit.campaign.table_words import TableWords
 from sparsebandit.campaign.users import User, known_user
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import NodeId
@@ -20,7 +22,7 @@ _SOURCES = {
     "others": "how it did for other users",
     "taste": "how it did for users with similar results",
     "feature interactions": "how its features combine",
-    "feature similarity": "results of nodes with similar features",
+    "feature similarity": "results of others with similar features",
     "trials": "the results of similar nodes",
 }
 _SMALLEST_SHARE = 0.02
@@ -29,6 +31,8 @@ _UNTRACED = "No trials are named: a pooled mean comes from all users' rewards to
 
 
 def _in_words(replay: Replay, source: str, row: int) -> str:
+    if source.startswith("feature ") and source not in _SOURCES and TableWords.of(replay.basis):
+        return f"its {source.removeprefix('feature ')}"
     if source != "degree":
         return _SOURCES.get(source, f"the {source}")
     degrees = np.diff(replay.basis.graph.adjacency.indptr)
@@ -41,7 +45,10 @@ def _in_words(replay: Replay, source: str, row: int) -> str:
 
 
 def parts(replay: Replay, core: ModelCore, row: int, told: Rewards) -> list[dict[str, Any]]:
-    """The general level, then the other sources from the strongest down. They add up to the mean."""
+    """The general level, then the other sources from the strongest down. They add up to the mean, so
+    there are none where that is blank."""
+    if core.blank_reason():
+        return []
     effects = core.parts(row)
     if len(effects) == 1:  # the model does not split its mean, but its rewards' share can still be told apart
         moved = float(replay.influences(core, row, told).sum())
@@ -72,7 +79,7 @@ def tried_neighbours(replay: Replay, row: int, told: Rewards) -> list[str]:
     """A sentence on how the nodes next to `row` did, if any of them has a reward."""
     adjacency = replay.basis.graph.adjacency
     near = np.isin(told.rows, adjacency.indices[adjacency.indptr[row] : adjacency.indptr[row + 1]])
-    if not near.any():
+    if not near.any() or TableWords.of(replay.basis):  # a table's model does not use its graph
         return []
     count, mean = len(np.unique(told.rows[near])), number(float(told.values[near].mean()), 3)
     if count == 1:
@@ -80,7 +87,7 @@ def tried_neighbours(replay: Replay, row: int, told: Rewards) -> list[str]:
     return [f"{count:,} of its neighbours have been tried, and gave {mean} on average."]
 
 
-def _influences(replay: Replay, row: int, told: Rewards, effects: Any, strongest: list[int]) -> list[Any]:
+def _influences(replay: Replay, row: int, told: Rewards, effects: Any, strongest: list[int]) -> Any:
     from scipy.sparse.csgraph import dijkstra
 
     graph = replay.basis.graph
@@ -90,7 +97,7 @@ def _influences(replay: Replay, row: int, told: Rewards, effects: Any, strongest
             "trial": told.trials.item(i),
             "node": graph.ids.item(told.rows[i]),
             "reward": told.values.item(i),
-            "effect": effects.item(i),
+            "effect": or_blank(effects.item(i)),
             "distance": int(hops[i]) if np.isfinite(hops[i]) else None,
         }
         for i in strongest
@@ -134,7 +141,10 @@ def explain_node(
     effects = replay.influences(core, row, told)
     strongest = [i for i in np.argsort(-np.abs(effects), kind="stable")[:count].tolist() if effects[i]]
     (mean,), (sd,) = (values.tolist() for values in core.predict(np.array([row])))
-    sources = parts(replay, core, row, told)
+    sources, blank_reason = parts(replay, core, row, told), core.blank_reason()
+    if blank_reason:  # the order of the effects holds, but their sizes are in no unit
+        effects = effects * np.nan
+    influences, words = _influences(replay, row, told, effects, strongest), TableWords.of(replay.basis)
     return {
         "trial": None,
         "user": user.name,
@@ -142,13 +152,15 @@ def explain_node(
         "source": None,
         "rebased": False,
         "mean_when_picked": None,
-        "mean": mean,
-        "sd": sd,
+        "mean": or_blank(mean),
+        "sd": or_blank(sd),
+        "blank_reason": blank_reason,
+        "settings": words and words.describe(replay.basis.ids.item(row)),
         "rewards_known": len(told.rows),
         "parts": sources,
         "why": reasons(sources) + tried_neighbours(replay, row, told),
-        "start": mean - float(effects.sum()),
-        "influences": _influences(replay, row, told, effects, strongest),
-        "others": float(effects.sum() - effects[strongest].sum()),
+        "start": or_blank(mean - float(effects.sum())),
+        "influences": words.added(influences) if words else influences,
+        "others": or_blank(float(effects.sum() - effects[strongest].sum())),
         "note": _UNTRACED if replay.settings.pooled else None,
     }

@@ -57,7 +57,7 @@ class Outcomes:
         self._db, self._pooled, self._key, self._file = db, settings.pooled, key, file
         self.digest = ""
         """Of the rows being told."""
-        self.reward_counts: dict[int, int] = {}
+        self._reward_counts: dict[int, int] = {}
         """For each user whose rewards have changed."""
         self._edited: set[int] = set()
         self._rewritten = False
@@ -101,7 +101,7 @@ class Outcomes:
         )
 
     def record(self, trial: int, user: int, reward: float, *, by_node: bool) -> None:
-        self.reward_counts[user] = told = self._reward_count(user) + 1
+        self._reward_counts[user] = told = self._reward_count(user) + 1
         self._pool_rewards += self._pooled
         self._db.write(
             "UPDATE trials SET reward = ?, tell = ?, told = ?, by_node = ?, pool_told = ? WHERE id = ?",
@@ -111,10 +111,6 @@ class Outcomes:
     def correct(self, trial: int, user: int, old: float, new: float) -> None:
         self._db.write("UPDATE trials SET reward = ? WHERE id = ?", (new, trial))
         self._db.insert("corrections", trial=trial, old_reward=old, corrected_at=self._now)
-        self._db.write(
-            "DELETE FROM snapshots WHERE user = ? AND rewards >= (SELECT told FROM trials WHERE id = ?)",
-            (user, trial),
-        )
         self._rewrite(user)
 
     def fail(self, trial: int, user: int) -> None:
@@ -138,29 +134,28 @@ class Outcomes:
             self.charge(trial.id, trial.user, -1)
         if told is not None:
             self._gaps[trial.user].append(told)
-        self._db.write("DELETE FROM snapshots WHERE user = ?", (trial.user,))
         self._rewrite(trial.user)
 
     def finish(self) -> None:
         db = self._db
         for user, gaps in self._gaps.items():
             self._close_gaps(user, sorted(gaps))
-        for counted in self.reward_counts.items():
+        for counted in self._reward_counts.items():
             db.write("UPDATE users SET rewards = ?2 WHERE id = ?1", counted)
         _void_users(db, self._edited)
         for trial, text in list(db.among("SELECT id, notes FROM trials WHERE id IN (...)", self._notes)):
             if (notes := json.dumps(json.loads(text or "{}") | self._notes[trial])) != text:
                 db.write("UPDATE trials SET notes = ? WHERE id = ?", (notes, trial))
-        if self._pooled and self.reward_counts:
+        if self._pooled and self._reward_counts:
             db.write("UPDATE settings SET pool_rewards = ?", (self._pool_rewards,))
         if self._pooled and self._rewritten:
             void_models(db)
 
     def _reward_count(self, user: int) -> int:
-        return self.reward_counts.get(user, self._stored_counts[user])
+        return self._reward_counts.get(user, self._stored_counts[user])
 
     def _rewrite(self, user: int) -> None:
-        self.reward_counts[user] = self._reward_count(user)
+        self._reward_counts[user] = self._reward_count(user)
         self._edited.add(user)
         self._rewritten = True
 
@@ -174,7 +169,7 @@ class Outcomes:
             for place, number in self._db.execute(query, (user, gaps[0])).fetchall():
                 moved = place - bisect_right(gaps, place)
                 self._db.write(f"UPDATE {table} SET {column} = ? WHERE id = ?", (moved, number))
-        self.reward_counts[user] -= len(gaps)
+        self._reward_counts[user] -= len(gaps)
 
 
 def _void_users(db: Database, users: Iterable[int]) -> None:

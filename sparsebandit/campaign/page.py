@@ -15,7 +15,8 @@ from sparsebandit.campaign.wording import without_advice
 _LISTED = 10
 
 
-def _next(replay: Replay, user: User, tried: Any) -> list[dict[str, Any]]:
+def _next(replay: Replay, user: User, tried: Any) -> tuple[list[dict[str, Any]], str | None]:
+    """The best untried nodes, and why their figures are blank, if they are."""
     core, untried = replay.as_of(user), np.ones(replay.basis.n_nodes, dtype=bool)
     untried[tried], untried[replay.known_rows(user)] = False, False
     rows, nodes = ranking.ranked(replay, core, np.flatnonzero(untried), _LISTED, per_cost=True)
@@ -24,7 +25,7 @@ def _next(replay: Replay, user: User, tried: Any) -> list[dict[str, Any]]:
         node["why"] = explanation.reasons(explanation.parts(replay, core, row, told))[:3]
         node["why"] += explanation.tried_neighbours(replay, row, told)
         node["cost"] = None if core.cost is None else core.cost.item(row)
-    return nodes
+    return nodes, core.blank_reason()
 
 
 def page_data(
@@ -37,15 +38,12 @@ def page_data(
     ).fetchall()
     rows = replay.rows([trial[0] for trial in trials])
     kept, chooser = rows >= 0, user or only_user(replay.db)
-    best, candidates = (
-        queries.best(replay.db, replay.settings, user, _LISTED),
-        [] if chooser is None else _next(replay, chooser, rows[kept]),
-    )
+    best = queries.best(replay.db, replay.settings, user, _LISTED)
+    candidates, blank_reason = ([], None) if chooser is None else _next(replay, chooser, rows[kept])
     best_rows, next_rows = (
         basis.graph.find_rows([row["node"] for row in listed]) for listed in (best, candidates)
     )
     stops, curves = picks.curves()
-    informed = chooser is not None and replay.rewards_differ(replay.rewards(chooser, 0, chooser.rewards))
     remaining = report["remaining"] | {"message": without_advice(report["remaining"]["message"])}
     if remaining["estimate"] is not None:
         remaining["lead"] = leading_figure(remaining["estimate"], *remaining["interval"])
@@ -59,7 +57,7 @@ def page_data(
         "settings": words.names if words else [],
         "best": words.added(best) if words else best,
         "next": words.added(candidates) if words else candidates,
-        "rewards_differ": informed,
+        "blank_reason": blank_reason,
         "map": {
             "graph": basis.graph,
             "vectors": basis.vectors,

@@ -107,9 +107,6 @@ class PooledReplay(Replay):
         """The pooled model gives the parts of a mean, but does not trace them to single rewards."""
         return np.zeros(len(told.rows))
 
-    def rewards_differ(self, told: Rewards) -> bool:
-        return len(self._some_values()) > 1
-
     def bounds(self, core: ModelCore) -> Values:
         """Rewards of two values bound the means, as without pooling. Just two amounts do not show that."""
         values = self._some_values()
@@ -149,14 +146,14 @@ class PooledReplay(Replay):
             raise self._unknown_policy() from error
 
     def _current(self) -> WarmPool:
-        warm, self._cache.pool = self._cache.pool, None  # an interrupt must not leave it half taught
+        warm, self._warm.pool = self._warm.pool, None  # an interrupt must not leave it half taught
         if warm is None:
             warm = self._new()
             fitted_on, arrays = snapshots.load(self.db, self.settings, snapshots.POOL, 2**62)
             if arrays is not None:
                 warm.stored_fit = fitted_on
                 warm.pool.restore(arrays)
-        self._cache.pool = self._advanced(warm, self.settings.pool_rewards)
+        self._warm.pool = self._advanced(warm, self.settings.pool_rewards)
         return warm
 
     def _advanced(self, warm: WarmPool, stop: int) -> WarmPool:

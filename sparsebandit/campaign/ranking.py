@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsebandit.bandit.core import Rows
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.campaign.queries import STANDING
+from sparsebandit.campaign.queries import STANDING, or_blank
 from sparsebandit.campaign.replay import Replay
 from sparsebandit.campaign.users import User
 
@@ -25,16 +25,17 @@ def ranked(
     rows = rows[np.argsort(-scores, kind="stable")[:count]]
     means, deviations = core.predict(rows)
     least, most = replay.bounds(core).tolist()
-    means = means.clip(least, most)
+    means, margins = means.clip(least, most), _DEVIATIONS_95 * deviations
+    figures = {
+        "mean": means,
+        "sd": deviations,
+        "low": (means - margins).clip(least),
+        "high": (means + margins).clip(None, most),
+    }
     return rows, [
-        {
-            "node": replay.basis.ids.item(row),
-            "mean": mean,
-            "sd": sd,
-            "low": max(least, mean - _DEVIATIONS_95 * sd),
-            "high": min(most, mean + _DEVIATIONS_95 * sd),
-        }
-        for row, mean, sd in zip(rows.tolist(), means.tolist(), deviations.tolist(), strict=True)
+        {"node": replay.basis.ids.item(row)}
+        | {name: or_blank(values.item(i)) for name, values in figures.items()}
+        for i, row in enumerate(rows.tolist())
     ]
 
 
@@ -46,10 +47,11 @@ def _failed_rows(replay: Replay, user: User) -> Rows:
     return rows[rows >= 0]
 
 
-def top(replay: Replay, user: User, count: int, tried: bool | None) -> list[dict[str, Any]]:
+def top(
+    replay: Replay, user: User, count: int, tried: bool | None
+) -> tuple[list[dict[str, Any]], str | None]:
+    """The nodes, and why their figures are blank, if they are."""
     size, told = replay.basis.n_nodes, replay.rewards(user, 0, user.rewards)
-    if not replay.rewards_differ(told):
-        warnings.warn("until two rewards differ, the means and their intervals say little.", stacklevel=3)
     pulls, totals = np.bincount(told.rows, minlength=size), np.bincount(told.rows, told.values, size)
     has_reward = pulls > 0
     has_reward[replay.known_rows(user)] = True
@@ -57,7 +59,7 @@ def top(replay: Replay, user: User, count: int, tried: bool | None) -> list[dict
     failed = _failed_rows(replay, user)
     if tried is not None and not tried:
         listed[failed] = False
-    rows, nodes = ranked(replay, replay.as_of(user), np.flatnonzero(listed), count)
+    rows, nodes = ranked(replay, core := replay.as_of(user), np.flatnonzero(listed), count)
     if len(marked := rows[np.isin(rows, failed)]):
         named = ", ".join(repr(replay.basis.ids.item(row)) for row in marked[:_NAMED].tolist())
         more = f" and {len(marked) - _NAMED:,} more" if len(marked) > _NAMED else ""
@@ -66,4 +68,4 @@ def top(replay: Replay, user: User, count: int, tried: bool | None) -> list[dict
         node.update(
             rewards=pulls.item(row), observed=totals.item(row) / pulls.item(row) if pulls[row] else None
         )
-    return nodes
+    return nodes, core.blank_reason()

@@ -1,5 +1,5 @@
-"""Each user's policy, brought up to date from the ledger: from where this process left it, from a snapshot,
-or from the start. All three give the same picks."""
+"""Each user's policy, brought up to date from the ledger: from where this process left it, or from the
+start. Both give the same picks."""
 
 import hashlib
 from collections import OrderedDict
@@ -12,14 +12,16 @@ import numpy as np
 from sparsebandit.bandit.core import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.registry import from_settings
-from sparsebandit.campaign import snapshots
-from sparsebandit.campaign.cache import WARM_USERS, Cache
 from sparsebandit.campaign.queries import STANDING, STATE
 from sparsebandit.campaign.settings import Settings
-from sparsebandit.campaign.store import Database
+from sparsebandit.campaign.store import Database, Ledger
 from sparsebandit.campaign.users import User, known_user
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import NodeId
+from sparsebandit.spectrum import Basis
+
+_WARM_USERS, _WARM_NODES = 256, 50_000_000
+"""Users whose models are kept, and their nodes in all, at about 20 bytes each. Others are replayed."""
 
 
 class Rewards(NamedTuple):
@@ -42,7 +44,6 @@ class UserModel:
     edit_stamp: int
     rewards: int
     last_trial: int = 0
-    snapshot_rewards: int = 0
     failed: set[int] = field(default_factory=set)
     """The rows whose latest trial failed."""
 
@@ -52,15 +53,37 @@ def _seconds_since(start: str, times: Sequence[str]) -> Values:
     return (moments[1:] - moments[0]) / np.timedelta64(1, "s")
 
 
-class Replay:
-    """Valid for the one transaction `db`."""
+@dataclass
+class Warm:
+    """What a process keeps of its models between transactions."""
 
-    def __init__(self, cache: Cache, db: Database, settings: Settings) -> None:
-        self.db, self.settings, self.basis = db, settings, cache.basis(settings)
-        self.node_values = cache.node_values(db, settings)
+    users: OrderedDict[int, UserModel] = field(default_factory=OrderedDict)
+    pool: Any = None
+
+
+class Replay:
+    """Valid for the one transaction `db`. `node_values` are a policy's keyword arguments."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        db: Database,
+        settings: Settings,
+        basis: Basis,
+        node_values: dict[str, Any],
+        warm: Warm,
+    ) -> None:
+        self.db, self.settings, self.basis, self.node_values = db, settings, basis, node_values
         self.in_use: OrderedDict[int, UserModel] = OrderedDict()
-        """Taken from the cache or newly made, to be kept if the transaction commits."""
-        self._cache = cache
+        """Taken from the warm ones or newly made."""
+        self._ledger, self._warm = ledger, warm
+        self._room = min(_WARM_USERS, max(1, _WARM_NODES // basis.n_nodes))
+
+    def keep(self) -> None:
+        """Keep the models in use, once the transaction has committed."""
+        self._warm.users.update(self.in_use)
+        while len(self._warm.users) > self._room:
+            self._warm.users.popitem(last=False)
 
     def rows(self, nodes: Sequence[NodeId]) -> Rows:
         """-1 for a node that has gone from the graph."""
@@ -80,7 +103,7 @@ class Replay:
         """The user's rewards after the first `start`, up to `stop`, labelled with their picks' numbers."""
         told = self._told("pick", "user = ? AND told > ? AND told <= ? ORDER BY told", (user.id, start, stop))
         if len(told) != stop - start:
-            raise self._cache.ledger.damaged(
+            raise self._ledger.damaged(
                 f"user {user.name!r} should have {stop:,} rewards, and some are missing"
             )
         return self._in_graph(told)
@@ -93,10 +116,6 @@ class Replay:
         """How far each of the user's rewards moved the mean of `row`."""
         return core.influences(row, told.rows, told.values) if len(told.rows) else np.zeros(0)
 
-    def rewards_differ(self, told: Rewards) -> bool:
-        """Whether the model of the user who has `told` has seen two different rewards."""
-        return len(np.unique(told.values)) > 1
-
     def bounds(self, core: ModelCore) -> Values:
         """The least and the most that an expected reward can be."""
         return core.bounds()
@@ -107,17 +126,12 @@ class Replay:
 
     def ready(self, user: User) -> UserModel:
         """The user's policy as it stands, about to pick. The transaction must be one that writes."""
-        model = self._cache.models.pop(user.id, None)
+        model = self._warm.users.pop(user.id, None)
         if model is None or not self._caught_up(model, user):
             model = self._rebuilt(user, user.rewards)
-        if user.rewards - model.snapshot_rewards >= snapshots.EVERY:
-            # Pending picks change without a reward, so they always come from the trials.
-            arrays = model.core.snapshot() | {"pending": np.zeros((0, 2), np.int64)}
-            snapshots.store(self.db, self.settings, user.id, user.rewards, arrays)
-            model.snapshot_rewards = user.rewards
         self._add_unanswered(model, user)
         self.in_use[user.id] = model
-        if len(self.in_use) > WARM_USERS:
+        if len(self.in_use) > self._room:
             self.in_use.popitem(last=False)
         return model
 
@@ -157,15 +171,10 @@ class Replay:
             core = from_settings(self.basis, self.settings.policy, seed=self.seed(user), **self.node_values)
         except (KeyError, TypeError) as error:
             raise self._unknown_policy() from error
-        done = 0
-        if rewards >= snapshots.EVERY:
-            done, arrays = snapshots.load(self.db, self.settings, user.id, rewards)
-            if arrays is not None:
-                core.restore(arrays, 0)
-        if rewards > done:
-            told = self.rewards(user, done, rewards)
+        if rewards:
+            told = self.rewards(user, 0, rewards)
             core.update(told.rows, told.values, told.clock)
-        return UserModel(core, user.edit_stamp, rewards, snapshot_rewards=done)
+        return UserModel(core, user.edit_stamp, rewards)
 
     def _add_unanswered(self, model: UserModel, user: User) -> None:
         """Add the trials without a reward that the model has not seen."""
@@ -200,6 +209,6 @@ class Replay:
     def _unknown_policy(self) -> InputError:
         recorded = self.settings.policy
         return InputError(
-            f"{self._cache.ledger.name} records a policy that this sparsebandit lacks ({recorded['policy']}, "
+            f"{self._ledger.name} records a policy that this sparsebandit lacks ({recorded['policy']}, "
             f"{recorded['model']}). It was left untouched. Upgrade sparsebandit."
         )

@@ -8,8 +8,6 @@ from sparsebandit import __version__
 from sparsebandit.campaign.settings import Settings
 from sparsebandit.campaign.store import Database, archives, schema
 
-EVERY = 256
-"""Rewards of one user. Fewer replay quickly, and a snapshot takes the room of several hundred trials."""
 POOL = 0
 """Stands for the user in the snapshot of what all users share."""
 
@@ -23,16 +21,6 @@ def _checksum(settings: Settings, user: int, rewards: int, state: bytes) -> int:
 def rewards_in(db: Database, user: int) -> int:
     found = db.execute("SELECT rewards FROM snapshots WHERE user = ?", (user,)).fetchone()
     return found[0] if found else 0
-
-
-def overdue(db: Database, users: list[int] | None) -> list[str]:
-    """The names of those of `users` (default all) who have many rewards since their snapshot."""
-    query = (
-        "SELECT name FROM users LEFT JOIN snapshots ON user = id "
-        f"WHERE users.rewards - coalesce(snapshots.rewards, 0) >= {EVERY}"
-    )
-    rows = db.execute(query) if users is None else db.among(f"{query} AND id IN (...)", users)
-    return [name for (name,) in rows]
 
 
 def store(db: Database, settings: Settings, user: int, rewards: int, arrays: Mapping[str, Any]) -> None:

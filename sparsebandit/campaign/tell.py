@@ -9,7 +9,6 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sparsebandit import formats, progress
-from sparsebandit.campaign import snapshots
 from sparsebandit.campaign.cache import Cache
 from sparsebandit.campaign.entries import FAILED, Entry, Sheet, TellCounts, read_sheet, shown_reward
 from sparsebandit.campaign.observations import Nodes, Observations
@@ -50,15 +49,11 @@ def tell(cache: Cache, rows: Any, table: Mapping[str, Any], **options: Any) -> d
         settings = read_settings(ledger, db)
         words = cache.words(settings) if any(entry.others for entry in sheet.entries) else None
         sheet = _with_nodes(_in_the_ledgers_unit(db, settings, sheet), words)
-        transaction = TellTransaction(db, settings, sheet, nodes, words)
-        counts, touched = transaction.apply(), list(transaction.outcomes.reward_counts)
-        overdue = not settings.pooled and snapshots.overdue(db, touched)
+        counts = TellTransaction(db, settings, sheet, nodes, words).apply()
     if sheet.hits:
         progress.remark(
             f"With no reward column, its {len(sheet.entries):,} nodes are hits, each with reward 1."
         )
-    if overdue:
-        cache.refresh_snapshots(touched)
     return asdict(counts)
 
 
@@ -126,7 +121,7 @@ class TellTransaction:
     ) -> None:
         self._db, self._settings, self._sheet, self._nodes, self._words = db, settings, sheet, nodes, words
         self._counts = TellCounts()
-        self.outcomes = Outcomes(db, settings, sheet.key, sheet.file.name if sheet.file else "")
+        self._outcomes = Outcomes(db, settings, sheet.key, sheet.file.name if sheet.file else "")
 
     def apply(self) -> TellCounts:
         entries = self._sheet.entries
@@ -135,24 +130,24 @@ class TellTransaction:
         observations = None
         if by_node := [entry for entry in entries if entry.trial is None and entry.node]:
             observations = Observations(
-                self._db, self._settings, self._sheet, self._nodes(), self.outcomes, self._counts
+                self._db, self._settings, self._sheet, self._nodes(), self._outcomes, self._counts
             )
             content += observations.read(by_node, self._notes)
         # Stored, so not `repr`, whose escapes follow each Python's version of Unicode.
-        self.outcomes.digest = hashlib.sha256(ascii(sorted(content)).encode()).hexdigest()
+        self._outcomes.digest = hashlib.sha256(ascii(sorted(content)).encode()).hexdigest()
         earlier = [] if observations is None else self._earlier_tells()
         self._warn_if_withdrawn({trial.id: new for trial, _, new in numbered if trial.reward is None})
         for trial, position, reward in numbered:
             self._answer(trial, position, reward)
         if observations is not None:
             observations.apply(bool(earlier), any(self._is_retry(*tell) for tell in earlier))
-        self.outcomes.finish()
+        self._outcomes.finish()
         return self._counts
 
     def _earlier_tells(self) -> list[tuple[str | None, str]]:
         """The files and times of those that had these very rows."""
         rows = self._db.execute(
-            "SELECT key, file, told_at FROM tells WHERE digest = ?", (self.outcomes.digest,)
+            "SELECT key, file, told_at FROM tells WHERE digest = ?", (self._outcomes.digest,)
         )
         return [(file, time) for key, file, time in rows if self._sheet.key in (None, key)]
 
@@ -180,10 +175,10 @@ class TellTransaction:
         sorting the sheet does not change the model."""
         found: dict[int, tuple[Trial, int, float]] = {}
         trials = find_trials(self._db, {entry.trial or 0 for entry in entries})
-        self.outcomes.expect(trial.user for trial in trials.values())
+        self._outcomes.expect(trial.user for trial in trials.values())
         for entry in entries:
             trial = self._checked_trial(entry, trials.get(entry.trial or 0))
-            self.outcomes.note(trial.id, self._notes(entry, trial.node))
+            self._outcomes.note(trial.id, self._notes(entry, trial.node))
             if entry.reward is None:
                 self._counts.blank += 1
             elif trial.id not in found:
@@ -228,20 +223,20 @@ class TellTransaction:
                 f"trial {trial.id} {has}, not {shown_reward(new)}. Give `correct=True` to replace it.",
             )
         elif FAILED in (old, new):
-            self.outcomes.withdraw(trial)
+            self._outcomes.withdraw(trial)
             self._settle(trial, new, trial.ask is None)
             self._counts.corrected += 1
         else:
-            self.outcomes.correct(trial.id, trial.user, old, new)
+            self._outcomes.correct(trial.id, trial.user, old, new)
             self._counts.corrected += 1
 
     def _settle(self, trial: Trial, reward: float, revived: bool) -> None:
         if revived:
-            self.outcomes.charge(trial.id, trial.user, 1)
+            self._outcomes.charge(trial.id, trial.user, 1)
         if reward == FAILED:
-            self.outcomes.fail(trial.id, trial.user)
+            self._outcomes.fail(trial.id, trial.user)
         else:
-            self.outcomes.record(trial.id, trial.user, reward, by_node=False)
+            self._outcomes.record(trial.id, trial.user, reward, by_node=False)
 
     def _warn_if_withdrawn(self, rewards: dict[int, float]) -> None:
         """A sheet that is told daily would otherwise bring a withdrawn mistake back in silence."""

@@ -183,9 +183,9 @@ def _next(page: Page) -> list[Content]:
     )
     if candidates[0].get("cost") is not None:
         text += " This list is ranked by expected gain per unit of cost, which favours cheap ones."
-    caveat = "Until two rewards differ, this order and these figures say little."
+    caveat = f"There is an order, but no figures yet: {page['blank_reason']}."
     return [
-        None if page["rewards_differ"] else tag("p.warning", caveat),
+        tag("p.warning", caveat) if page["blank_reason"] else None,
         tag("p", text),
         tag("ol.candidates", *(item(*pair) for pair in enumerate(candidates))),
     ]

@@ -20,7 +20,7 @@ def test_picks_are_those_of_a_policy_that_never_stopped(start, path, ring, name,
     options = {"seed": 5, "repeat": repeat, "model": model, "prior_mean": prior}
     start(policy=name, **options)
     policy = kind(sb.Basis.load(ring), **options)
-    history = observed([1000 + 3 * (i % 40) for i in range(300)])  # long enough for a snapshot
+    history = observed([1000 + 3 * (i % 40) for i in range(300)])
     sb.Campaign(path).tell(history)
     policy.update_many(*(column(sorted(history, key=lambda row: row["node"]), c) for c in ("node", "reward")))
     late = []
@@ -34,32 +34,7 @@ def test_picks_are_those_of_a_policy_that_never_stopped(start, path, ring, name,
         late = picks[: 3 + day % 4]
 
 
-def test_a_snapshot_changes_nothing_and_may_be_deleted_or_spoilt(start, path, tmp_path):
-    campaign = start()
-    for _ in range(7):
-        campaign.tell(filled(campaign.ask(50)))
-    assert sql(path, "SELECT rewards FROM snapshots") == [(300,)]
-    batches = []
-    for number, harm in enumerate(
-        ["SELECT 1", "DELETE FROM snapshots", "UPDATE snapshots SET state = substr(state, 2)"]
-    ):
-        copy = tmp_path / f"{number}.db"
-        campaign.copy(copy)
-        sql(copy, harm)
-        batches.append(sb.Campaign(copy).ask(10))
-    assert batches[0] == batches[1] == batches[2]
-
-
-def test_a_snapshot_spares_the_replay(start, path):
-    campaign = start()
-    campaign.tell(observed([1000] * 300))
-    sql(path, "UPDATE trials SET reward = 50.0")
-    assert campaign.top(1)[0]["mean"] < 1
-    sql(path, "DELETE FROM snapshots")
-    assert campaign.top(1)[0]["mean"] == pytest.approx(50)
-
-
-def test_a_correction_reaches_the_model_past_its_snapshot(start, ring, tmp_path):
+def test_a_correction_reaches_the_model(start, ring, tmp_path):
     nodes = [1000 + 3 * (i % 100) for i in range(300)]
     wrong, right = start(), sb.Campaign.create(tmp_path / "right.db", ring)
     rows = observed(nodes)
@@ -69,14 +44,16 @@ def test_a_correction_reaches_the_model_past_its_snapshot(start, ring, tmp_path)
     assert wrong.ask(5) == right.ask(5)
 
 
-def test_pending_picks_turn_the_next_ones_away_until_they_expire(start):
-    campaign = start(policy="spectral-ucb", model=sb.AdaptiveModel(revision=1))  # as bold at each pick
+def test_pending_picks_turn_the_next_ones_away_until_they_expire(start, tmp_path):
+    campaign = start(policy="spectral-ucb")
     campaign.tell(observed([1000, 1150, 1270]))
-    first = column(campaign.ask(3), "node")
-    assert column(campaign.ask(3), "node") != first
+    campaign.ask(3)
+    waiting, unasked = campaign.copy(tmp_path / "waiting.db"), campaign.copy(tmp_path / "unasked.db")
+    sql(tmp_path / "unasked.db", "DELETE FROM trials WHERE ask IS NOT NULL")
     assert campaign.expire(timedelta(days=1)) == 0
-    assert campaign.expire(timedelta(0)) == 6
-    assert column(campaign.ask(3), "node") == first
+    assert campaign.expire(timedelta(0)) == 3
+    picks = [column(each.ask(3), "node") for each in (campaign, unasked, waiting)]
+    assert picks[0] == picks[1] != picks[2]
 
 
 @pytest.mark.parametrize("holdout", [0.0, 0.4])

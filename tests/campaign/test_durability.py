@@ -13,7 +13,7 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit.campaign.store import schema, sqlite
-from tests.campaign.worlds import STORED, column, file_only, filled, observed, sql
+from tests.campaign.worlds import STORED, column, file_only, filled, sql
 
 COMMANDS = [
     ["ask"],
@@ -117,26 +117,6 @@ def test_eight_hosts_that_are_killed_while_the_server_crashes(postgres, ring, dr
     assert counts.pop("kills") >= 3
     faults = dict.fromkeys(["rewards_lost", "nodes_out_twice", "keys_with_other_picks"], 0)
     assert counts == {"crashes": 1, "trials": 8 * 7 * 2, **faults}
-
-
-@file_only
-def test_a_tell_stands_when_there_is_no_room_for_its_snapshot(start, path, monkeypatch):
-    campaign, connect = start(), sqlite3.connect
-    campaign.tell(observed([1000] * 255))
-    pages = path.stat().st_size // 4096
-
-    def cramped(*arguments, **options):
-        db = connect(*arguments, **options)
-        db.execute(f"PRAGMA max_page_count = {pages}")
-        return db
-
-    with monkeypatch.context() as patch:
-        patch.setattr(sqlite3, "connect", cramped)
-        assert campaign.tell(observed([1003]))["recorded"] == 1
-        with pytest.raises(sb.InputError, match="the disk is full"):
-            campaign.tell(observed([1006] * 500))
-    assert sql(path, "SELECT count(*) FROM snapshots") == [(0,)]
-    assert campaign.status()["recorded"] == 256
 
 
 @file_only

@@ -71,8 +71,7 @@ def test_a_failure_can_be_told_by_node(start):
 
 
 @pytest.mark.parametrize("policy", ["spectral-ts", "spectral-ucb"])
-@pytest.mark.parametrize("earlier", [5, 300], ids=["short", "past a snapshot"])
-def test_after_a_withdrawal_all_is_as_if_the_reward_had_never_come(start, ring, tmp_path, policy, earlier):
+def test_after_a_withdrawal_all_is_as_if_the_reward_had_never_come(start, ring, tmp_path, policy):
     wrong, right = start(policy=policy), sb.Campaign.create(tmp_path / "right.db", ring, policy=policy)
     for campaign in (wrong, right):
         picks = campaign.ask(4, only=range(1201, 1290, 3))
@@ -80,7 +79,7 @@ def test_after_a_withdrawal_all_is_as_if_the_reward_had_never_come(start, ring, 
         if campaign is wrong:
             campaign.tell(filled(picks[1:3], lambda _: 2.0))
         campaign.tell(filled(picks[3:]))
-        campaign.tell(observed([1000 + 3 * (i % 50) for i in range(earlier)]), key="survey")
+        campaign.tell(observed([1000 + 3 * (i % 50) for i in range(12)]), key="survey")
         (later,) = campaign.ask(only=[1300])
     assert wrong.withdraw([2, 3]) == 2
     assert wrong.status()["pending"] == 3

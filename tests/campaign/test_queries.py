@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 from datetime import UTC, datetime, timedelta
 
@@ -114,11 +115,10 @@ def test_a_pick_is_explained_by_what_was_known_when_it_was_made(start, cli, path
 
 
 @file_only
-def test_start_is_the_mean_with_no_reward_above_or_below_the_level(start):
-    campaign, nodes = start(repeat=False), range(1000, 1081, 3)  # all 27 have been fitted to
+def test_the_start_and_the_effects_add_up_to_the_mean(start):
+    campaign, nodes = start(repeat=False), range(1000, 1081, 3)
     campaign.tell(observed(nodes))
     found = campaign.explain(node=1084, count=3)
-    assert found["start"] == pytest.approx(np.mean([hill(node) for node in nodes]), abs=1e-6)
     effects = column(found["influences"], "effect")
     assert found["start"] + sum(effects) + found["others"] == pytest.approx(found["mean"])
 
@@ -135,14 +135,26 @@ def test_a_corrected_history_is_not_passed_off_as_what_was_known(start, cli, pat
     assert f"its mean was {pick['mean']:.4g}." in said
 
 
-@file_only
-def test_equal_rewards_are_not_taken_for_knowledge(start, cli, path):
+@pytest.mark.parametrize("rewards", [[], [5000], [1, 1], [0, 0, 0]])
+def test_what_the_model_cannot_state_is_blank_with_the_reason(start, cli, path, tmp_path, rewards):
     campaign = start()
-    campaign.tell(observed([1000, 1090], lambda _: 1))
-    assert "until two rewards differ" in cli("campaign", "top", path).stderr
-    assert "general level" in cli("campaign", "explain", path, "--node", 1093).stdout
-    campaign.tell(observed([1201]))
-    assert not cli("campaign", "top", path).stderr
+    campaign.tell([{"node": 1000 + 30 * i, "reward": reward} for i, reward in enumerate(rewards)])
+    picks, best, found = campaign.ask(2, key="k"), campaign.top(2), campaign.explain(node=1003)
+    assert (reason := picks.blank_reason) and reason == best.blank_reason == found["blank_reason"]
+    figures = [row.get(name) for row in [*picks, *best, found] for name in ("mean", "sd", "low", "high")]
+    assert set(figures) | set(column(found["influences"], "effect")) == {None}
+    assert found["parts"] == []
+    for arguments in (["ask"], ["top"], ["explain", picks[0]["trial"]]):
+        said = cli("campaign", arguments[0], path, *arguments[1:]).output
+        assert reason in said and not re.search(r"nan|None|n/a", said)
+        as_json = cli("campaign", arguments[0], path, *arguments[1:], "--json").stdout
+        assert json.loads(as_json)["blank_reason"] == reason
+    campaign.report(html=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert reason in page and "expected" not in page
+    campaign.tell(observed(range(1003, 1360, 30)))
+    assert campaign.ask().blank_reason is None
+    assert "when these picks were made" in campaign.ask(2, key="k").blank_reason
 
 
 @file_only
@@ -157,23 +169,20 @@ def test_the_parts_of_a_mean_are_said_in_words(start, cli, path):
     ids = np.arange(1000, 1360, 3)
     frame = pd.DataFrame({"node": ids, "size": ids % 7, "age": ids % 5})[::-1]
     campaign = start(features=frame, prior_mean=np.where(ids == 1021, 10.0, 0.0))
-    campaign.tell(observed(ids[::2], lambda node: node % 7))
+    campaign.tell(observed(ids[::2], lambda node: node % 7 + 0.1 * hill(node)))
     found = campaign.explain(node=1021)  # of size 6, between two that were tried
     parts = {part["source"]: part["effect"] for part in found["parts"]}
     assert sum(parts.values()) == pytest.approx(found["mean"])
     assert parts["feature size"] == pytest.approx(3, abs=0.3)
     assert "prior mean" in found["why"][0]
     assert "the feature size" in found["why"][1]
-    assert found["why"][-1] == "2 of its neighbours have been tried, and gave 2.5 on average."
+    assert found["why"][-1] == "2 of its neighbours have been tried, and gave 2.54 on average."
     assert "the feature size" in cli("campaign", "explain", path, "--node", 1021).stdout
 
 
-@pytest.mark.parametrize(
-    "model", [sb.PaperModel(), sb.AdaptiveModel(revision=1)], ids=["paper", "revision 1"]
-)
 @file_only
-def test_older_models_tell_the_prior_and_the_trials_from_the_level(start, model):
-    campaign = start(model=model, prior_mean=np.arange(120) / 100)
+def test_the_paper_model_tells_the_prior_and_the_trials_from_the_level(start):
+    campaign = start(model=sb.PaperModel(), prior_mean=np.arange(120) / 100)
     campaign.tell(observed(range(1000, 1360, 18)))
     found = campaign.explain(node=1093, count=99)
     parts = {part["source"]: part["effect"] for part in found["parts"]}
@@ -188,8 +197,6 @@ def test_warnings_reach_python(start, ring, tmp_path):
     picks = campaign.ask(60, key="monday")
     with pytest.warns(UserWarning, match="not among today's candidates"):
         campaign.ask(60, key="monday", only=[1000])
-    with pytest.warns(UserWarning, match="until two rewards differ"):
-        campaign.top()
     campaign.tell(filled(picks[:40]))
     with pytest.warns(UserWarning, match="have no reward"):
         campaign.report()

@@ -53,11 +53,11 @@ def test_the_model_after_a_rebase_is_that_of_the_surviving_history(start, cli, p
     policy = sb.SpectralTS(
         sb.Basis.load(shifted),
         prior_mean=np.where(place < 120, place / 100, 0.595),
-        features=np.where(place < 120, place % 7, np.mean(np.arange(120) % 7)),
+        features=np.where(place < 120, place % 7, np.nan),
     )
     policy.update_many(column(history[75:], "node"), column(history[75:], "reward"))
     best = campaign.top(120)  # an object that was open during the rebase follows it
-    assert column(best, "mean") == pytest.approx(policy.predict(column(best, "node"))[0], abs=1e-6)
+    assert column(best, "mean") == pytest.approx(policy.predict(column(best, "node"))[0].tolist(), abs=1e-6)
 
 
 def test_nodes_that_go_keep_their_trials_and_count_again_on_return(start, ring, shifted):

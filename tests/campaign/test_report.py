@@ -141,14 +141,14 @@ def test_the_page_shows_costs_and_ranks_the_cheap_losses_first(start, tmp_path, 
     campaign.report(html=tmp_path / "r.html")
     text = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert re.findall(r"; costs (\d+)", text) == ["2"] * 10
-    assert "per unit of cost" in text and "say little" not in text
+    assert "per unit of cost" in text and "no figures yet" not in text
 
 
 def test_the_page_does_not_pass_estimates_off_as_results(start, tmp_path):
     campaign = start(holdout=0.5, repeat=False)
     campaign.report(html=tmp_path / "r.html")
     text = (tmp_path / "r.html").read_text(encoding="utf-8").partition("<body>")[2]
-    assert "say little" in text and "would overstate it." in text
+    assert "no figures yet" in text and "would overstate it." in text
     assert not re.search("`|--(random|only|holdout)", text)
     for _ in range(2):
         campaign.ask(30)

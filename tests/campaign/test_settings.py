@@ -38,7 +38,9 @@ def test_picks_are_those_of_a_policy_with_the_same_settings(start, path, ring, o
     for _ in range(6):
         picks, nodes = sb.Campaign(path).ask(5), policy.select_many(5)
         assert column(picks, "node") == nodes
-        assert np.array_equal(column(picks, "mean"), policy.predict(nodes)[0])
+        assert np.array_equal(
+            np.array(column(picks, "mean"), float), policy.predict(nodes)[0], equal_nan=True
+        )
         sb.Campaign(path).tell(filled(picks[:4]))
         sb.Campaign(path).fail(picks[4:])
         policy.update_many(nodes[:4], map(hill, nodes[:4]))

@@ -33,7 +33,7 @@ def campaign_page(basis, rows, rewards, random, name=str, **changes):
         "minimize": False,
         "status": status,
         "report": report | {"remaining": remaining | {"message": "Much is left.", "lead": ("about", 4321.0)}},
-        "rewards_differ": recorded > 1,
+        "blank_reason": None,
         "progress": {"rewards": rewards, "random": random, "stops": stops, "curves": curves},
         "best": [{"node": name(rows[i]), "observed": rewards[i], "rewards": 1, "trial": i + 1} for i in best],
         "next": [

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sparsebandit import numerals, progress
 from sparsebandit.cli.options import Command
 from sparsebandit.errors import InputError
 
@@ -70,6 +71,11 @@ def write_rows(output: str | None, columns: Sequence[str], rows: Sequence[Mappin
         raise InputError(f"cannot write the output: {error.strerror}.") from error
 
 
+def say_why_blank(reason: str | None) -> None:
+    if reason:
+        progress.remark(f"Predictions are blank: {reason}.")
+
+
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
@@ -95,4 +101,4 @@ def settings_in_words(status: Mapping[str, Any]) -> list[str]:
 
 
 def number(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    return "" if value is None else numerals.number(value)

@@ -12,6 +12,8 @@ from sparsebandit.cli.campaign.options import counted, number, open_campaign, se
 from sparsebandit.cli.printing import json_option, print_json, print_rows
 from sparsebandit.escaping import for_terminal
 
+_INFLUENCE = ["trial", "node", "reward", "effect", "distance"]
+
 
 def _say(text: str) -> None:
     click.echo(for_terminal(text))
@@ -86,7 +88,7 @@ def top(
     \b
       sparsebandit campaign top c.db -n 20 --untried
 
-    Until two rewards differ, the order and the intervals say little. --untried leaves out nodes that failed.
+    Until the rewards show a scale, the figures are blank. --untried leaves out nodes that failed.
     """
     campaign = open_campaign(path, basis, output)
     nodes = campaign.top(count, user=user, tried=tried)
@@ -95,13 +97,18 @@ def top(
     if output is not None and not (as_json and output == "-"):
         options.write_rows(output, [*names, *figures], nodes)
     if as_json:
-        print_json({"nodes": nodes})
-    elif output is None:
+        print_json({"nodes": nodes, "blank_reason": nodes.blank_reason})
+        return
+    options.say_why_blank(nodes.blank_reason)
+    if output is None:
         names = names[1:] or names  # a table's settings, in place of the row's number
         rows = [
             (
                 *("" if n[name] is None else n[name] for name in names),
-                *(number(n["mean"]), f"{number(n['low'])} to {number(n['high'])}"),
+                *(
+                    number(n["mean"]),
+                    "" if n["low"] is None else f"{number(n['low'])} to {number(n['high'])}",
+                ),
                 *(n["rewards"], number(n["observed"])),
             )
             for n in nodes
@@ -142,42 +149,61 @@ def explain(
     if as_json:
         print_json(found)
         return
-    then = found["mean_when_picked"]
-    revised = then is not None and abs(found["mean"] - then) > 1e-4 * found["sd"]
-    subject = f"Node {found['node']}" if trial is None else f"Trial {trial}, node {found['node']}"
+    _print_mean(found)
+    if found["parts"]:
+        _say("It is made up of:")
+        level, *parts = found["parts"]
+        rows = [(_signed(part["effect"]), part["words"]) for part in parts]
+        print_rows([(f" {level['effect']:.4g}", level["words"]), *rows], indent=2)
+    if found["note"]:
+        _say(found["note"])
+    if found["influences"]:
+        _say("These trials moved it most:")
+        _print_influences(found)
+
+
+def _signed(effect: float | None) -> str:
+    return "" if effect is None else f"{effect:+.3g}"
+
+
+def _print_mean(found: dict[str, Any]) -> None:
+    trial, mean, then = found["trial"], found["mean"], found["mean_when_picked"]
+    revised = None not in (then, mean) and abs(mean - then) > 1e-4 * (found["sd"] or abs(mean))
+    node = found["settings"] or f"{'node' if trial else 'Node'} {found['node']}"
     verb = "is" if trial is None else "would have been" if revised else "was"
     _say(
-        f"{subject}{_aside(' for {}', found['user'])}: its mean {verb} {number(found['mean'])} "
-        f"(sd {number(found['sd'])}) after {counted(found['rewards_known'], 'reward')}."
+        f"{_aside('Trial {}, ', trial)}{node}{_aside(' for {}', found['user'])}: its mean {verb} "
+        f"{number(mean) or 'blank'}{_aside(' (sd {})', number(found['sd']))} "
+        f"after {counted(found['rewards_known'], 'reward')}{_aside(': {}', found['blank_reason'])}."
     )
     if found["source"] == "random":
         _say("It was picked at random, for the holdout, so none of this led to it.")
     if found["rebased"]:
         _say("The campaign has been rebased since, and these figures are for today's graph.")
     if revised:
-        _say(f"When it was picked, before rewards or the graph were changed, its mean was {number(then)}.")
-    _say("It is made up of:")
-    level, *parts = found["parts"]
-    rows: list[tuple[Any, ...]] = [(f"{part['effect']:+.3g}", part["words"]) for part in parts]
-    print_rows([(f" {level['effect']:.4g}", level["words"]), *rows], indent=2)
-    if found["note"]:
-        _say(found["note"])
-    if not found["influences"]:
-        return
-    _say("These trials moved it most:")
-    rows = [
-        (
-            past["trial"],
-            past["node"],
-            number(past["reward"]),
-            f"{past['effect']:+.3g}",
-            _distance(past["distance"]),
+        _say(
+            f"When it was picked, before a change of rewards, graph or release, its mean was {number(then)}."
         )
+
+
+def _print_influences(found: dict[str, Any]) -> None:
+    """A table's rows go by their settings, and not by their places in a graph."""
+    settings = [name for name in found["influences"][0] if name not in _INFLUENCE]
+    names = ["trial", *settings, "reward", "effect"] if settings else _INFLUENCE
+    rows = [
+        past
+        | {
+            "reward": number(past["reward"]),
+            "effect": _signed(past["effect"]),
+            "distance": _distance(past["distance"]),
+        }
         for past in found["influences"]
     ]
     if rest := found["rewards_known"] - len(rows):
-        rows.append((f"{rest:,} more", "", "", f"{found['others']:+.3g}", ""))
-    print_rows([("trial", "node", "reward", "effect", "distance"), *rows], indent=2)
+        rows.append({"trial": f"{rest:,} more", "effect": _signed(found["others"])})
+    print_rows(
+        [names, *(["" if row.get(name) is None else row[name] for name in names] for row in rows)], indent=2
+    )
 
 
 @click.command()

@@ -49,8 +49,9 @@ def ask(
       sparsebandit campaign ask c.db -n 20 --key monday -o monday.csv
 
     It writes CSV with the columns trial, user, node, mean, sd and reward. `mean` is the predicted reward, and
-    `sd` is its uncertainty. A table's settings come after the node, and the last column has the goal's name.
-    Fill in the rewards and `tell` the file. You may ask again while trials are pending.
+    `sd` is its uncertainty; both are blank until the rewards show a scale. A table's settings come after the
+    node, and the last column has the goal's name. Fill in the rewards and `tell` the file. You may ask again
+    while trials are pending.
 
     Give each scheduled job a --key, or a retry makes new trials. If any user has too few nodes left, nobody
     gets any.
@@ -77,7 +78,9 @@ def ask(
             f"{error} The picks are recorded: `campaign export --pending` lists them."
         ) from error
     if as_json:
-        print_json({"picks": picks})
+        print_json({"picks": picks, "blank_reason": picks.blank_reason})
+    else:
+        options.say_why_blank(picks.blank_reason)
 
 
 @click.command()
