@@ -144,8 +144,13 @@ def _graph_features(side: SideInformation, recipe: Recipe) -> GraphFeatures:
         )
     groups = np.concatenate([np.full(basis.k, SPECTRUM), np.full(6, DEGREE), [LEVEL], given.groups])
     loadings = np.zeros((3 + len(given.sources), 3 + given.loadings.shape[1]))
-    loadings[:3, :3], loadings[3:, 3:] = np.eye(3), given.loadings
-    prior = Prior.of(recipe.own, np.array([1.0, recipe.shared, 1.0, *np.ones(len(given.sources))]), loadings)
+    loadings[:3, :3], loadings[3:, 3:] = recipe.graph_weights * np.eye(3), given.loadings
+    prior = Prior.of(
+        recipe.own,
+        recipe.graph_weights,
+        np.array([1.0, recipe.shared, 1.0, *np.ones(len(given.sources))]),
+        loadings,
+    )
     sources = ["level", "own", "own", "prior", "region", "neighbours", "degree", *given.sources]
     return GraphFeatures(scaled_design(features, len(groups)), groups, neighbourhoods, prior, sources)
 

@@ -27,13 +27,12 @@ class Prior:
     loadings: Floats
 
     @classmethod
-    def of(cls, own: float, bases: Floats, loadings: Floats) -> "Prior":
-        """Adds the common groups. Each has a weight, but the own part's is the noise's too. The first weight
-        is for all that the rewards' scale decides."""
-        joined = np.zeros((FIRST_GROUP + len(bases), 1 + FIRST_GROUP + loadings.shape[1]))
-        joined[OWN:, 0], joined[FIRST_GROUP:, 1 + FIRST_GROUP :] = 1.0, loadings
-        joined[:FIRST_GROUP, 1 : 1 + FIRST_GROUP] = np.eye(FIRST_GROUP)
-        joined[NOISE, 1 + OWN], joined[NOISE, 1 + NOISE] = 1.0, 2.0  # noise may be none, or nearly all
+    def of(cls, own: float, deviation: float, bases: Floats, loadings: Floats) -> "Prior":
+        """Adds the common groups, and weights: two of this `deviation`, for all groups but the level and
+        for the own part with the noise. The noise alone, which may be none or nearly all, has one too."""
+        joined = np.zeros((FIRST_GROUP + len(bases), FIRST_GROUP + loadings.shape[1]))
+        joined[OWN:, 0] = joined[OWN : NOISE + 1, OWN] = deviation
+        joined[NOISE, NOISE], joined[GUESS, GUESS], joined[FIRST_GROUP:, FIRST_GROUP:] = 2.0, 1.0, loadings
         return cls(np.append([1.0, own, own, 1.0], bases), joined)
 
     def with_variances(self, level: float, guess: float) -> "Prior":
@@ -92,7 +91,7 @@ def fit_weights(prior: Prior, sample: Sample, played: Played) -> Floats:
     """Log weights near the mode of their posterior, by a few Newton steps from 0."""
     weights, precision = np.zeros(prior.loadings.shape[1]), np.ones(prior.loadings.shape[1])
     if not played.repeats:  # nothing else tells the noise from a node's own part
-        precision[1 + NOISE] = 1e9
+        precision[NOISE] = 1e9
     for longest in _LONGEST_STEPS:
         gradient, information = _slopes(prior, weights, sample, played)
         step = np.linalg.solve(information + np.diag(precision), gradient - precision * weights)

@@ -8,16 +8,17 @@ class Recipe:
     # The variance that each part adds to a reward, before the rewards reweigh it. 0 switches a part off.
     spectrum: float = 0.7
     shared: float = 0.5
-    degree: float = 0.12
+    degree: float = 0.08
     own: float = 0.18  # and as much for the noise: only repeats can tell the two apart
     level: float = 0.3  # of the constant
     hit_level: float = 0.02  # a freer constant would explain known hits, and say nothing of where others lie
     guess: float = 0.5  # of a prior mean's coefficient, over its square, so that rewards can overrule it
     table_own: float = 0.02  # a table's settings explain most of its results, and have variance 1
 
+    graph_weights: float = 0.4  # the deviation of a graph's log weights: a policy's own picks misjudge them
     damping: float = 0.6  # an eigenvector is divided by its roughness to this power; 0.5 is a free field
     gap_at: int = 5  # the eigenvalue whose height sets the scale of roughness; the first few are erratic
-    degree_mean: float = 0.3  # until rewards say otherwise, try hubs: they tell of more other nodes
+    degree_mean: float = 0.25  # until rewards say otherwise, try hubs: they tell of more other nodes
     hub: int = 1024  # a neighbour shared with more nodes says nothing of any, and would slow every step
 
     hit_rate: float = 0.1  # hits are rare, so their level starts this far from a miss to a hit

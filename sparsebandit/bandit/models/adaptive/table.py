@@ -64,7 +64,7 @@ class TableProcess:
         self._arrays = tuple(map(read_only, (self._matrix.indptr, self._matrix.indices, self._matrix.data)))
         self._groups = np.concatenate([FIRST_GROUP + features.groups, given.groups, [LEVEL]])
         loadings = linalg.block_diag(np.column_stack([np.ones(count), features.factors]), given.loadings)
-        self.prior = Prior.of(recipe.table_own, np.ones(len(loadings)), loadings)
+        self.prior = Prior.of(recipe.table_own, 1.0, np.ones(len(loadings)), loadings)
         self._features, self._sources = features, given.sources
         self.design, self.posterior = Design(np.zeros((side.basis.n_nodes, 1))), GaussianPosterior([1.0])
         widths, self.most_fitted = np.bincount(self._groups), 3 * recipe.most_fitted

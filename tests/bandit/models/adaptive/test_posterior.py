@@ -133,7 +133,7 @@ def test_the_weights_are_near_the_best_by_the_dense_marginal_likelihood(small, k
     prior, played, sample = belief.process.prior, belief.history.played(93), belief.process.sample(rows)
 
     def cost(weights):
-        weights = np.where(np.arange(len(weights)) == 1 + NOISE, 0.0, weights)  # no repeats tell of it
+        weights = np.where(np.arange(len(weights)) == NOISE, 0.0, weights)  # no repeats tell of it
         variances = prior.variances(weights)
         model = sample.means, sample.covariance(variances), variances[OWN] + variances[NOISE]
         return weights @ weights / 2 - reference.log_evidence(*model, np.arange(93), played.means)
