@@ -96,8 +96,11 @@ class ModelCore(Core):
         belief, posterior = self.belief, self.belief.posterior
         spent = None if self.budget is None else self.used / self.budget
         warm = self.rewards + self._waiting > self.picks
-        exploration = self.exploration * belief.exploration_factor(self.picks, self.rule.random, spent, warm)
-        query = self.rule.query(posterior, step_key(self.seed, self.picks), exploration)
+        factor = belief.exploration_factor(self.picks, self.rule.random, spent, warm)
+        query = self.rule.query(posterior, step_key(self.seed, self.picks), self.exploration * factor)
+        if among is None and query.exploration:
+            sample = belief.opening_rows(factor, self.seed)
+            among = sample if sample is not None and self.open_count(sample) else None
         terms = belief.terms(query.boost)
         if self.costs is None:
             return self.search.best(query, posterior, terms, among)[0]

@@ -60,9 +60,13 @@ class Belief(ABC):
         rewards that it did not ask for."""
         return 1.0
 
+    def opening_rows(self, factor: float, seed: int) -> Rows | None:
+        """The rows that an upper bound chooses among at this `exploration_factor`, or None for all."""
+        return None
+
     def terms(self, boost: float) -> Terms:
         """What the search adds to the linear scores."""
-        return Terms() if self.offsets is None else Terms(self.offsets, np.zeros(1, np.int32))
+        return Terms() if self.offsets is None else Terms(self.offsets)
 
     def blank_reason(self) -> str | None:
         """Why `means` and `deviations` cannot yet be believed as numbers, or None if they can."""

@@ -1,8 +1,9 @@
 """A compact index of a design: rows that are alike, in tiles of 64, at 4 bits a number.
 
 Each tile has a box, which is the range of each column in it. A row's code says in which sixteenth of that
-range it lies. Tiles come in groups, which have boxes too. Only the speed of a search depends on which rows
-share a tile. Building it reads the design once in order, and then once group by group.
+range it lies. Up to 64 tiles make a group, in whose box they have codes likewise. Only the speed
+of a search depends on which rows share a tile. Building it reads the design once in order, and then once
+group by group.
 """
 
 from typing import NamedTuple
@@ -20,25 +21,29 @@ Singles = NDArray[np.float32]
 Numbers = NDArray[np.int64]
 
 TILE = 64
-LARGEST_GROUP = 128 * TILE
-_SAMPLED = 48  # one row in this many shapes the groups, which then have about as many tiles
+LARGEST_GROUP = TILE * TILE
+_SAMPLED = 52  # one row in this many shapes the groups, which then have about as many tiles
 
 
 class Index(NamedTuple):
     """Boxes are numbered tiles first, and then groups. Columns are padded with zeros to a multiple of 16."""
 
     rows: NDArray[np.int32]
-    """Of shape (tiles, 64). The last tile of a group repeats its last row."""
-    tile_of: NDArray[np.int32]
+    """Of shape (tiles, 64). A group's last tile is filled up with -1."""
+    places: NDArray[np.int32]
+    """Where each row is in `rows`, flattened."""
     first_tiles: Numbers
     """Of each group, and then the number of tiles."""
-    lows: Singles
-    steps: Singles
-    """A sixteenth of each box's sides."""
+    parents: Numbers
+    """The box of each tile's group."""
+    boxes: Singles
+    """Of shape (boxes, 2, columns): the lowest corner, and a sixteenth of the sides."""
     columns: NDArray[np.uint16]
     """Each tile's columns, from its longest side down."""
     codes: NDArray[np.uint16]
     """Of shape (tiles, columns, 16), in that order. Word w holds the rows w, w + 16, w + 32 and w + 48."""
+    tile_codes: NDArray[np.uint16]
+    """Of shape (groups, columns, 2, 16): the codes of the highest and lowest corners of a group's tiles."""
     magnitudes: NDArray[np.float64]
     """The largest size of a number in each column."""
 
@@ -163,8 +168,8 @@ def _fit_box(points: Singles, order: Numbers, lows: Singles, steps: Singles) -> 
 def _fill_groups(
     start: int, stop: int, features: Features, smooth: int, members: Numbers, starts: Numbers, index: Index
 ) -> None:
-    d, width = len(features.scales), index.lows.shape[1]
-    words, scales = np.empty((PANEL, d), np.uint16), np.empty(d, np.float32)
+    d, width = len(features.scales), index.boxes.shape[2]
+    words, scales = np.empty((PANEL, d), np.uint16), np.empty(d)
     for group in range(start, stop):
         rows = members[starts[group] : starts[group + 1]]
         points, box = np.empty((len(rows), d), np.float32), len(index.rows) + group
@@ -172,16 +177,17 @@ def _fill_groups(
             prefetch(features.matrix, rows[min(i + 8, len(rows) - 1)])
             read_row(features, rows[i], points[i])
         order = _bisect(points, smooth)[0]
-        _fit_box(points, order, index.lows[box], index.steps[box])
+        _fit_box(points, order, index.boxes[box, 0], index.boxes[box, 1])
         for tile in range(index.first_tiles[group], index.first_tiles[group + 1]):
             first = (tile - index.first_tiles[group]) * TILE
-            lows, steps, columns = index.lows[tile], index.steps[tile], index.columns[tile]
+            lows, steps, columns = index.boxes[tile, 0], index.boxes[tile, 1], index.columns[tile]
             _fit_box(points, order[first : first + TILE], lows, steps)
             for j in range(d):
-                scales[j] = 1 / steps[j] if steps[j] > 1e-30 else 0.0
+                scales[j] = 1 / np.float64(steps[j]) if steps[j] > 0 else 0.0
             for place in range(TILE - 1, -1, -1):
                 point, word = order[min(first + place, len(order) - 1)], words[place % PANEL]
-                index.rows[tile, place], index.tile_of[rows[point]] = rows[point], tile
+                index.rows[tile, place] = rows[point] if first + place < len(order) else -1
+                index.places[rows[point]] = tile * TILE + place
                 for j in range(d):
                     code = np.int32((points[point, j] - lows[j]) * scales[j])
                     word[j] = word[j] << 4 | (code if code < 15 else 15)
@@ -192,6 +198,14 @@ def _fill_groups(
                 columns[rank] = j
                 for place in range(PANEL if j < d else 0):
                     index.codes[tile, rank, place] = words[place, j]
+
+
+def _code_tiles(index: Index, group: int) -> None:
+    (first, stop), (lows, steps) = index.first_tiles[group : group + 2], index.boxes[len(index.rows) + group]
+    boxes = index.boxes[np.minimum(first + np.arange(TILE), stop - 1)]
+    corners = np.stack([boxes[:, 0] + 16 * boxes[:, 1], boxes[:, 0]]) - lows
+    codes = (corners / np.where(steps > 0, steps, 1)).clip(0, 15).astype(np.uint16).reshape(2, 4, PANEL, -1)
+    index.tile_codes[group] = np.einsum("cpwj,p->jcw", codes, 16 ** np.arange(4))
 
 
 def build_index(design: Design) -> Index:
@@ -210,12 +224,15 @@ def build_index(design: Design) -> Index:
         np.empty((tiles, TILE), np.int32),
         np.empty(n, np.int32),
         first_tiles,
-        np.zeros((tiles + groups, width), np.float32),
-        np.zeros((tiles + groups, width), np.float32),
+        tiles + np.repeat(np.arange(groups), np.diff(first_tiles)),
+        np.zeros((tiles + groups, 2, width), np.float32),
         np.empty((tiles, width), np.uint16),
         np.zeros((tiles, width, PANEL), np.uint16),
+        np.empty((groups, width, 2, PANEL), np.uint16),
         np.empty(width),
     )
     split(_fill_groups, groups, features, design.smooth, members, starts, index)
-    index.magnitudes[:] = (np.abs(index.lows[tiles:]) + 16 * index.steps[tiles:]).max(axis=0)
+    for group in range(groups):
+        _code_tiles(index, group)
+    index.magnitudes[:] = (np.abs(index.boxes[tiles:, 0]) + 16 * index.boxes[tiles:, 1]).max(axis=0)
     return index

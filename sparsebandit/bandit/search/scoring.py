@@ -41,8 +41,9 @@ class Terms(NamedTuple):
     """What a belief adds to the linear scores. Any array may be empty."""
 
     offsets: Floats = np.zeros(0)
-    raised: NDArray[np.int32] = np.zeros(1, np.int32)
-    """A count, and then the rows whose offsets rose in place since the last search. It may overflow."""
+    raised: Floats = np.zeros((2, 2))
+    """A count in entry (0, 0), and then the rows whose offsets rose in place since the last search, with
+    their rises. If it is full, more may have risen."""
     slots: NDArray[np.int32] = np.zeros(0, np.int32)
     """Each row's place in `tally`, whose place 0 is for the rows that were never tried."""
     tally: NDArray[Any] = np.zeros(0, TALLY)
@@ -68,6 +69,8 @@ class Request(NamedTuple):
     """No vector v is wider than the length of v * reach."""
     widths: NDArray[np.float32]
     """Each row's width when it was last measured. Widths only shrink, so it is an upper bound."""
+    places: NDArray[np.int32]
+    """Where each row is in `widths`, which follow the index once there is one. Until then, empty."""
 
 
 def new_leader() -> Floats:
@@ -131,7 +134,7 @@ class Scratch(NamedTuple):
     row: Floats
     lanes: Floats
     queue: Floats
-    """The rows that wait in `lanes` for their widths, their scores without, and the weights of those."""
+    """The rows that wait in `lanes` for their widths, their scores without, those weights, and places."""
 
 
 @kernel
@@ -141,11 +144,11 @@ def new_scratch(features: Features, theta: Floats, width_rows: int) -> Scratch:
     for j in range(d):
         scaled[j] = theta[j] * features.scales[j]
         scaled[d] += theta[j] * features.centre[j]
-    return Scratch(scaled, np.zeros(d), np.zeros((width_rows + 1, PANEL)), np.zeros((3, PANEL)))
+    return Scratch(scaled, np.zeros(d), np.zeros((width_rows + 1, PANEL)), np.zeros((4, PANEL)))
 
 
 @inner
-def _linear(features: Features, theta: Floats, row: int) -> float:
+def linear(features: Features, theta: Floats, row: int) -> float:
     k, total = features.matrix.shape[1], 0.0
     for j in range(k):
         total += features.matrix[row, j] * theta[j]
@@ -157,13 +160,13 @@ def _linear(features: Features, theta: Floats, row: int) -> float:
 
 
 @inner
-def _enqueue(features: Features, request: Request, scratch: Scratch, row: int, place: int) -> None:
+def _enqueue(features: Features, request: Request, scratch: Scratch, row: int, at: int, place: int) -> None:
     """Put the row's features in the lanes, and bound its width in O(d)."""
     read_row(features, row, scratch.row)
     squares = 0.0
     for j in range(len(scratch.row)):
         squares += (scratch.row[j] * request.reach[j]) ** 2
-    request.widths[row] = min(request.widths[row], UP * np.sqrt(squares))
+    request.widths[at] = min(request.widths[at], UP * np.sqrt(squares))
     for j in range(len(scratch.row)):
         scratch.lanes[j, np.uint64(place)] = scratch.row[j]
 
@@ -178,14 +181,20 @@ def score_rows(
     request: Request,
     scratch: Scratch,
     leader: Floats,
+    eager: bool,
 ) -> None:
-    """Enter the open rows of `rows[start:stop]`, or those rows themselves if `rows` is empty."""
+    """Enter the open rows of `rows[start:stop]`, or those rows themselves if `rows` is empty.
+
+    If `eager`, a width is measured even where its old value would do, so that the row comes up less often.
+    """
     queue, waiting = scratch.queue, 0
     for i in range(start, stop):
         row = rows[i] if len(rows) else i
-        prefetch(features.matrix, rows[min(i + _AHEAD, stop - 1)] if len(rows) else i + _AHEAD)
+        later = rows[min(i + _AHEAD, stop - 1)] if len(rows) else i + _AHEAD
+        prefetch(features.matrix, later)
+        prefetch(features.extra, later)
         if not is_closed(request.closed, row):
-            score, weight = _linear(features, scratch.theta, row), request.exploration
+            score, weight = linear(features, scratch.theta, row), request.exploration
             if len(terms.offsets):
                 score += terms.offsets[row]
             if len(terms.slots) and terms.slots[row]:
@@ -199,15 +208,18 @@ def score_rows(
             if weight == 0:
                 if score >= leader[FLOOR]:
                     enter(leader, request.key, np.float64(row), score)
-            elif score + weight * request.widths[row] >= leader[FLOOR]:
-                _enqueue(features, request, scratch, row, waiting)
-                queue[0, waiting], queue[1, waiting], queue[2, waiting] = row, score, weight
-                waiting += score + weight * request.widths[row] >= leader[FLOOR]
+            else:
+                at = np.int64(request.places[row]) if len(request.places) else row
+                if eager or score + weight * request.widths[at] >= leader[FLOOR]:
+                    _enqueue(features, request, scratch, row, at, waiting)
+                    queue[0, waiting], queue[1, waiting], queue[2, waiting] = row, score, weight
+                    queue[3, waiting] = at
+                    waiting += eager or score + weight * request.widths[at] >= leader[FLOOR]
         if waiting == PANEL or (waiting and i == stop - 1):
             measure(request.lower, scratch.lanes)
             for place in range(waiting):
                 width = np.sqrt(scratch.lanes[len(request.lower), place])
-                request.widths[np.int64(queue[0, place])] = UP * width
+                request.widths[np.int64(queue[3, place])] = UP * width
                 upper = queue[1, place] + queue[2, place] * width
                 if upper >= leader[FLOOR]:
                     enter(leader, request.key, queue[0, place], upper)

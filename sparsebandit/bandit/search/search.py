@@ -11,8 +11,9 @@ from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.rules import Query
 from sparsebandit.bandit.search import scoring
-from sparsebandit.bandit.search.descent import Ceilings, descend
-from sparsebandit.bandit.search.index import Index, build_index
+from sparsebandit.bandit.search.bounds import Bounds, first_widths, new_bounds, rebased
+from sparsebandit.bandit.search.descent import descend
+from sparsebandit.bandit.search.index import TILE, Index, build_index
 from sparsebandit.bandit.search.scoring import ROW, SCORE, UP, Request, Terms
 from sparsebandit.errors import InputError
 from sparsebandit.kernels.posterior import cholesky
@@ -24,6 +25,8 @@ Floats = NDArray[np.float64]
 _SMALLEST_INDEXED = 2_000_000  # numbers in the design; fewer are scanned sooner than the index compiles
 _BUILD_COST = 50  # in scans
 _THREAD_SHARE = 500_000  # numbers: a thread with fewer to read costs more than it saves
+_REFERENCE_COST = 24  # readings of all tiles; a new reference takes as long as about 4
+_WIDEST = np.float32(1e30)
 _EVERY_ROW, _NONE = np.zeros(0, np.int64), np.zeros(0)
 
 
@@ -52,8 +55,10 @@ class Search:
         self._kind = "scan" if kind == "auto" and (n * d < _SMALLEST_INDEXED or d < 8) else kind
         self._closed, self._repeat, self._costs = closed, repeat, _NONE if costs is None else costs
         self._last = 0  # the latest winner
-        self._ceilings: Ceilings | None = None
-        self._offsets: Floats | None = None  # those that the ceilings are of
+        self._bounds: Bounds  # once this search uses the index
+        self._read = 0  # tiles, since the bounds' reference was last set
+        self._places = np.zeros(0, np.int32)  # the index's, once this search uses it
+        self._offsets: Floats | None = None  # those that the bounds are of
         self._lower, self._reach, self._widths = np.zeros((0, 0)), _NONE, np.zeros(0, np.float32)
         self._measured: tuple[GaussianPosterior, int] | None = None
 
@@ -71,14 +76,18 @@ class Search:
             raise ValueError(f"a search needs {d} coefficients, and {n} offsets or none")
         if not (query.exploration >= 0 and query.boost >= 0):
             raise ValueError("a search needs an exploration and a boost of 0 or more")
+        index = self._index() if among is None else None
+        if index is not None:
+            self._update_bounds(index, terms, posterior)
         if query.exploration:
             self._follow(posterior)
         weights = float(query.exploration), float(query.boost), float(price)
-        state = self._costs, self._closed.bits, self._lower, self._reach, self._widths
+        state = self._costs, self._closed.bits, self._lower, self._reach, self._widths, self._places
         request, leader = Request(theta, int(query.tie_key), *weights, *state), scoring.new_leader()
-        if among is None and (index := self._index()) is not None:
-            ceilings = self._ceilings_of(index, terms)
-            descend(index, ceilings, features, terms, request, self._last, self._repeat, leader)
+        if index is not None:
+            self._read += descend(
+                index, self._bounds, features, terms, request, self._last, self._repeat, leader
+            )
         else:
             rows, count = (_EVERY_ROW, n) if among is None else (among, len(among))
             leader, *others = split(self._scan, count, rows, terms, request, grain=1 + _THREAD_SHARE // d)
@@ -93,7 +102,7 @@ class Search:
     def _scan(self, start: int, stop: int, rows: Rows, terms: Terms, request: Request) -> Floats:
         features, leader = self._design.features, scoring.new_leader()
         scratch = scoring.new_scratch(features, request.theta, len(request.lower))
-        scoring.score_rows(start, stop, rows, features, terms, request, scratch, leader)
+        scoring.score_rows(start, stop, rows, features, terms, request, scratch, leader, False)
         return leader
 
     def _index(self) -> Index | None:
@@ -106,43 +115,52 @@ class Search:
                 shared.index = build_index(self._design)
         return shared.index
 
-    def _ceilings_of(self, index: Index, terms: Terms) -> Ceilings:
-        """They are lowered as the search reads rows. Here they are raised, for what it cannot know."""
-        if self._ceilings is None:
-            boxes, costs = len(index.lows), _NONE
-            if len(self._costs):
-                costs = self._costs[index.rows].min(axis=1)
-                costs = np.append(costs, np.minimum.reduceat(costs, index.first_tiles[:-1]))
-            self._ceilings = Ceilings(np.empty(boxes), np.full(boxes, np.inf, np.float32), costs)
-        ceilings, reopened = self._ceilings, self._closed.reopened
-        if terms.offsets is not self._offsets:
-            self._offsets, ceilings.offsets[:] = terms.offsets, -np.inf if len(terms.offsets) else 0.0
-            terms.raised[0] = len(terms.raised) * bool(len(terms.offsets))
-        while reopened:
-            tile = index.tile_of[row := reopened.pop()]
-            ceilings.offsets[tile] = max(
-                ceilings.offsets[tile], terms.offsets[row] if len(terms.offsets) else 0
-            )
-            ceilings.widths[tile] = np.inf
-        return ceilings
+    def _update_bounds(self, index: Index, terms: Terms, posterior: GaussianPosterior) -> None:
+        """For what the descent cannot know: new offsets, and rows that are open again.
+
+        A reference costs a pass over the design, so it is taken only once reading tiles has cost more.
+        """
+        if not len(self._places):
+            self._bounds, self._places, self._measured = new_bounds(index, self._costs), index.places, None
+        bounds, offsets, due = self._bounds, terms.offsets, self._read / len(index.rows) / _REFERENCE_COST
+        if due > 1 or offsets is not self._offsets or terms.raised[0, 0] == len(terms.raised) - 1:
+            self._offsets, reference = None, posterior.mean() * (due > 1 / 2)  # None if it is interrupted
+            self._bounds = bounds = rebased(index, bounds, self._design.features, offsets, reference)
+            self._offsets, self._read, terms.raised[0, 0] = offsets, self._read * (due <= 1 / 2), 0
+        while self._closed.reopened:
+            place = index.places[row := self._closed.reopened.pop()]
+            boxes = [place // TILE, index.parents[place // TILE]]
+            base = self._design.rows(row) @ bounds.reference + (offsets[row] if len(offsets) else 0.0)
+            with np.errstate(over="ignore"):
+                bounds.bases[place] = np.nextafter(np.float32(base / bounds.scale), np.inf)
+            bounds.box_bases[boxes] = np.maximum(bounds.box_bases[boxes], bounds.bases[place])
+            if self._measured is not None and self._widths[place] == 0:
+                bounds.box_widths[boxes] = self._widths[place] = _WIDEST
 
     def _follow(self, posterior: GaussianPosterior) -> None:
         """Take the posterior's factor. If it may have widened, so may the stored widths."""
-        factor, (n, d) = posterior.narrowed(), self._design.shape
+        factor, d = posterior.narrowed(), len(posterior.factor)
         if self._measured != (posterior, posterior.widenings):
             with single_blas_thread():
                 inverse = cholesky.inverse(factor)
                 deviations = np.sqrt((inverse**2).sum(axis=1))
                 self._reach = UP * deviations * _spectral_norm(inverse / deviations[:, None])
-                if self._measured is None:
-                    self._lower, self._widths = np.eye(d + d % 2), np.full(n, np.inf, np.float32)
+                if self._measured is not None:
+                    self._widen(max(1.0, _spectral_norm(self._lower[:d, :d].T @ inverse)))
+                elif len(self._places) and self._shared.index is not None:
+                    self._widths = first_widths(self._shared.index, self._bounds, inverse, self._reach)
                 else:
-                    growth = UP * max(1.0, _spectral_norm(self._lower[:d, :d].T @ inverse))
-                    with np.errstate(over="ignore"):
-                        for widths in [self._widths, *(self._ceilings or ())[1:2]]:
-                            widths *= np.float32(min(growth, 1e30))
-            self._measured = posterior, posterior.widenings
+                    self._widths = np.full(self._design.shape[0], np.inf, np.float32)
+            self._lower, self._measured = np.eye(d + d % 2), (posterior, posterior.widenings)
         self._lower[:d, :d] = factor[:, :d].T
+
+    def _widen(self, growth: float) -> None:
+        for widths in (self._widths, self._bounds.box_widths) if len(self._places) else (self._widths,):
+            with np.errstate(over="ignore"):
+                widths *= np.float32(min(UP * growth, _WIDEST))
+            np.minimum(widths, _WIDEST, out=widths)
+        if len(self._places) and growth > 1.05:
+            self._bounds.openings[:] = 0
 
 
 def _spectral_norm(matrix: Floats) -> float:

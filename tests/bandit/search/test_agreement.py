@@ -45,7 +45,7 @@ class World:
         self.posterior = GaussianPosterior(np.diag(self.precision))
         self.offsets, self.tried, self.pending = np.zeros(len(matrix)), {}, {}
         self.closed = [ClosedRows(len(matrix)) for _ in range(3)]  # one for each search
-        self.raised = [np.zeros(20, np.int32) for _ in range(3)]
+        self.raised = [np.zeros((20, 2)) for _ in range(3)]
 
     def terms(self, search):
         slots, tally = np.zeros(len(self.rows), np.int32), np.zeros(1 + len(self.tried), TALLY)
@@ -59,16 +59,17 @@ class World:
 
     def adjust(self, row, closed):
         random = self.random
-        self.offsets[row] += self.scale * random.normal(0, 0.3)
+        rise = self.scale * random.normal(0, 0.3)
+        self.offsets[row] += rise
         if random.random() < 0.3:
             self.tried[row] = (
                 (self.scale * random.normal(size=random.integers(3))).tolist(),
                 random.integers(2),
             )
         for raised, rows in zip(self.raised, self.closed, strict=True):
-            raised[0] += 1
-            if raised[0] < len(raised):
-                raised[raised[0]] = row
+            if rise > 0 and raised[0, 0] < len(raised) - 1:
+                raised[0, 0] += 1
+                raised[int(raised[0, 0])] = row, rise
             rows.set(row, closed and len(rows) + 1 < len(self.rows))
 
     def expect(self, key, row):
@@ -108,7 +109,8 @@ class World:
 @pytest.mark.parametrize("priced", [False, True])
 @pytest.mark.parametrize("rule", ["thompson", "upper bound", "both"])
 @pytest.mark.parametrize("name", MATRICES)
-def test_searches_agree_and_find_the_best_row(name, rule, priced):
+def test_searches_agree_and_find_the_best_row(name, rule, priced, monkeypatch):
+    monkeypatch.setattr("sparsebandit.bandit.search.search._REFERENCE_COST", 3)
     random = np.random.default_rng([len(name), len(rule), priced])
     matrix = MATRICES[name](random).astype(np.float32)
     scale = random.choice([1e-9, 1.0, 1e12, 1e60])

@@ -66,12 +66,12 @@ def test_policies_in_different_threads_share_one_index(grid):
     assert runs[0] == runs[1] == runs[2]
 
 
-def test_upper_bounds_measure_few_rows_of_a_smooth_design(grid):
-    search = new_search(Design(grid), "index")
-    picks(search, 32, 0.01, steps=1)
-    search._widths[:], search._ceilings.widths[:] = np.inf, np.inf
-    search.best(Query(np.arange(32.0), 0, 0.01), GaussianPosterior(np.ones(32)), Terms(), None)
-    assert 0 < np.isfinite(search._widths).mean() < 0.05
+@pytest.mark.parametrize("exploration", [0.0, 0.01])
+def test_the_index_reads_few_tiles_of_a_smooth_design(grid, exploration):
+    search, posterior = new_search(Design(grid), "index"), GaussianPosterior(np.ones(32))
+    for key, theta in enumerate(np.random.default_rng(0).normal(size=(20, 32))):
+        search.best(Query(theta, key, exploration), posterior, Terms(), None)
+    assert 0 < search._read / 20 < 0.25 * len(grid) / 64
 
 
 def test_auto_builds_the_index_only_where_it_pays(grid):
@@ -87,12 +87,12 @@ def test_auto_builds_the_index_only_where_it_pays(grid):
 
 def test_each_row_lies_in_the_cell_that_its_codes_name(grid):
     index = build_index(Design(grid))
-    assert np.array_equal(np.unique(index.rows), np.arange(len(grid)))
+    assert np.array_equal(index.rows.ravel()[index.places], np.arange(len(grid)))
     for tile in (0, 500, len(index.rows) - 1):
         codes = np.concatenate([index.codes[tile] >> shift & 15 for shift in (0, 4, 8, 12)], axis=1).T
-        columns = index.columns[tile]
-        cells = (grid[index.rows[tile]] - index.lows[tile])[:, columns] / (index.steps[tile, columns] + 1e-30)
-        assert (np.abs(cells - codes - 0.5) <= 0.501).all()
+        columns, (lows, steps) = index.columns[tile], index.boxes[tile]
+        cells = (grid[index.rows[tile]] - lows)[:, columns] / (steps[columns] + 1e-30)
+        assert (np.abs(cells - codes - 0.5) <= 0.501)[index.rows[tile] >= 0].all()
 
 
 def test_bad_arguments_never_reach_a_kernel(grid):

@@ -64,8 +64,8 @@ class Process(Protocol):
     def observe(self, rows: Rows, observations: Floats, slots: Any, tally: Any) -> None:
         """Learn values (row 0) with noise (row 1), and note the forecast of each tally that has none."""
 
-    def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, NDArray[np.int32]]:
-        """The first two fields of `Terms`."""
+    def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, ...]:
+        """The `offsets` of `Terms`, and `raised` if they change in place."""
 
     def means(self, rows: Rows) -> Floats: ...
 
@@ -130,6 +130,7 @@ class AdaptiveBelief(StoredBelief):
         self._pending: dict[int, None] = {}  # the rows that have a pending pick, oldest first
         self._tally, self._always_fitted = np.zeros(1, TALLY), False
         self._calibration: Calibration | None = None
+        self._sample: Rows | None = None
         self._refit()
 
     # Choosing
@@ -153,10 +154,25 @@ class AdaptiveBelief(StoredBelief):
             return steady
         return steady + recipe.opening * max(0.0, 1 - spent / recipe.opening_share) ** 2
 
+    def opening_rows(self, factor: float, seed: int) -> Rows | None:
+        """The opening maps a large graph's regions. Nearly all bounds then tie, so a sample will do."""
+        n, most = self.design.shape[0], self._recipe.opening_nodes
+        if self._is_table or factor < 2 or n < 16 * most:
+            return None
+        if self._sample is None:
+            self._sample = np.unique(np.random.default_rng(seed).integers(n, size=most))
+        return self._sample
+
     def terms(self, boost: float) -> Terms:
         offsets = self.process.offsets(boost, self._pending)
         bonus = self._recipe.own_bonus * self._own**0.5
-        return Terms(*offsets, self._slots, self._tally[: self._used], self._own / self._noise, bonus)
+        return Terms(
+            *offsets,
+            slots=self._slots,
+            tally=self._tally[: self._used],
+            ratio=self._own / self._noise,
+            bonus=bonus,
+        )
 
     def pending_row(self, row: int) -> Floats | None:
         # With noise of variance 1, so that the row is the same whenever a stored policy works it out again.

@@ -29,7 +29,7 @@ from sparsebandit.kernels.runtime.inner import inner
 
 class Local(NamedTuple):
     offsets: Floats
-    raised: NDArray[np.int32]
+    raised: Floats
     """As in `Terms`."""
     explained: NDArray[np.float32]
     """The share of each coefficient's variance that is gone."""
@@ -85,11 +85,10 @@ def _observe(
             change = covariance * surprise * graph.column_scales[column]
             for onward in range(graph.indptr[column], graph.indptr[column + 1] + 1 if change else 0):
                 node, weight = _entry(graph, column, onward)
-                local.offsets[node] += graph.row_scales[node] * weight * change
-                if change > 0 and raised[0] < len(raised):
-                    raised[0] += 1
-                    if raised[0] < len(raised):
-                        raised[raised[0]] = node
+                rise, count = graph.row_scales[node] * weight * change, np.int64(raised[0, 0]) + 1
+                local.offsets[node] += rise
+                if rise > 0 and count < len(raised):
+                    raised[0, 0], raised[count, 0], raised[count, 1] = count, node, rise
 
 
 class GraphProcess:
@@ -118,7 +117,7 @@ class GraphProcess:
     def reset(self, variances: Floats, played: Played, noise: Floats, slots: Any, tally: Any) -> None:
         n, roots = self.design.shape[0], variances[self._features.groups] ** -0.5
         self.posterior.state = np.column_stack([np.diag(roots), roots * self._means])
-        raised = np.zeros(2 + n // 4, np.int32)
+        raised = np.zeros((2 + n // 16, 2))
         self._local = Local(np.zeros(n), raised, np.zeros(n, np.float32), variances.item(SHARED))
         self._variances = variances
         if len(played.rows):
@@ -129,7 +128,7 @@ class GraphProcess:
         _observe(self.design.features, graph, factor, self._local, rows, observations, slots, tally)
         self.posterior.added()
 
-    def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, NDArray[np.int32]]:
+    def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, ...]:
         return self._local[:2]
 
     def means(self, rows: Rows) -> Floats:

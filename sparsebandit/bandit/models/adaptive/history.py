@@ -79,9 +79,8 @@ class History:
         rewards = self.rewards[self.first : count]
         self.units = self._measure(clip_outliers(rewards, recipe))
         self._least, self._most = float(rewards.min()), float(rewards.max())
-        self._due = (
-            count + 1 if count < recipe.fewest else min(count * recipe.growth, count + self._longest_wait)
-        )
+        growth = recipe.growth ** (1 + (count > recipe.most_fitted))  # the fit's sample no longer grows
+        self._due = count + 1 if count < recipe.fewest else min(count * growth, count + self._longest_wait)
         self._fades_at = self.clock.item(count - 1) + recipe.fading_step
 
     @property

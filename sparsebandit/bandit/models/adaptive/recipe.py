@@ -37,6 +37,7 @@ class Recipe:
     upper_bound: float = 0.5  # UCB is deterministic, so it needs more than Thompson sampling
     opening: float = 12.0  # times as much at first: rewards from one place hide how good others may be
     opening_share: float = 0.4  # of the budget, over which that fades
+    opening_nodes: int = 4096  # a sample of a large graph with dozens of nodes for each eigenvector
     usual_budget: int = 300  # for the length of the opening, where none is given
     taper: float = 0.2  # the last share of a budget, over which exploration falls to nothing
     own_bonus: float = 5.0  # for a node's own part; less settles too soon among near-equal nodes

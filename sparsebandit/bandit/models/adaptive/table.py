@@ -8,7 +8,6 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from sparsebandit.bandit.design import Design, read_only
@@ -178,12 +177,12 @@ class TableProcess:
         squares = (self._matrix[part].astype(np.float64).power(2) for part in parts)
         return np.concatenate([part @ self._prior[:-1] for part in squares]) + self._prior[-1]
 
-    def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, NDArray[np.int32]]:
-        rows, raised = np.arange(self.design.shape[0]), np.zeros(1, np.int32)
+    def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, ...]:
+        rows = np.arange(self.design.shape[0])
         if self._all_means is None:
             self._all_means = self.means(rows)
         if not boost:
-            return self._all_means, raised
+            return (self._all_means,)
         self._expect(pending)
         known, held = len(self._whitened), len(self._held)
         self._variances = self._variances or {0: self._prior_variances(rows)}
@@ -191,7 +190,7 @@ class TableProcess:
             if (start := max(self._variances)) < stop:
                 self._variances[stop] = self._narrow(rows, self._variances[start].copy(), start, stop)
         self._variances = {count: self._variances[count] for count in (known, held)}
-        return self._all_means + boost * np.sqrt(np.maximum(self._variances[held], 0.0)), raised
+        return (self._all_means + boost * np.sqrt(np.maximum(self._variances[held], 0.0)),)
 
     def _coefficients(self) -> Floats:
         if self._estimates is None:
