@@ -24,6 +24,7 @@ nav:
       - Run a live campaign: guides/campaign.md
       - Serve a campaign: guides/serving.md
       - Compare policies: guides/compare.md
+      - Embed a graph: guides/embed.md
       - Call the kernels: guides/kernels.md
   - Reference:
       - Python: reference/python.md

@@ -50,18 +50,19 @@ class Eigenpairs:
     _overlaps: Any = 0.0
 
     def vectors(self) -> Vectors:
-        shape = self.n_nodes, len(self.values)
+        shape, threads = (self.n_nodes, len(self.values)), 1
         if self.solution is None:
             vectors = np.zeros(shape, dtype=np.float32)
         else:
+            from sparsebandit.kernels.runtime.threads import thread_count
             from sparsebandit.spectrum.blocks.unpacking import unpack
 
             block, rows, self.solution = self.solution.block, self.solution.space.rows, None
-            vectors = unpack(block, rows, self.places, shape)
+            vectors, threads = unpack(block, rows, self.places, shape), thread_count()
         for column, pair in self.exact.items():
             vectors[pair.rows, column] = pair.entries
-        self._overlaps = overlaps(vectors)
-        fix_signs(vectors)
+        self._overlaps = overlaps(vectors, threads)
+        fix_signs(vectors, threads)
         return vectors
 
     def pieces(self) -> Iterator[Vectors]:

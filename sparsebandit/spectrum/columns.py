@@ -1,22 +1,35 @@
 """The last steps on a finished (n, k) array of vectors. None needs a compiled kernel."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
 
 ROWS = 2048  # at a time: float32 sums drift over more than this
 PIECE_ROWS = 1 << 17  # that travel together on a cluster
 
 
-def overlaps(vectors: NDArray[np.float32]) -> NDArray[np.float64]:
+def _by_chunks(work: Callable[[slice], Any], n: int, threads: int) -> Any:
+    """The float64 sum of `work` on each few rows, with the same rounding on any threads."""
+
+    def some(first: int) -> Any:
+        chunks = range(first, min(first + 8 * ROWS, n), ROWS)
+        return sum(np.float64(1) * work(slice(row, row + ROWS)) for row in chunks)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(some, range(0, n, 8 * ROWS)))
+
+
+def overlaps(vectors: Vectors, threads: int = 1) -> NDArray[np.float64]:
     """V'V"""
-    total = np.zeros((vectors.shape[1],) * 2)
-    for first in range(0, len(vectors), ROWS):
-        chunk = vectors[first : first + ROWS]
-        total += chunk.T @ chunk
-    return total
+    return _by_chunks(lambda rows: vectors[rows].T @ vectors[rows], len(vectors), threads)
 
 
-def sign_weights(n: int) -> NDArray[np.float32]:
+def sign_weights(n: int) -> Vectors:
     """A fixed, positive, random vector, with which each column of a basis has a positive product.
 
     Thompson sampling's picks depend on the signs.
@@ -25,8 +38,8 @@ def sign_weights(n: int) -> NDArray[np.float32]:
     return np.random.default_rng(0).random(n, dtype=np.float32)
 
 
-def fix_signs(vectors: NDArray[np.float32]) -> None:
-    weights, products = sign_weights(len(vectors)), np.zeros(vectors.shape[1])
-    for first in range(0, len(vectors), ROWS):
-        products += weights[first : first + ROWS] @ vectors[first : first + ROWS]
-    vectors *= np.where(products < 0, -1, 1).astype(vectors.dtype)
+def fix_signs(vectors: Vectors, threads: int = 1) -> None:
+    weights = sign_weights(len(vectors))
+    products = _by_chunks(lambda rows: weights[rows] @ vectors[rows], len(vectors), threads)
+    signs = np.where(products < 0, -1, 1).astype(vectors.dtype)
+    _by_chunks(lambda rows: len(np.multiply(vectors[rows], signs, out=vectors[rows])), len(vectors), threads)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from sparsebandit.graph import Graph
 from sparsebandit.graph.laplacian import Laplacian
@@ -20,8 +20,10 @@ class Pair(NamedTuple):
 
 class Components:
     def __init__(self, graph: Graph) -> None:
-        # In a symmetric matrix the strong components are the components, and they need no transpose.
-        self.labels: NDArray[np.int32] = connected_components(graph.adjacency, connection="strong")[1]
+        self.labels: NDArray[np.int32] = np.zeros(graph.n_nodes, dtype=np.int32)
+        if len(breadth_first_order(graph.adjacency, 0, return_predecessors=False)) < graph.n_nodes:
+            # In a symmetric matrix the strong components are the components, and they need no transpose.
+            self.labels = connected_components(graph.adjacency, connection="strong")[1]
         self.sizes = np.bincount(self.labels)
         self._members = np.argsort(self.labels, kind="stable").astype(np.int32)
         self._starts = np.cumsum(self.sizes) - self.sizes

@@ -55,6 +55,21 @@ def test_a_start_from_the_small_levels_saves_sweeps(monkeypatch, copies):
     assert refined.evidence.iterations < plain.evidence.iterations
 
 
+def test_multigrid_on_a_long_strip():
+    strip, spectrum = ref.product(ref.path(200_000), ref.path(3)), ref.path_spectrum(200_000)
+    basis = sb.embed(strip, 5, solver="lobpcg")
+    np.testing.assert_allclose(basis.eigenvalues, spectrum[:5], atol=1e-3 * spectrum[4])
+    assert basis.evidence.iterations <= 3
+
+
+def test_uneven_weights_buy_a_factor_more_time(monkeypatch):
+    grid, ordering = ref.product(ref.path(60), ref.path(60)), choice.fill_reducing_order
+    monkeypatch.setattr(choice, "fill_reducing_order", lambda problem, most: ordering(problem, most / 40))
+    monkeypatch.setattr(choice, "_SURVEY_STEPS", 14)
+    solvers = [sb.embed(ref.reweighted(grid, decades, 0), 5).evidence.solver for decades in (0, 3)]
+    assert solvers == ["lobpcg", "shift-invert"]
+
+
 def test_a_preconditioner_that_is_not_positive_proves_nothing(monkeypatch):
     cycle = multigrid.Multigrid.__call__
 

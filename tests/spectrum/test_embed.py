@@ -96,6 +96,18 @@ def test_a_job_that_cannot_fit_is_refused_with_a_k_that_does(monkeypatch):
         sb.embed(graph, fits + 1)
 
 
+@pytest.mark.parametrize("graph", [ref.product(ref.path(90), ref.path(90)), ref.heavy_tailed(3000, 8, 0)])
+def test_free_memory_refuses_a_job_or_leaves_its_basis_alone(monkeypatch, graph):
+    fingerprints, refusals = {sb.embed(graph, 10).fingerprint}, 0
+    for free in np.geomspace(1e6, 2e7, 12):
+        monkeypatch.setattr(resources, "available_memory", lambda free=free: free)
+        try:
+            fingerprints.add(sb.embed(graph, 10).fingerprint)
+        except sb.LimitError:
+            refusals += 1
+    assert len(fingerprints) == 1 and 0 < refusals < 12
+
+
 def test_dense_is_refused_on_a_large_graph():
     with pytest.raises(sb.LimitError, match="solver auto"):
         sb.embed(sb.Graph(ref.path(1_000_000)), 5, solver="dense")

@@ -70,7 +70,7 @@ def test_the_problem_is_the_laplacian_renumbered(kind):
 )
 def test_the_factor_solves_and_counts(graph):
     problem = problem_of(ref.reweighted(graph, 1, 0))
-    order = fill_reducing_order(problem, 1e9, 1e12)
+    order = fill_reducing_order(problem, 1e12)
     assert sorted(order) == list(range(problem.n))
     factoriser = Factoriser(problem, order)
     matrix, block = factoriser.problem.as_scipy().toarray(), random_block(1, problem.n)
@@ -89,10 +89,9 @@ def test_the_ordering_fills_no_more_than_superlu_and_keeps_to_its_budget():
     peer = (
         splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).L.nnz - problem.n
     )
-    entries = Factoriser(problem, fill_reducing_order(problem, 1e9, 1e12)).entries
+    entries = Factoriser(problem, fill_reducing_order(problem, 1e12)).entries
     assert entries < 1.1 * peer
-    assert fill_reducing_order(problem, entries / 2, 1e12) is None
-    assert fill_reducing_order(problem, 1e9, entries) is None
+    assert fill_reducing_order(problem, entries) is None
 
 
 @pytest.mark.parametrize(

@@ -125,9 +125,19 @@ def dots(left: Panel, right: Panel) -> Doubles:
     return _summed(dense_kernels.dots, (PANEL,), len(left), 1, left, right)
 
 
+def deflate(panel: Panel, labels: NDArray[np.int32], null: Doubles, count: int) -> None:
+    """Project out `count` unit vectors, each `null` on the rows of one label and zero elsewhere."""
+    sums = _summed(dense_kernels.null_products, (count, PANEL), len(panel), 1, panel, labels, null)
+    split(dense_kernels.subtract_null, len(panel), panel, labels, null, sums, grain=4 * GRAIN)
+
+
 def mix(out: Panel, own: Any, other: Panel, added: Any) -> None:
     """out = own out + added other. Each factor is a number, or one for each column."""
     split(dense_kernels.mix, len(out), out, other, factors(np.float32, own, added), grain=4 * GRAIN)
+
+
+def clear(out: Panel) -> None:
+    split(lambda start, stop: out[start:stop].fill(0), len(out), grain=4 * GRAIN)
 
 
 def copy(out: Panel, source: Panel) -> None:

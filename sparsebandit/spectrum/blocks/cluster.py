@@ -6,7 +6,7 @@ and the scheduler keeps the matrix, so Dask can make again whatever a lost worke
 
 import pickle
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial, partialmethod
@@ -84,7 +84,7 @@ class ClusterSpace:
     def prepare(self, task: Task, *arguments: Any) -> Future:
         return self._submit(0, _prepare, task, self._problem, *arguments)
 
-    def _each(self, mode: str, task: Task, *each: Sequence[Any], **shared: Any) -> list[Any]:
+    def _each(self, mode: str, task: Task, *each: Iterable[Any], **shared: Any) -> list[Any]:
         shared = {name: self._whole(value) for name, value in shared.items()}
         results = []
         for first, *others in zip(*each, strict=True):
@@ -111,7 +111,7 @@ class ClusterSpace:
         return np.sum(self._cluster.gather(sums), axis=0)
 
     def combine(self, source: Remote, weights: Doubles, out: Remote, *, add: bool = False) -> None:
-        before = self._tiles(out) if add else [[]] * len(self._cuts)
+        before = self._tiles(out) if add else [()] * len(self._cuts)
         rows = enumerate(zip(self._tiles(source), before, strict=True))
         made = [self._submit(place, _combine, tiles, weights, old) for place, (tiles, old) in rows]
         for column, panel in enumerate(out):

@@ -11,6 +11,7 @@ from sparsebandit.kernels.runtime.simd import PANEL, add_product, lane, load, pr
 
 Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+Labels = NDArray[np.int32]
 _CHUNK = 128  # rows: two panels' worth stay in the first-level cache
 
 
@@ -95,17 +96,24 @@ def mix(start: int, stop: int, out: Singles, other: Singles, factors: Singles) -
 
 
 @kernel
-def deflate(panel: Singles, labels: NDArray[np.int32], null: Doubles, sums: Doubles) -> None:
-    """Project out one unit vector per component: `null` on the rows of that label. `sums` starts at zero."""
-    label, total = labels[0], zeros(sums)
-    for i in range(len(panel)):
+def null_products(start: int, stop: int, panel: Singles, labels: Labels, null: Doubles, out: Doubles) -> None:
+    """out (components, 16) += each column's product with `null` on the rows of each label."""
+    label = labels[0]
+    total = load(out, label)
+    for i in range(np.uint64(start), np.uint64(stop)):
         if labels[i] != label:
-            store(sums, label, total)
+            store(out, label, total)
             label = labels[i]
-            total = load(sums, label)
+            total = load(out, label)
         total = add_product(total, null[i], load(panel, i))
-    store(sums, label, total)
-    for i in range(len(panel)):
+    store(out, label, total)
+
+
+@kernel
+def subtract_null(
+    start: int, stop: int, panel: Singles, labels: Labels, null: Doubles, sums: Doubles
+) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
         row = add_product(zeros(sums), 1.0, load(panel, i))
         store(panel, i, add_product(row, -null[i], load(sums, labels[i])))
 

@@ -14,8 +14,8 @@ from scipy import sparse
 
 from sparsebandit.graph.laplacian import Laplacian
 from sparsebandit.kernels.runtime.threads import split, thread_count
-from sparsebandit.spectrum.blocks import arrays, dense_kernels, sparse_kernels
-from sparsebandit.spectrum.blocks.arrays import GRAIN, PANEL, Doubles, Panel
+from sparsebandit.spectrum.blocks import arrays, sparse_kernels
+from sparsebandit.spectrum.blocks.arrays import GRAIN, Doubles, Panel
 
 Indices = NDArray[np.uint32]
 _ROW_COST = 5  # in entries
@@ -187,7 +187,7 @@ class Problem:
     def deflate(self, panel: Panel) -> None:
         """Remove the null vectors. They do not overlap, so any number of them cost one pass."""
         if self.nulls:
-            dense_kernels.deflate(panel, self.labels, self.ground, np.zeros((self.nulls, PANEL)))
+            arrays.deflate(panel, self.labels, self.ground, self.nulls)
 
     def randomise(self, panel: Panel, key: np.uint64) -> None:
         arrays.randomise(panel, key)

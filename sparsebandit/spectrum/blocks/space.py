@@ -1,6 +1,6 @@
 """Where a solver's blocks of vectors live. A solver that sees only this runs on a cluster too."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
@@ -40,13 +40,13 @@ class Space(Protocol):
     def prepare(self, task: Task, *arguments: Any) -> Any:
         """Run a task once, and keep its result to be a `shared` argument of others."""
 
-    def read(self, task: Task, *each: Sequence[Any], **shared: Any) -> list[Any]:
+    def read(self, task: Task, *each: Iterable[Any], **shared: Any) -> list[Any]:
         """As `map`: call `task(problem, each[0][i], each[1][i], ..., **shared)` for each i."""
 
-    def update(self, task: Task, *each: Sequence[Any], **shared: Any) -> list[Any]:
+    def update(self, task: Task, *each: Iterable[Any], **shared: Any) -> list[Any]:
         """As `read`, for a task that changes its panel of the first block."""
 
-    def write(self, task: Task, *each: Sequence[Any], **shared: Any) -> list[Any]:
+    def write(self, task: Task, *each: Iterable[Any], **shared: Any) -> list[Any]:
         """As `update`, for a task that does not read that panel."""
 
     def inner(self, left: Panels, right: Panels) -> Doubles:
@@ -82,7 +82,7 @@ class LocalSpace:
     def prepare(self, task: Task, *arguments: Any) -> Any:
         return task(self.problem, *arguments)
 
-    def read(self, task: Task, *each: Sequence[Any], **shared: Any) -> list[Any]:
+    def read(self, task: Task, *each: Iterable[Any], **shared: Any) -> list[Any]:
         """Threads take a panel each, unless they had better share one panel's place in the cache."""
         calls, threads = list(enumerate(zip(*each, strict=True))), thread_count()
         apart = self.problem.is_banded or "precondition" in shared  # a preconditioner runs on one thread

@@ -16,8 +16,8 @@ Integers = NDArray[np.int32]
 BYTES_PER_ENTRY = 14  # a float64 value, its float32 copy, and a share of the supernode's rows
 
 
-def fill_reducing_order(problem: Problem, entries: float, operations: float) -> Integers | None:
-    """None if the factor would have more entries, or take more operations, than given."""
+def fill_reducing_order(problem: Problem, operations: float) -> Integers | None:
+    """None if the factor would take more operations than given."""
     n, used = problem.n, len(problem.columns)
     counts = np.diff(problem.offsets).astype(np.int32)
     # The largest hubs go last unexamined: each would be rescanned once for every neighbour.
@@ -26,11 +26,11 @@ def fill_reducing_order(problem: Problem, entries: float, operations: float) -> 
     node[:, minimum_degree.START], node[:, minimum_degree.WEIGHT] = problem.offsets[:-1], ~hubs
     node[:, minimum_degree.LENGTH] = node[:, minimum_degree.DEGREE] = counts
     node[:, minimum_degree.MEMBER], node[:, minimum_degree.LAST] = -1, np.arange(n)
-    pool = np.empty(int(min(used + n + min(entries, 40 * used), 2**31 - 1)), dtype=np.int32)
+    pool = np.empty(int(min(used + n + 40 * used, 2**31 - 1)), dtype=np.int32)
     pool[:used] = problem.columns
     heads, mark = np.full((2, n + 1), -1, dtype=np.int32), np.ones(n, dtype=np.int64)
     order = np.empty(n, dtype=np.int32)
-    budget = float(entries - n * hubs.sum()), float(operations - n * hubs.sum() ** 2)
+    budget = float(operations - n * hubs.sum() ** 2)
     done = in_background(
         lambda stop: minimum_degree.minimum_degree(node, pool, used, heads, mark, order, budget, stop)
     )

@@ -28,10 +28,10 @@ def minimum_degree(
     heads: Table,
     mark: NDArray[np.int64],
     order: Table,
-    budget: tuple[float, float],
+    budget: float,
     cancelled: NDArray[np.bool_],
 ) -> int:
-    """Order the nodes of weight 1 and return their number, or -1 past the budget of (entries, operations).
+    """Order the nodes of weight 1 and return their number, or -1 past the budget of operations.
 
     `heads` (2, n + 1) starts at -1 and `mark` (n,) at 1.
     """
@@ -42,7 +42,7 @@ def minimum_degree(
             live += 1
             _link(node, by_degree, v)
     done = least = 0
-    stamp, entries, operations = np.int64(2), 0.0, 0.0
+    stamp, operations = np.int64(2), 0.0
     while done < live:
         while by_degree[least] < 0:
             least += 1
@@ -96,9 +96,9 @@ def minimum_degree(
         member, height = pivot, float(size)
         while member >= 0:
             order[done] = member
-            done, entries, operations = done + 1, entries + height, operations + height * height
+            done, operations = done + 1, operations + height * height
             member, height = np.int64(node[member, MEMBER]), height + 1
-        if entries + size * (size - 1) / 2 > budget[0] or operations + float(size) ** 3 / 3 > budget[1]:
+        if operations + float(size) ** 3 / 3 > budget:
             return -1
 
         end, used = used, first

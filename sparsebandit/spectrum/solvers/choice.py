@@ -61,14 +61,15 @@ class SolverChoice:
         # trees, and on a small graph it costs nothing to ask the ordering itself.
         thin = self.problem.widest < 8 * np.sqrt(n) or len(self.problem.columns) < 2.5 * n
         untried = ["shift-invert", "lobpcg", "chebyshev"] if thin else ["lobpcg", "chebyshev", "shift-invert"]
-        if not self.problem.nulls and self._ground_energy() > 0.01:
+        is_spread = not self.problem.nulls and self._ground_energy() > 0.01
+        if is_spread and (not (thin and local) or self._filter_is_short()):
             first = "chebyshev", "regularization spreads the low eigenvalues, so no factor is needed"
-        elif local and (thin or n < 30_000) and (factoriser := self._factorised(1)):
+        elif local and (thin or n < 30_000) and (factoriser := self._factorised(self._patience())):
             first = (
                 "shift-invert",
                 f"separators are small ({factoriser.entries / n:.1f} factor entries a node)",
             )
-        elif self._filter_is_short():
+        elif is_spread or self._filter_is_short():
             first = "chebyshev", "the low eigenvalues stand apart, so no factor is needed"
         else:
             first = "lobpcg", "the low eigenvalues are tiny, and a factor would be too large"
@@ -83,7 +84,7 @@ class SolverChoice:
 
     def _filter_is_short(self) -> bool:
         """Whether a polynomial will beat multigrid. A graph that is far too long is not surveyed."""
-        if self.problem.depth > 8 * _SURVEY_STEPS:
+        if self.problem.nulls and self.problem.depth > 8 * _SURVEY_STEPS:
             return False
         density = chebyshev.survey(self._space, self.goal, self.rng, _SURVEY_STEPS)
         if density.nodes.shape[1] < _SURVEY_STEPS or density.resolves(
@@ -92,11 +93,16 @@ class SolverChoice:
             self._density = density
         return self._density is not None
 
+    def _patience(self) -> float:
+        """Multigrid slows down with each decade that the weights span, and a factor does not."""
+        light, heavy = np.quantile(self.problem.weights[:: 1 + self.problem.n // 10_000], [0.1, 0.9])
+        return float(1 + 2 * np.log10(heavy / max(light, 1e-6 * heavy))) if heavy else 1.0
+
     def _factorised(self, patience: float) -> Factoriser | None:
         """At a `patience` of 1, two factorisations may cost as much as a block iteration would."""
         operations = min(patience * 250.0 * self.problem.n * max(self.goal.wanted, 60), _MOST_OPERATIONS)
-        if self._factoriser is None and (patience > 1 or self._sample_is_cheap(operations)):
-            order = fill_reducing_order(self.problem, np.inf, operations)
+        if self._factoriser is None and self._sample_is_cheap(operations):
+            order = fill_reducing_order(self.problem, operations)
             if order is not None:
                 self._factoriser = Factoriser(self.problem, order)
                 self.problem = self._factoriser.problem  # any solver can work in this order
@@ -111,7 +117,7 @@ class SolverChoice:
         if not memory.is_large(self.problem.n):
             return True
         sample = self.problem.leading(self.problem.n // 16)
-        return fill_reducing_order(sample, np.inf, operations / 64) is not None
+        return fill_reducing_order(sample, operations / 64) is not None
 
     def _solve(self, solver: str) -> Solution:
         if solver == "chebyshev":

@@ -55,7 +55,7 @@ class Condensation:
         return block
 
     def _lengthen(self, short: Panel, out: Panel) -> None:
-        out.fill(0)
+        arrays.clear(out)
         arrays.cells(out)[self._kept] = arrays.cells(short)
 
     def _multiply(self, panel: Panel) -> None:

@@ -24,12 +24,15 @@ from sparsebandit.spectrum.solvers.accuracy import Stalled
 _COARSEST = 2000  # rows that are solved densely
 _SMALL = 250  # a level this many times smaller than the graph costs little to find eigenvectors on
 _DESCENT_STEPS = 3
+_EXTRA = 1e-6  # of the diagonal, which keeps a rounded matrix positive definite
 
 
 @dataclass(frozen=True)
 class _Level:
     matrix: tuple[Any, ...]
     up: tuple[Any, ...]
+    raised: float
+    """About how far `_EXTRA` raises the low eigenvalues."""
 
 
 def _csr(matrix: Any) -> tuple[Any, ...]:
@@ -74,9 +77,9 @@ class Multigrid:
                 raise Stalled("the graph would not coarsen")
             down, diagonal = sparse.csr_array(up.T), matrix.diagonal()
             off = _csr(sparse.diags_array(diagonal) - matrix) if self._levels else problem.rounded[:3]
-            # The extra keeps the rounded matrix positive definite.
-            safe = (diagonal * (1 + 1e-6) + 1e-14).astype(np.float32)
-            self._levels.append(_Level((*off, safe), _csr(up)))
+            safe = (diagonal * (1 + _EXTRA) + 1e-14).astype(np.float32)
+            raised = _EXTRA * diagonal.sum() / (problem.n if mass is None else mass.trace())
+            self._levels.append(_Level((*off, safe), _csr(up), raised))
             matrix, mass = down @ (matrix @ up), down @ (up if mass is None else mass @ up)
         self._inverse, self.gap, modes = _coarsest(problem, matrix, mass, columns + problem.nulls, rng)
         self._workspaces: list[list[Block]] = []
@@ -113,8 +116,11 @@ class Multigrid:
             sparse_kernels.relax(level.matrix, b, x, -step)
 
     def _visits(self, depth: int) -> int:
-        """A V-cycle weakens with each level. Where the next is cheap, two visits (a W-cycle) stop that."""
-        if not 0 < depth < len(self._levels) - 1:
+        """A V-cycle weakens with each level. Where the next is cheap, two visits (a W-cycle) stop that.
+
+        If this level's eigenvalues are raised past the gap, as on a long strip, the second would overshoot.
+        """
+        if not 0 < depth < len(self._levels) - 1 or self._levels[depth].raised > self.gap:
             return 1
         here, below = (len(level.matrix[1]) for level in self._levels[depth : depth + 2])
         return 2 if 4 * below < here else 1
@@ -141,8 +147,13 @@ def _coarsest(
         gap = max(0.03 * float(np.median(matrix.diagonal() / mass.diagonal())) * count / n, 1e-12)
     else:  # the level is too small to tell where eigenvalue number `count` lies
         gap = 0.03 * float(problem.diagonal.mean()) * count / problem.n
-    inverse = scipy.linalg.inv((matrix + gap * mass).toarray())
-    return inverse, gap, _by_inverse_iteration(matrix, mass, inverse, count, rng)
+    while True:
+        inverse = scipy.linalg.inv((matrix + gap * mass).toarray())
+        modes = _by_inverse_iteration(matrix, mass, inverse, count, rng)
+        last = modes[:, :count][:, -1]
+        if gap <= max(0.2 * (value := last @ (matrix @ last)), 1e-12):
+            return inverse, gap, modes
+        gap = max(0.03 * value, 1e-12)  # the guess was for the plane, and the graph is more like a line
 
 
 def _by_inverse_iteration(
