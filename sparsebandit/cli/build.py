@@ -90,7 +90,7 @@ def candidates(
       sparsebandit build table runs.csv --ignore yield -o runs.basis
 
     The basis carries features of the columns, and serves `campaign init`, `run` and `compare`.
-    Name the column of results in --ignore, or it is taken for a setting.
+    A column that is named like results, such as yield, is left out. Name any other in --ignore.
     """
     from sparsebandit.build.candidates import read_candidates
     from sparsebandit.build.table_basis import basis_of
@@ -254,13 +254,14 @@ def ratings(
             write_csv(scratch, header, zip(graph.ids.tolist(), *simulated.rewards.tolist(), strict=True))
             write_edges(output, graph)
     facts = {"ratings": read.matrix.nnz, "users": len(read.users), "items": len(read.items)}
+    noun = "clicks" if len(read.columns) == 2 else "ratings"
     lines = [
-        ("read", "{ratings:,} ratings by {users:,} users of {items:,} items".format(**facts)),
+        ("read", "{ratings:,} {noun} by {users:,} users of {items:,} items".format(**facts, noun=noun)),
         ("columns", ", ".join(map("{} {}".format, ("user", "item", "rating"), read.columns))),
     ]
     if read.replaced:
         lines.append(
-            ("merged", f"{read.replaced:,} ratings gave way to a later one of the same user and item")
+            ("merged", f"{read.replaced:,} {noun} gave way to a later one of the same user and item")
         )
     if left_out := len(read.items) - graph.n_nodes:
         lines.append(("left out", f"{left_out:,} items with too few ratings"))
