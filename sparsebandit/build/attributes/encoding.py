@@ -24,7 +24,7 @@ Singles = NDArray[np.float32]
 
 MOST_APART = 64
 """Up to this many attributes each have a weight of their own. More are pooled."""
-_WIDTH = 96
+_WIDTHS, _SPARE = (64, 96), 44  # within these, a column for each attribute and so many more
 _COMPONENTS = 32
 _WAVES = 3  # components of an ordered attribute
 _QUANTILES = 1024
@@ -294,5 +294,6 @@ def _widths(variances: list[NDArray[np.float64]], weights: NDArray[np.float64]) 
     for worth in worths[: len(worths) // 2]:
         worth[0] = np.inf
     joined = np.concatenate([[], *worths])
-    best = np.argsort(-joined, kind="stable")[: min(max(_WIDTH, len(worths) // 2), (joined > 0).sum())]
+    width = max(np.clip(len(worths) // 2 + _SPARE, *_WIDTHS), len(worths) // 2)
+    best = np.argsort(-joined, kind="stable")[: min(width, (joined > 0).sum())]
     return np.bincount(np.repeat(np.arange(len(worths)), list(map(len, worths)))[best], minlength=len(worths))
