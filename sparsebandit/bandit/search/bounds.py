@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.bandit.design import Features
 from sparsebandit.bandit.search.index import LARGEST_GROUP, TILE, Index
+from sparsebandit.bandit.search.lanes import largest
 from sparsebandit.bandit.search.scoring import UP, linear, new_scratch
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.inner import inner
@@ -28,13 +29,11 @@ class Bounds(NamedTuple):
     box_widths: Singles
     box_costs: Floats
     """The least, or empty."""
-    openings: NDArray[np.uint8]
-    """Of each tile, since its widths were last raised."""
 
 
 @inner
-def at_least(value: float) -> np.float32:
-    return np.float32(value + (UP - 1) * abs(value) + 1e-37)
+def _at_least(value: float) -> np.float32:
+    return np.float32(max(value + (UP - 1) * abs(value) + 1e-37, -1e38))
 
 
 @kernel
@@ -49,7 +48,29 @@ def _fill_bases(
             prefetch(features.matrix, row + 8)
             base += linear(features, theta, row)
         if referred or base > 0:  # the others start at 0
-            bounds.bases[index.places[row]] = at_least(base / bounds.scale)
+            bounds.bases[index.places[row]] = _at_least(base / bounds.scale)
+
+
+@kernel
+def follow_changes(
+    places: NDArray[np.int32], parents: NDArray[np.int64], bounds: Bounds, changes: Floats
+) -> None:
+    """Take in and clear the `changes` of `Terms`."""
+    for entry in range(1, np.int64(changes[0, 0]) + 1):
+        place = np.int64(places[np.int64(changes[entry, 0])])
+        if np.isfinite(bounds.bases[place]):
+            bounds.bases[place] = _at_least(bounds.bases[place] + changes[entry, 1] / bounds.scale)
+            for box in (place // TILE, parents[place // TILE]):
+                bounds.box_bases[box] = max(bounds.box_bases[box], bounds.bases[place])
+    changes[0, 0] = 0
+
+
+@kernel
+def _tile_maxima(bases: Singles) -> Singles:
+    maxima = np.empty(len(bases) // TILE, np.float32)
+    for tile in range(len(maxima)):
+        maxima[tile] = largest(bases, tile)
+    return maxima
 
 
 def _with_groups(index: Index, of_tiles: NDArray[np.floating], combine: np.ufunc) -> NDArray[np.floating]:
@@ -60,19 +81,19 @@ def new_bounds(index: Index, costs: Floats) -> Bounds:
     if len(costs):
         costs = _with_groups(index, np.append(costs, np.inf)[index.rows].min(axis=1), np.minimum)
     singles = (np.zeros(size, np.float32) for size in (index.rows.size, len(index.boxes), len(index.boxes)))
-    return Bounds(np.zeros(0), 1.0, *singles, costs, np.zeros(len(index.rows), np.uint8))
+    return Bounds(np.zeros(0), 1.0, *singles, costs)
 
 
 def rebased(index: Index, bounds: Bounds, features: Features, offsets: Floats, reference: Floats) -> Bounds:
     """The same arrays, with the bases of these offsets and this reference."""
-    largest = max(offsets.max(initial=0.0), np.abs(reference) @ index.magnitudes[: len(reference)])
+    most = max(offsets.max(initial=0.0), np.abs(reference) @ index.magnitudes[: len(reference)])
     bounds, referred = (
-        bounds._replace(reference=reference, scale=float(largest) or 1.0),
+        bounds._replace(reference=reference, scale=float(most) or 1.0),
         bool(reference.any()),
     )
     bounds.bases[:], n = 0.0, len(index.places)
     split(_fill_bases, n, index, bounds, features, offsets, referred, grain=LARGEST_GROUP if referred else n)
-    bounds.box_bases[:] = _with_groups(index, bounds.bases.reshape(-1, TILE).max(axis=1), np.maximum)
+    bounds.box_bases[:] = _with_groups(index, _tile_maxima(bounds.bases), np.maximum)
     return bounds
 
 

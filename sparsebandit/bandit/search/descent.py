@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit.design import Features
-from sparsebandit.bandit.search.bounds import Bounds, at_least
-from sparsebandit.bandit.search.index import LARGEST_GROUP, TILE, Index
+from sparsebandit.bandit.search.bounds import Bounds
+from sparsebandit.bandit.search.index import TILE, Index
 from sparsebandit.bandit.search.lanes import (
     add_shortfalls,
     at_most,
@@ -21,6 +21,7 @@ from sparsebandit.bandit.search.lanes import (
     largest,
     lowest_bit,
     magnitude,
+    prefetch_item,
     store_weights,
     total,
 )
@@ -35,14 +36,15 @@ from sparsebandit.bandit.search.scoring import (
 )
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.inner import inner
-from sparsebandit.kernels.runtime.simd import PANEL, add_product, load, prefetch_line, zeros
+from sparsebandit.kernels.runtime.simd import PANEL, add_product, load, zeros
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
+Rows = NDArray[np.int64]
 
 _UNITS = 32_000 // 15  # a box's weights sum to at most this, so that shortfalls fit in 15 bits
+_AHEAD = 3  # tiles
 _BEST_FIRST = 8  # groups, which raise the floor; the others are read in order
-_PATIENCE = 8  # openings of a tile after which all its widths are measured, at about the same cost
 
 
 class _Probe(NamedTuple):
@@ -53,6 +55,9 @@ class _Probe(NamedTuple):
     weights: NDArray[np.int16]
     gains: NDArray[np.int16]
     shortfalls: NDArray[np.uint16]
+    corners: NDArray[np.uint16]
+    """The codes of the best corners of a group's tiles."""
+    in_order: NDArray[np.uint16]
 
 
 @inner
@@ -115,6 +120,111 @@ def _start_shortfalls(bounds: Bounds, request: Request, tile: int, unit: float, 
 
 
 @kernel
+def _new_probe(index: Index, theta: Floats, reference: Floats) -> _Probe:
+    width, size = len(index.magnitudes), 1e-300
+    scaled, in_order = np.zeros(width, np.float32), np.empty(width, np.uint16)
+    for j in range(len(theta)):
+        size += (abs(theta[j] - reference[j]) + 1e-6 * abs(theta[j])) * index.magnitudes[j]
+    for j in range(width):
+        in_order[j], scaled[j] = j, (theta[j] - reference[j]) / size if index.magnitudes[j] else 0.0
+    weights, gains = np.empty(width, np.int16), np.empty(width, np.int16)
+    return _Probe(
+        scaled, size, weights, gains, np.empty(TILE, np.uint16), np.empty(width * PANEL, np.uint16), in_order
+    )
+
+
+@inner
+def _prefetch_tile(index: Index, bounds: Bounds, request: Request, tile: int) -> None:
+    """Its box, its rows' bounds and its first columns, a cache line at a time."""
+    width = len(index.magnitudes)
+    for at in range(0, 2 * width, 16):
+        prefetch_item(index.boxes, 2 * tile * width + at)
+    for at in range(tile * TILE, (tile + 1) * TILE, 16):
+        prefetch_item(bounds.bases, at)
+        prefetch_item(request.widths if request.exploration else bounds.bases, at)
+    for at in range(0, 2 * PANEL * PANEL, 32):
+        prefetch_item(index.codes, tile * width * PANEL + at)
+    prefetch_item(index.columns, tile * width)
+    prefetch_item(index.columns, tile * width + 32)
+
+
+@inner
+def _list_tiles(
+    index: Index,
+    bounds: Bounds,
+    request: Request,
+    probe: _Probe,
+    group: int,
+    floor: float,
+    out: Rows,
+    count: int,
+) -> int:
+    """Append to `out[:count]` the group's tiles that may reach the `floor`, by their best corners."""
+    box, first, stop = len(index.rows) + group, index.first_tiles[group], index.first_tiles[group + 1]
+    corner, span = _corner(index.boxes, box, probe)
+    base, widest = bounds.box_bases[first], bounds.box_widths[first]
+    for tile in range(np.uint64(first), np.uint64(stop)):
+        base = bounds.box_bases[tile] if bounds.box_bases[tile] > base else base
+        widest = bounds.box_widths[tile] if bounds.box_widths[tile] > widest else widest
+    bounds.box_bases[box], bounds.box_widths[box] = base, widest
+    margin = corner + _beyond_product(bounds, request, box) - floor
+    if not margin >= 0:
+        return count
+    for j in range(len(probe.theta)):
+        copy_words(
+            probe.corners, index.tile_codes, j, 2 * (group * len(probe.theta) + j) + (probe.theta[j] < 0)
+        )
+    for place in range(TILE):
+        probe.shortfalls[place] = 0
+    unit = _weigh(index.boxes, box, span, probe)
+    near = _sift(probe.corners, probe.in_order, 0, margin / unit, probe)
+    while near:
+        i, near = lowest_bit(near), near & (near - 1)
+        if first + i < stop:
+            out[count] = first + i
+            count += (
+                corner - unit * probe.shortfalls[i] + _beyond_product(bounds, request, first + i) >= floor
+            )
+    return count
+
+
+@inner
+def _list_rows(
+    index: Index,
+    bounds: Bounds,
+    request: Request,
+    probe: _Probe,
+    tile: int,
+    floor: float,
+    out: Rows,
+    count: int,
+) -> int:
+    """Append to `out[:count]` the tile's open rows that may reach the `floor`. Closed ones are struck."""
+    corner, span = _corner(index.boxes, tile, probe)
+    bounds.box_bases[tile] = largest(bounds.bases, tile)
+    if request.exploration:
+        bounds.box_widths[tile] = largest(request.widths, tile)
+    margin = corner + _beyond_product(bounds, request, tile) - floor
+    if not margin >= 0:
+        return count
+    unit = _weigh(index.boxes, tile, span, probe)
+    _start_shortfalls(bounds, request, tile, unit, probe)
+    near = _sift(index.codes, index.columns, tile, margin / unit, probe)
+    while near:
+        place, near = lowest_bit(near), near & (near - 1)
+        row = index.rows[tile, place]
+        if row < 0 or is_closed(request.closed, row):
+            bounds.bases[tile * TILE + place] = -np.inf
+            if request.exploration:
+                request.widths[tile * TILE + place] = 0.0
+        else:
+            dearer = request.price * (request.costs[row] - bounds.box_costs[tile]) if request.price else 0.0
+            out[count] = row
+            count += not dearer > max(margin - unit * probe.shortfalls[place], 0.0)
+    return count
+
+
+@kernel
 def descend(
     index: Index,
     bounds: Bounds,
@@ -126,115 +236,44 @@ def descend(
     leader: Floats,
 ) -> int:
     """Enter every row that may win, from the tile of the row `hint` on. Returns the number of tiles read."""
-    for entry in range(1, np.int64(terms.raised[0, 0]) + 1):
-        place = np.int64(index.places[np.int64(terms.raised[entry, 0])])
-        if bounds.bases[place] > -np.inf:
-            bounds.bases[place] = at_least(bounds.bases[place] + terms.raised[entry, 1] / bounds.scale)
-            for box in (place // TILE, index.parents[place // TILE]):
-                bounds.box_bases[box] = max(bounds.box_bases[box], bounds.bases[place])
-    terms.raised[0, 0] = 0
-
-    width, tiles, groups = len(index.magnitudes), len(index.rows), len(index.first_tiles) - 1
-    theta, size = np.zeros(width, np.float32), 1e-300
-    for j in range(len(request.theta)):
-        size += (
-            abs(request.theta[j] - bounds.reference[j]) + 1e-6 * abs(request.theta[j])
-        ) * index.magnitudes[j]
-    for j in range(len(request.theta)):
-        theta[j] = (request.theta[j] - bounds.reference[j]) / size if index.magnitudes[j] else 0.0
-    probe = _Probe(
-        theta, size, np.empty(width, np.int16), np.empty(width, np.int16), np.empty(TILE, np.uint16)
-    )
+    tiles, groups = len(index.rows), len(index.first_tiles) - 1
+    probe = _new_probe(index, request.theta, bounds.reference)
     scratch = new_scratch(features, request.theta, len(request.lower))
-    boxes, lines, box_lines = index.boxes, index.codes.view(np.float32), 2 * width // PANEL
-    corners, in_order = np.empty((width, PANEL), np.uint16), np.empty(width, np.uint16)
-    for j in range(width):
-        in_order[j] = j
-    found, waiting, start = np.empty(LARGEST_GROUP, np.int64), np.int64(0), np.int64(0)
-    listed, of_groups, eager, read = np.empty(TILE, np.int64), np.empty((3, groups)), np.bool_(True), 0
-
-    for row in index.rows[index.places[hint] // TILE]:
-        found[waiting] = row
-        waiting += row >= 0
-    score_rows(start, waiting, found, features, terms, request, scratch, leader, not eager)
+    listed, found, ceilings = np.empty(2 * TILE, np.int64), np.empty(2 * TILE, np.int64), np.empty(groups)
     for group in range(groups):
-        of_groups[1, group], of_groups[2, group] = _corner(boxes, tiles + group, probe)
-        of_groups[0, group] = of_groups[1, group] + _beyond_product(bounds, request, tiles + group)
-    for turn in range(-_BEST_FIRST, groups):
-        group = max(turn, 0)
-        for other in range(groups if turn < 0 else 0):
-            group = other if of_groups[0, other] > of_groups[0, group] else group
-        bound = of_groups[0, group]
-        if not -np.inf < bound >= leader[FLOOR]:
-            continue
+        box = tiles + group
+        ceilings[group] = _corner(index.boxes, box, probe)[0] + _beyond_product(bounds, request, box)
 
-        # Which of the group's tiles may win, by their best corners?
-        of_groups[0, group], first, count = -np.inf, index.first_tiles[group], 0
-        for j in range(width):
-            copy_words(corners, index.tile_codes, j, 2 * (group * width + j) + (theta[j] < 0))
-        for place in range(TILE):
-            probe.shortfalls[place] = 0
-        unit = _weigh(boxes, tiles + group, of_groups[2, group], probe)
-        near = _sift(corners, in_order, 0, (bound - leader[FLOOR]) / unit, probe)
-        while near:
-            i, near = lowest_bit(near), near & (near - 1)
-            if first + i < index.first_tiles[group + 1]:
-                listed[count], corner = first + i, of_groups[1, group] - unit * probe.shortfalls[i]
-                count += corner + _beyond_product(bounds, request, first + i) >= leader[FLOOR]
-
-        # Which of those tiles' rows?
-        waiting, read = start, read + count
-        for i in range(count):
-            tile, later = listed[i], listed[min(i + 2, count - 1)]
-            for line in range(box_lines):  # 16 float32 numbers are a cache line
-                prefetch_line(boxes, later * box_lines + line)
-            for line in range(TILE // PANEL):
-                prefetch_line(bounds.bases, later * (TILE // PANEL) + line)
-                for part in range(3):
-                    prefetch_line(lines, later * (width // 2) + 3 * line + part)
-            corner, span = _corner(boxes, tile, probe)
-            margin, near = corner + _beyond_product(bounds, request, tile) - leader[FLOOR], 0
-            if margin >= 0:
-                unit = _weigh(boxes, tile, span, probe)
-                _start_shortfalls(bounds, request, tile, unit, probe)
-                near = _sift(index.codes, index.columns, tile, margin / unit, probe)
-                if request.exploration and bounds.openings[tile] <= _PATIENCE:
-                    bounds.openings[tile] += 1
-                    near = -1 if bounds.openings[tile] == _PATIENCE else near
-            while near:
-                place, near = lowest_bit(near), near & (near - 1)
-                row = index.rows[tile, place]
-                if row < 0 or is_closed(request.closed, row):
-                    bounds.bases[tile * TILE + place] = -np.inf
-                    bounds.box_bases[tile] = largest(bounds.bases, tile)
-                    if request.exploration:
-                        request.widths[tile * TILE + place] = 0.0
-                else:
-                    dearer = (
-                        request.price * (request.costs[row] - bounds.box_costs[tile])
-                        if request.price
-                        else 0.0
+    # Tiles and rows are listed a few dozen ahead, so that memory is read while others are worked on.
+    zero, eager = np.int64(0), np.bool_(True)
+    listed[0], count, waiting, read = index.places[hint] // TILE, zero + 1, zero, 0
+    for turn in range(-_BEST_FIRST, groups + 1):
+        if turn <= 0 or turn == groups or count >= TILE // 2:
+            for i in range(-_AHEAD, count):
+                if i + _AHEAD < count:
+                    _prefetch_tile(index, bounds, request, listed[i + _AHEAD])
+                if i >= 0:
+                    waiting = _list_rows(
+                        index, bounds, request, probe, listed[i], leader[FLOOR], found, waiting
                     )
-                    found[waiting] = row
-                    waiting += not dearer > max(margin - unit * probe.shortfalls[place], 0.0)
-            if waiting >= 2 * PANEL or (waiting and i == count - 1):
-                score_rows(start, waiting, found, features, terms, request, scratch, leader, eager)
-                waiting = start
-        for i in range(count if request.exploration else 0):
-            bounds.box_widths[listed[i]] = largest(request.widths, listed[i])
-        base, widest = bounds.box_bases[first], bounds.box_widths[first]
-        for tile in range(np.uint64(first), np.uint64(index.first_tiles[group + 1])):
-            base, widest = max(base, bounds.box_bases[tile]), max(widest, bounds.box_widths[tile])
-        bounds.box_bases[tiles + group], bounds.box_widths[tiles + group] = base, widest
+                if waiting >= 2 * PANEL or (waiting and i == count - 1):
+                    score_rows(zero, waiting, found, features, terms, request, scratch, leader, eager)
+                    waiting = zero
+            count, read = zero, read + count
+        group = min(max(turn, 0), groups - 1)
+        for other in range(groups if turn < 0 else 0):
+            group = other if ceilings[other] > ceilings[group] else group
+        if -np.inf < ceilings[group] >= leader[FLOOR]:
+            count = _list_tiles(index, bounds, request, probe, group, leader[FLOOR], listed, count)
+        ceilings[group] = -np.inf
 
     # A tried row scores at most the larger of its common part, which was bounded above, and its mean reward.
-    waiting = start
     for slot in range(1, len(terms.tally) if repeat else 0):
         tried = terms.tally[slot]
         price = request.price * request.costs[tried.row] if request.price else 0.0
         found[waiting] = tried.row
         waiting += tried.pulls > 0 and tried.total / tried.pulls - price >= leader[FLOOR]
         if waiting == len(found) or slot == len(terms.tally) - 1:
-            score_rows(start, waiting, found, features, terms, request, scratch, leader, not eager)
-            waiting = start
+            score_rows(zero, waiting, found, features, terms, request, scratch, leader, not eager)
+            waiting = zero
     return read

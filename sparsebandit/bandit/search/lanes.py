@@ -158,3 +158,17 @@ def largest(typing: Any, values: Any, tile: Any) -> Any:
 def lowest_bit(typing: Any, bits: Any) -> Any:
     """The number of the lowest bit that is set. There must be one."""
     return bits(bits), lambda context, builder, _, values: builder.cttz(values[0], ir.IntType(1)(1))
+
+
+@intrinsic
+def prefetch_item(typing: Any, array: Any, at: Any) -> Any:
+    """Start loading the `at`th number of a C-contiguous array into the cache. It may be out of range."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _WORD, _WORD, _WORD])
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _WORD(0), _WORD(3), _WORD(1)])
+
+    return types.none(array, types.int64), generate

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit.design import Features, read_row
+from sparsebandit.bandit.search.lanes import prefetch_item
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.inner import inner, strict_inner
 from sparsebandit.kernels.runtime.simd import PANEL, add_product, lane, load, prefetch, store, zeros
@@ -41,9 +42,9 @@ class Terms(NamedTuple):
     """What a belief adds to the linear scores. Any array may be empty."""
 
     offsets: Floats = np.zeros(0)
-    raised: Floats = np.zeros((2, 2))
-    """A count in entry (0, 0), and then the rows whose offsets rose in place since the last search, with
-    their rises. If it is full, more may have risen."""
+    changes: Floats = np.zeros((2, 2))
+    """A count in entry (0, 0), and then the rows whose offsets changed in place since the last search,
+    with their changes. If it is full, more may have changed."""
     slots: NDArray[np.int32] = np.zeros(0, np.int32)
     """Each row's place in `tally`, whose place 0 is for the rows that were never tried."""
     tally: NDArray[Any] = np.zeros(0, TALLY)
@@ -171,6 +172,16 @@ def _enqueue(features: Features, request: Request, scratch: Scratch, row: int, a
         scratch.lanes[j, np.uint64(place)] = scratch.row[j]
 
 
+@inner
+def _prefetch_row(features: Features, terms: Terms, request: Request, row: int) -> None:
+    prefetch(features.matrix, row)
+    prefetch(features.extra, row)
+    prefetch_item(features.row_scales, row)
+    prefetch_item(terms.offsets, row)
+    prefetch_item(terms.slots, row)
+    prefetch_item(request.places, row)
+
+
 @kernel
 def score_rows(
     start: int,
@@ -188,11 +199,14 @@ def score_rows(
     If `eager`, a width is measured even where its old value would do, so that the row comes up less often.
     """
     queue, waiting = scratch.queue, 0
+    for i in range(start, min(start + _AHEAD, stop) if len(rows) else start):
+        _prefetch_row(features, terms, request, rows[i])
     for i in range(start, stop):
         row = rows[i] if len(rows) else i
-        later = rows[min(i + _AHEAD, stop - 1)] if len(rows) else i + _AHEAD
-        prefetch(features.matrix, later)
-        prefetch(features.extra, later)
+        if not len(rows):
+            prefetch(features.matrix, i + _AHEAD)
+        elif i + _AHEAD < stop:
+            _prefetch_row(features, terms, request, rows[i + _AHEAD])
         if not is_closed(request.closed, row):
             score, weight = linear(features, scratch.theta, row), request.exploration
             if len(terms.offsets):

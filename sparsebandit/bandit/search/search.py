@@ -11,7 +11,7 @@ from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.rules import Query
 from sparsebandit.bandit.search import scoring
-from sparsebandit.bandit.search.bounds import Bounds, first_widths, new_bounds, rebased
+from sparsebandit.bandit.search.bounds import Bounds, first_widths, follow_changes, new_bounds, rebased
 from sparsebandit.bandit.search.descent import descend
 from sparsebandit.bandit.search.index import TILE, Index, build_index
 from sparsebandit.bandit.search.scoring import ROW, SCORE, UP, Request, Terms
@@ -56,7 +56,7 @@ class Search:
         self._closed, self._repeat, self._costs = closed, repeat, _NONE if costs is None else costs
         self._last = 0  # the latest winner
         self._bounds: Bounds  # once this search uses the index
-        self._read = 0  # tiles, since the bounds' reference was last set
+        self._read = 0  # tiles, since the reference was last set
         self._places = np.zeros(0, np.int32)  # the index's, once this search uses it
         self._offsets: Floats | None = None  # those that the bounds are of
         self._lower, self._reach, self._widths = np.zeros((0, 0)), _NONE, np.zeros(0, np.float32)
@@ -83,17 +83,16 @@ class Search:
             self._follow(posterior)
         weights = float(query.exploration), float(query.boost), float(price)
         state = self._costs, self._closed.bits, self._lower, self._reach, self._widths, self._places
-        request, leader = Request(theta, int(query.tie_key), *weights, *state), scoring.new_leader()
-        if index is not None:
-            self._read += descend(
-                index, self._bounds, features, terms, request, self._last, self._repeat, leader
-            )
-        else:
+        request = Request(theta, int(query.tie_key), *weights, *state)
+        if index is None:
             rows, count = (_EVERY_ROW, n) if among is None else (among, len(among))
             leader, *others = split(self._scan, count, rows, terms, request, grain=1 + _THREAD_SHARE // d)
             for other in others:
                 if other[ROW] >= 0:
                     scoring.enter(leader, request.key, other[ROW], other[SCORE])
+        else:  # on one thread: waking another takes as long as it would save
+            leader, hint = scoring.new_leader(), self._last
+            self._read += descend(index, self._bounds, features, terms, request, hint, self._repeat, leader)
         if leader[ROW] < 0:
             raise InputError("no node has a score that is a number. Check the model's features and the rule.")
         self._last = int(leader[ROW])
@@ -123,10 +122,12 @@ class Search:
         if not len(self._places):
             self._bounds, self._places, self._measured = new_bounds(index, self._costs), index.places, None
         bounds, offsets, due = self._bounds, terms.offsets, self._read / len(index.rows) / _REFERENCE_COST
-        if due > 1 or offsets is not self._offsets or terms.raised[0, 0] == len(terms.raised) - 1:
+        if due > 1 or offsets is not self._offsets or terms.changes[0, 0] == len(terms.changes) - 1:
             self._offsets, reference = None, posterior.mean() * (due > 1 / 2)  # None if it is interrupted
             self._bounds = bounds = rebased(index, bounds, self._design.features, offsets, reference)
-            self._offsets, self._read, terms.raised[0, 0] = offsets, self._read * (due <= 1 / 2), 0
+            self._offsets, self._read, terms.changes[0, 0] = offsets, self._read * (due <= 1 / 2), 0
+        elif terms.changes[0, 0]:
+            follow_changes(index.places, index.parents, bounds, terms.changes)
         while self._closed.reopened:
             place = index.places[row := self._closed.reopened.pop()]
             boxes = [place // TILE, index.parents[place // TILE]]
@@ -159,8 +160,6 @@ class Search:
             with np.errstate(over="ignore"):
                 widths *= np.float32(min(UP * growth, _WIDEST))
             np.minimum(widths, _WIDEST, out=widths)
-        if len(self._places) and growth > 1.05:
-            self._bounds.openings[:] = 0
 
 
 def _spectral_norm(matrix: Floats) -> float:

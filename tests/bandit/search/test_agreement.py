@@ -45,13 +45,13 @@ class World:
         self.posterior = GaussianPosterior(np.diag(self.precision))
         self.offsets, self.tried, self.pending = np.zeros(len(matrix)), {}, {}
         self.closed = [ClosedRows(len(matrix)) for _ in range(3)]  # one for each search
-        self.raised = [np.zeros((20, 2)) for _ in range(3)]
+        self.changes = [np.zeros((20, 2)) for _ in range(3)]
 
     def terms(self, search):
         slots, tally = np.zeros(len(self.rows), np.int32), np.zeros(1 + len(self.tried), TALLY)
         for slot, (row, (rewards, pending)) in enumerate(self.tried.items(), 1):
             slots[row], tally[slot] = slot, (row, pending, len(rewards), sum(rewards), 0, 0, 0)
-        return Terms(self.offsets, self.raised[search], slots, tally, 0.7, self.scale)
+        return Terms(self.offsets, self.changes[search], slots, tally, 0.7, self.scale)
 
     def observe(self, row):
         self.posterior.add(self.rows[row], self.scale * self.random.normal())
@@ -66,10 +66,10 @@ class World:
                 (self.scale * random.normal(size=random.integers(3))).tolist(),
                 random.integers(2),
             )
-        for raised, rows in zip(self.raised, self.closed, strict=True):
-            if rise > 0 and raised[0, 0] < len(raised) - 1:
-                raised[0, 0] += 1
-                raised[int(raised[0, 0])] = row, rise
+        for changes, rows in zip(self.changes, self.closed, strict=True):
+            if changes[0, 0] < len(changes) - 1:
+                changes[0, 0] += 1
+                changes[int(changes[0, 0])] = row, rise
             rows.set(row, closed and len(rows) + 1 < len(self.rows))
 
     def expect(self, key, row):

@@ -65,7 +65,7 @@ class Process(Protocol):
         """Learn values (row 0) with noise (row 1), and note the forecast of each tally that has none."""
 
     def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, ...]:
-        """The `offsets` of `Terms`, and `raised` if they change in place."""
+        """The `offsets` of `Terms`, and `changes` if they change in place."""
 
     def means(self, rows: Rows) -> Floats: ...
 
@@ -128,7 +128,8 @@ class AdaptiveBelief(StoredBelief):
         longest_wait = np.inf if table is None else recipe.most_exact
         self.history = History(partial(_units, side, table is None, recipe), recipe, longest_wait)
         self._pending: dict[int, None] = {}  # the rows that have a pending pick, oldest first
-        self._tally, self._always_fitted = np.zeros(1, TALLY), False
+        self._slots, self._tally = np.zeros(self.design.shape[0], np.int32), np.zeros(1, TALLY)
+        self._always_fitted = False
         self._calibration: Calibration | None = None
         self._sample: Rows | None = None
         self._refit()
@@ -252,7 +253,7 @@ class AdaptiveBelief(StoredBelief):
         own, noise = self._own, self._noise = self.variances.item(OWN), self.variances.item(NOISE)
 
         waiting, self._used = self._tally[self._tally["pending"] > 0], 1 + len(played.rows)
-        self._slots, self._tally = np.zeros(self.design.shape[0], np.int32), np.zeros(2 * self._used, TALLY)
+        self._slots[self._tally["row"]], self._tally = 0, np.zeros(2 * self._used, TALLY)
         pulls = 1 / (
             1 / played.pulls + own / noise * (1 / played.freshness - 1)
         )  # fresh ones that say as much

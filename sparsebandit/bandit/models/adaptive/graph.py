@@ -29,7 +29,7 @@ from sparsebandit.kernels.runtime.inner import inner
 
 class Local(NamedTuple):
     offsets: Floats
-    raised: Floats
+    changes: Floats
     """As in `Terms`."""
     explained: NDArray[np.float32]
     """The share of each coefficient's variance that is gone."""
@@ -56,7 +56,7 @@ def _observe(
     tally: NDArray[Any],
 ) -> None:
     d = len(factor)
-    x, solved, raised = np.empty(d), np.empty(d), local.raised
+    x, solved, changes = np.empty(d), np.empty(d), local.changes
     for i in range(len(rows)):
         row, sparse_variance = rows[i], 0.0
         places = range(graph.indptr[row], graph.indptr[row + 1] + 1)
@@ -76,19 +76,19 @@ def _observe(
             tried.forecast, tried.variance = mean, dense_variance + sparse_variance
 
         rotate_in(factor, x, (observations[0, i] - local.offsets[row]) / np.sqrt(noise))
-        surprise = (observations[0, i] - mean) / (noise + dense_variance)
+        surpmoved = (observations[0, i] - mean) / (noise + dense_variance)
         for place in places:
             column, weight = _entry(graph, row, place)
             entry = graph.row_scales[row] * weight * graph.column_scales[column]
             covariance = entry * local.variance * (1 - local.explained[column])
             local.explained[column] += covariance * covariance / (noise * local.variance)
-            change = covariance * surprise * graph.column_scales[column]
+            change = covariance * surpmoved * graph.column_scales[column]
             for onward in range(graph.indptr[column], graph.indptr[column + 1] + 1 if change else 0):
                 node, weight = _entry(graph, column, onward)
-                rise, count = graph.row_scales[node] * weight * change, np.int64(raised[0, 0]) + 1
-                local.offsets[node] += rise
-                if rise > 0 and count < len(raised):
-                    raised[0, 0], raised[count, 0], raised[count, 1] = count, node, rise
+                moved, count = graph.row_scales[node] * weight * change, np.int64(changes[0, 0]) + 1
+                local.offsets[node] += moved
+                if count < len(changes):
+                    changes[0, 0], changes[count, 0], changes[count, 1] = count, node, moved
 
 
 class GraphProcess:
@@ -98,7 +98,8 @@ class GraphProcess:
         self._recipe, self._features = recipe, graph_features(side, recipe)
         self.design, self.prior = self._features.design, self._features.prior
         self.posterior = GaussianPosterior(np.ones(self.design.shape[1]))
-        self.most_fitted = recipe.most_fitted
+        self.most_fitted, n = recipe.most_fitted, self.design.shape[0]
+        self._local = Local(np.zeros(n), np.zeros((2 + n // 16, 2)), np.zeros(n, np.float32), 0.0)
 
     def centre(self, level: float, slope: float, hubs: bool) -> None:
         groups = self._features.groups
@@ -115,10 +116,12 @@ class GraphProcess:
         )
 
     def reset(self, variances: Floats, played: Played, noise: Floats, slots: Any, tally: Any) -> None:
-        n, roots = self.design.shape[0], variances[self._features.groups] ** -0.5
+        roots = variances[self._features.groups] ** -0.5
         self.posterior.state = np.column_stack([np.diag(roots), roots * self._means])
-        raised = np.zeros((2 + n // 16, 2))
-        self._local = Local(np.zeros(n), raised, np.zeros(n, np.float32), variances.item(SHARED))
+        offsets, changes, explained, _ = self._local
+        if len(played.rows):  # else they are new, and take no memory until they are written
+            offsets[:], explained[:], changes[0, 0] = 0.0, 0.0, len(changes) - 1
+        self._local = self._local._replace(variance=variances.item(SHARED))
         self._variances = variances
         if len(played.rows):
             self.observe(played.rows, np.array([played.means, noise]), slots, tally)
