@@ -19,6 +19,7 @@ nav:
   - Guides:
       - Find good nodes: guides/find-good-nodes.md
       - Find more like these: guides/more-like-these.md
+      - Use node attributes: guides/attributes.md
       - Choose experiments: guides/next-experiments.md
       - Recommend to many users: guides/recommend.md
       - Run a live campaign: guides/campaign.md
