@@ -18,10 +18,11 @@ from sparsebandit.build.attributes.encoding import AttributeColumns
 from sparsebandit.build.attributes.reading import read_features
 from sparsebandit.build.attributes.table import FeatureTable, zeroed
 from sparsebandit.build.columns.categories import Categories
-from sparsebandit.build.columns.cells import Cells
+from sparsebandit.build.columns.cells import MOST_LABELS, Cells
 from sparsebandit.build.columns.column import Column, principal_components
 from sparsebandit.build.columns.numbers import Numbers
-from sparsebandit.build.columns.recognition import recognise
+from sparsebandit.build.columns.recognition import is_declared, recognise
+from sparsebandit.build.columns.text import Text
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal, shown
 from sparsebandit.formats.tables.cells import in_threads
@@ -88,6 +89,15 @@ def _read(values: Any, ids: NDArray[Any], reading: Mapping[str, Any]) -> Feature
     return values if isinstance(values, FeatureTable) else FeatureTable(values)
 
 
+def _attribute(cells: Cells) -> Column | str:
+    """As a table's column, but many labels that are made of parts, such as lists of tags, go by the parts."""
+    found = recognise(cells)
+    is_many = isinstance(found, Categories) and len(found.levels) > MOST_LABELS and not is_declared(cells)
+    if is_many and cells.share(r".*\pL.*[|;, ].*") > 0.5:
+        found = Text(cells.name, cells.codes, cells.levels())
+    return "ids" if isinstance(found, Text) and not found.counts.shape[1] else found
+
+
 def _listed(reasons: Mapping[str, str]) -> str:
     return ", ".join(f"{shown(name)} ({reason})" for name, reason in reasons.items())
 
@@ -143,7 +153,7 @@ class NodeFeatures:
         if others is None:
             return {}
         contexts = [copy_context() for _ in others.columns]  # which say where progress and warnings go
-        found = in_threads(lambda c: contexts[c].run(recognise, Cells(others, c)), range(len(contexts)))
+        found = in_threads(lambda c: contexts[c].run(_attribute, Cells(others, c)), range(len(contexts)))
         return dict(zip(others.columns, found, strict=True))
 
     def _number(self, column: int) -> Column:

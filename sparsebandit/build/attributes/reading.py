@@ -166,7 +166,7 @@ def _described(table: Table, roles: dict[int, str], matrix: Any, plain: list[int
     if not plain and not rest:
         raise InputError(f"{table.name} needs a column of attributes beside the ids. {table.listing()}")
     titles = _titles(table)
-    remarks = tuple((titles[column], role) for column, role in sorted(roles.items()))
+    remarks = tuple((titles[column], role) for column, role in sorted(roles.items()) if table.columns[column])
     others = as_text(table, {titles[column]: column for column in rest})
     return FeatureTable(matrix, tuple(titles[column] for column in plain), others, remarks)
 

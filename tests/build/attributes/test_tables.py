@@ -66,6 +66,12 @@ def test_the_summary_says_how_each_column_was_read():
     assert said["age"].endswith(f"; {10 + TABLE.age[10:].isna().sum()} blank")
 
 
+def test_lists_of_tags_go_by_their_tags_and_words_that_never_recur_are_ids():
+    tags = [f"{'abcdefg'[node % 7]}x|{'hijkl'[node % 5]}x" for node in IDS]
+    said = NodeFeatures(pd.DataFrame({"node": IDS, "tags": tags, "handle": [f"z{n}" for n in IDS]}), IDS)
+    assert said.describe() == "tags (text, 12 words that recur), node (the ids), handle (left out: ids)"
+
+
 @pytest.mark.parametrize("form", ["csv", "semicolons", "parquet", "polars", "index", "position"])
 def test_every_form_of_a_table_gives_the_same_columns(form, tmp_path):
     shuffled, given = TABLE.sample(frac=1, random_state=0), tmp_path / "f"
