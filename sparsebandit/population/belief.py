@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -49,6 +50,12 @@ class Shared:
         extra = _FIRST_NODES * max(1 / seen - 1 / n_nodes, 0.0) + np.log1p(fitted.size / seen**2)
         self.size, self._optimism = fitted.size, _OPTIMISM * exploration * (1 + extra)
         self.bonus = self._optimism * np.sqrt(fitted.noise / fitted.evidence)
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """Of each row's factors, and of the rest of its design, rounded up."""
+        blocks = np.split(self.fit.design, [self.fit.known.shape[1] - 1], axis=1)
+        return 1.001 * np.sqrt([np.einsum("ij,ij->i", block, block) for block in blocks], dtype=np.float64).T
 
     def follow(self) -> None:
         if self.size < self.log.size:

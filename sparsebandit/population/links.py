@@ -16,11 +16,11 @@ Singles = NDArray[np.float32]
 Lists = tuple[Rows, Numbers, Singles]
 """A CSR matrix's `indptr`, `indices` and `data`."""
 
-_MOST_LINKS = 200  # from one item
+_MOST_LINKS = 150  # from one item
 _LINKS_PER_USER = 10  # of that item, so that there are never many more links than rewards
 _LONGEST_LIST = 500  # a longer one is sampled in the search for links, whose time goes by its square
 RIDGE = 120.0  # in users
-_STEPS = 4  # more of them change no list
+_STEPS = 3  # more of them change no list
 
 
 def lists_of(matrix: sparse.csr_array) -> Lists:
@@ -75,26 +75,28 @@ def _strongest(by_user: Lists, by_item: Lists, scales: Values, starts: Rows, tar
 
 
 @kernel
-def _gradient(by_user: Lists, links: Lists, target: float) -> Singles:
-    """X'(X B - target X) at the places of the links B."""
+def _products(by_user: Lists, links: Lists, of_links: bool) -> Singles:
+    """X'X B at the places of the links B, or else X'X."""
     (user_starts, items, values), (starts, targets, weights) = by_user, links
-    result, errors = np.zeros(len(weights), np.float32), np.zeros(len(starts) - 1, np.float32)
+    result, sums = np.zeros(len(weights), np.float32), np.zeros(len(starts) - 1, np.float32)
     for user in range(len(user_starts) - 1):
         entries = range(user_starts[user], user_starts[user + 1])
         for entry in entries:
             item, value = items[entry], values[entry]
-            errors[item] -= target * value
+            if not of_links:
+                sums[item] = value
+                continue
             for link in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
-                errors[np.uint32(targets[link])] += value * weights[link]
+                sums[np.uint32(targets[link])] += value * weights[link]
         for entry in entries:
             item, value = items[entry], values[entry]
             for link in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
-                result[link] += value * errors[np.uint32(targets[link])]
+                result[link] += value * sums[np.uint32(targets[link])]
         for entry in entries:
             item = items[entry]
-            errors[item] = 0.0
-            for link in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
-                errors[np.uint32(targets[link])] = 0.0
+            sums[item] = 0.0
+            for link in range(np.uint64(starts[item]), np.uint64(starts[item + of_links])):
+                sums[np.uint32(targets[link])] = 0.0
     return result
 
 
@@ -108,8 +110,11 @@ def fit_links(matrix: sparse.csr_array) -> sparse.csr_array:
     starts = np.append(0, np.cumsum(np.minimum(_LINKS_PER_USER * counts, min(_MOST_LINKS, n_items))))
     found = np.full(starts[-1], -1)
     _strongest(by_user, lists_of(matrix.T.tocsr()), (squares + typical + 1e-30) ** -0.5, starts, found)
-    starts, targets = np.append(0, np.cumsum(found >= 0))[starts], found[found >= 0].astype(np.int32)
+    links = sparse.csr_array((found >= 0, np.maximum(found, 0), starts), (n_items, n_items))
     del found
+    links.eliminate_zeros()
+    links.sort_indices()  # so that the passes below walk memory in order
+    starts, targets, _ = lists_of(links)
 
     def by_target(first: Singles, second: Singles) -> Singles:
         return np.bincount(targets, first * second, n_items).astype(np.float32) + np.float32(1e-30)
@@ -118,11 +123,11 @@ def fit_links(matrix: sparse.csr_array) -> sparse.csr_array:
     ridge = np.float32(RIDGE * typical)
     scaling = np.repeat((1 / (squares + ridge + 1e-30)).astype(np.float32), np.diff(starts))
     weights = np.zeros(len(targets), np.float32)
-    residual = -_gradient(by_user, (starts, targets, weights), 1.0)
+    residual = _products(by_user, (starts, targets, weights), False)
     direction = scaling * residual
     size = by_target(residual, direction)
     for _ in range(_STEPS):
-        product = _gradient(by_user, (starts, targets, direction), 0.0) + ridge * direction
+        product = _products(by_user, (starts, targets, direction), True) + ridge * direction
         lengths = (size / by_target(direction, product))[targets]
         weights += lengths * direction
         residual -= lengths * product

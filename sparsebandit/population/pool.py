@@ -68,7 +68,7 @@ class Pool:
         self._stored: Fit | None = None
         self._coming: tuple[tuple[int, int], Future[Fit]] | None = None
         """A fit under way, with its size and its process, since a forked child lacks the thread."""
-        self._tail: tuple[Any, Rows, Values] | None = None
+        self._sizes: tuple[Any, Rows, tuple[Values, Values]] | None = None
 
     def learn(self, names: Sequence[str], rows: Rows, rewards: Values, clock: Values | None = None) -> None:
         """Take in finite rewards, in order. To fade by time, always give each one's `clock` in half-lives."""
@@ -143,12 +143,12 @@ class Pool:
         Without repeats, a user's tried rows and their list in `closed` are left out.
         """
         fit, log, n = self.shared().fit, self.log, self.basis.n_nodes
-        order, bounds = self._by_length(fit, among)
+        order, bounds = self._by_size(fit, among)
         level, gains = 0.0, np.zeros(log.n_rows)
         gains[order] = 1.0
         if self.costs is not None:
             level = ((0.0 if fit.high > 0 else min(fit.low, 0.0)) - fit.origin) / fit.scale
-            gains[:n] *= self.costs.array.min() / self.costs.array  # at most 1, so that the bounds hold
+            gains[:n] *= self.costs.array.min() / self.costs.array
         lists = [() if self.repeat else rows for rows in closed]
         barred = np.cumsum([0, *map(len, lists)]), np.array([row for rows in lists for row in rows], np.int64)
         heads = np.array([log.head(name) for name in names], dtype=np.int64)
@@ -157,19 +157,15 @@ class Pool:
         best_rows(fit, *users, order, bounds, (level, gains), scores, best)
         return np.take_along_axis(best, np.lexsort((best, -scores)), axis=1)
 
-    def _by_length(self, fit: Fit, among: Rows | None) -> tuple[Rows, Values]:
-        """The `order` and `bounds` of `user.best_rows`."""
-        key = fit.size, self.log.size, None if among is None else among.tobytes()
-        if self._tail is None or self._tail[0] != key:
+    def _by_size(self, fit: Fit, among: Rows | None) -> tuple[Rows, tuple[Values, Values]]:
+        """The `order` and `bounds` of `user.best_rows`, which are kept while no reward comes."""
+        key = self.log.size, None if among is None else among.tobytes()
+        if self._sizes is None or self._sizes[0] != key:
             rows = np.arange(self.basis.n_nodes) if among is None else among
-            blocks = np.split(
-                fit.design[: len(rows)] if among is None else fit.design[rows], [fit.known.shape[1] - 1], 1
-            )
-            lengths = [1.001 * np.sqrt(np.einsum("ij,ij->i", block, block)) for block in blocks]
-            order = np.argsort(-lengths[0] - fit.means[rows])
-            bounds = np.maximum.accumulate(np.column_stack([fit.means[rows], *lengths])[order[::-1]])
-            self._tail = key, rows[order], bounds[::-1].copy()
-        return self._tail[1:]
+            sizes = np.column_stack([fit.means + 1e-9, self.shared().lengths])
+            order = rows[np.argsort(-sizes[rows, :2].sum(axis=1))]
+            self._sizes = key, order, (sizes, np.maximum.accumulate(sizes[order[::-1]])[::-1].copy())
+        return self._sizes[1:]
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         """The fit in use. It is a cache: the rewards give the same."""

@@ -16,8 +16,8 @@ _LENGTH_POWER = 0.4  # a user counts by their number of rewards to the minus thi
 _PRIOR_COUNT = 3.0  # added to an item's users before dividing by them
 _EMPHASIS = 1.3, 0.65  # of the first and the last factor, for a newcomer: the last are partly noise
 _HELD_SHARE = 0.2
-_MOST_HELD = 50_000  # rewards, which is plenty for a dozen weights
-_NEGLIGIBLE = 0.02  # if a smaller share is held out, it is not worth a second fit to put it back
+_MOST_HELD = 20_000  # rewards, which is plenty for a dozen weights
+_NEGLIGIBLE = 0.03  # if a smaller share is held out, it is not worth a second fit to put it back
 _PRIOR_HELD = 3.0  # what the guess at the weights is worth, in held-out rewards
 _GUESS = np.array([0.3] * 4 + [0.5, 0.7])  # of the bands, popularity and the links
 

@@ -103,7 +103,7 @@ def best_rows(
     closed: tuple[Rows, Rows],
     repeat: bool,
     order: Rows,
-    bounds: Values,
+    bounds: tuple[Values, Values],
     per_cost: tuple[float, Values],
     scores: Values,
     best: Rows,
@@ -111,11 +111,12 @@ def best_rows(
     """Fill each user's heap of `scores` and `best` rows with the largest expected values among `order`.
 
     `closed` lists, as CSR, the rows to leave out for each user, beside those that they tried unless they may
-    `repeat`. `bounds[i]` has the most that the mean, the length of the factors and the length of the rest of
-    the design can be from `order[i]` on, so the long tail is seldom read. A value above the level that
-    `per_cost` gives is scaled by the row's number there. That number is 0 for rows outside `order`.
+    `repeat`. The first of `bounds` has each row's mean, and the lengths of its factors and of the rest of its
+    design. The second has the most that these can be from each place in `order` on, so the long tail is
+    seldom read. A value above the level that `per_cost` gives is scaled by the row's number there, which is
+    at most 1, and 0 for rows outside `order`.
     """
-    (level, gains), rank = per_cost, fit.known.shape[1] - 1
+    (level, gains), (sizes, tail), rank = per_cost, bounds, fit.known.shape[1] - 1
     terms, kept = np.zeros(len(gains)), np.ones(len(gains))
     done = np.full(len(gains), -1, np.int32)
     for user in range(len(heads)):
@@ -134,18 +135,14 @@ def best_rows(
             done[closed[1][i]] = user
         for stage, candidates in enumerate((tried, linked, order)):
             for i in range(len(candidates)):
-                if (
-                    stage == 2
-                    and bounds[i, 0] + bounds[i, 1] * length + bounds[i, 2] * rest - level < heap[0]
-                ):
+                if stage == 2 and tail[i, 0] + tail[i, 1] * length + tail[i, 2] * rest - level < heap[0]:
                     break
                 row = candidates[i]
-                if done[row] != user and gains[row] > 0:
+                most = sizes[row, 0] + sizes[row, 1] * length + sizes[row, 2] * rest
+                if kept[row] * most + terms[row] - level >= heap[0] and done[row] != user and gains[row] > 0:
                     done[row] = user
                     value = kept[row] * (fit.means[row] + _dot(fit.design[row], taste)) + terms[row] - level
-                    score = value * gains[row] if value > 0 else value
-                    if score >= heap[0]:
-                        offer(heap, rows, score, row)
+                    offer(heap, rows, value * gains[row] if value > 0 else value, row)
         for row in linked:
             terms[row] = 0.0
         for row in tried:
