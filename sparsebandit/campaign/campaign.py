@@ -11,17 +11,16 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from sparsebandit import checks
-from sparsebandit.campaign import outcomes, queries
-from sparsebandit.campaign.cache import Cache
-from sparsebandit.campaign.copying import copy
-from sparsebandit.campaign.settings import basis_path, check_output, read_settings, use_own_basis
+from sparsebandit.campaign.models.cache import Cache
+from sparsebandit.campaign.records import outcomes, queries
+from sparsebandit.campaign.records.copying import copy
+from sparsebandit.campaign.records.queries import Predictions
+from sparsebandit.campaign.records.settings import check_output, read_settings, use_own_basis
+from sparsebandit.campaign.records.users import checked_key, user_name, user_or_all
 from sparsebandit.campaign.store import ledger_at
-from sparsebandit.campaign.tell import tell
-from sparsebandit.campaign.users import checked_key, user_name, user_or_all
-from sparsebandit.errors import InputError, LimitError, SparseBanditError
+from sparsebandit.campaign.telling.tell import tell
+from sparsebandit.errors import SparseBanditError
 from sparsebandit.graph.ids import NodeId
 from sparsebandit.output import PathLike
 from sparsebandit.spectrum import Basis
@@ -32,15 +31,6 @@ if TYPE_CHECKING:
 
 Name = str | int
 Trials = int | Iterable[int | Mapping[str, Any]]
-MOST_PICKS = 1_000_000
-
-
-class Predictions(list[dict[str, Any]]):
-    """A list of rows. Where their `mean` or `sd` is None, `blank_reason` says why."""
-
-    def __init__(self, rows: Iterable[dict[str, Any]] = (), blank_reason: str | None = None) -> None:
-        super().__init__(rows)
-        self.blank_reason = blank_reason
 
 
 class Campaign:
@@ -103,7 +93,7 @@ class Campaign:
         - `policy`: "spectral-ts" or "spectral-ucb". It gets `repeat`, `seed`, `model` and `exploration`.
         - `prior_mean`, `cost`: a number for each node, as an array in the order of `basis.ids`, a dict by id,
           a file, or a frame with a `node` column. Nodes that are left out, or NaN, get the average.
-        - `features`: an array, sparse matrix or frame in that order, a file, or a frame with a `node` column.
+        - `features`: the nodes' attributes, as a policy takes them. The ledger keeps a copy.
         - `minimize`: lower rewards are better. Every figure keeps your own sign.
         - `budget`: the tries planned for each user, or with `cost` the spend. Past it, `ask` warns.
         - `half_life`: old rewards fade, by a count of rewards, or by a time (a `timedelta`, or "30d").
@@ -120,14 +110,13 @@ class Campaign:
         """
         from sparsebandit.campaign.create import create
 
-        loaded = Basis.load(basis_path(basis))
         options = {
             **{"repeat": repeat, "holdout": holdout, "seed": seed, "policy": policy, "model": model},
             **{"exploration": exploration, "minimize": minimize, "budget": budget, "half_life": half_life},
             **{"pool": pool, "history": history, "missing_reward": missing_reward, "goal": goal},
         }
         given = {"prior_mean": prior_mean, "features": features, "cost": cost}
-        create(ledger_at(path), loaded, basis, options, given, reading or {})
+        loaded = create(ledger_at(path), basis, options, given, reading or {})
         campaign = cls(path)
         campaign._cache.loaded = loaded
         return campaign
@@ -176,25 +165,9 @@ class Campaign:
         picks = campaign.ask(3, only=range(50), key="tuesday")
         ```
         """
-        from sparsebandit.campaign.ask import AskTransaction
+        from sparsebandit.campaign.ask import ask, user_names
 
-        count, key = checks.whole_number("count", count, 1), checked_key(key)
-        if users is not None and (
-            user is not None or isinstance(users, str) or not isinstance(users, Iterable)
-        ):
-            raise InputError("give either one user, or a list of users.")
-        names = [user_name(user)] if users is None else list(dict.fromkeys(map(user_name, users)))
-        if count * len(names) > MOST_PICKS:
-            raise LimitError(
-                f"one ask makes at most {MOST_PICKS:,} picks, not {count * len(names):,}. Split it."
-            )
-        if self._cache.loaded is None:
-            self.basis.graph  # noqa: B018 (loaded before other writers are locked out)
-        with self._cache.replaying(write=True) as replay:
-            among = None if only is None else np.unique(replay.basis.graph.rows_of(only))
-            asking = AskTransaction(replay, count, among, key, checks.flag("random", random))
-            picks = asking.serve(names)
-        return Predictions(self._cache.worded(replay.settings, picks), asking.blank_reason)
+        return ask(self._cache, count, only, user_names(user, users), checked_key(key), random)
 
     def tell(
         self,
@@ -242,9 +215,8 @@ class Campaign:
         campaign.fail(picks[1]["trial"])
         ```
         """
-        numbers = outcomes.trial_numbers(trials)
         with self._ledger.writing() as db:
-            return outcomes.fail(db, read_settings(self._ledger, db), numbers)
+            return outcomes.fail(db, read_settings(self._ledger, db), trials)
 
     def withdraw(self, trials: Trials) -> int:
         """Take back the mistaken rewards, or failures, of these trials, and count them.
@@ -256,9 +228,8 @@ class Campaign:
         campaign.withdraw(picks[:2])
         ```
         """
-        numbers = outcomes.trial_numbers(trials)
         with self._ledger.writing() as db:
-            return outcomes.withdraw(db, read_settings(self._ledger, db), numbers)
+            return outcomes.withdraw(db, read_settings(self._ledger, db), trials)
 
     def expire(self, older_than: timedelta, *, user: Name | None = None) -> int:
         """Stop waiting for picks pending so long, of one user or of all, and count them.
@@ -271,8 +242,6 @@ class Campaign:
         campaign.expire(timedelta(days=7))
         ```
         """
-        if not isinstance(older_than, timedelta) or older_than < timedelta(0):
-            raise InputError(f"older_than must be a timedelta from 0 up, not {older_than!r}.")
         with self._ledger.writing() as db:
             return outcomes.expire(db, user_or_all(db, user), older_than)
 
@@ -296,16 +265,10 @@ class Campaign:
         campaign.rebase("new.basis")
         ```
         """
-        from sparsebandit.campaign import node_values
-        from sparsebandit.campaign.rebase import rebase
+        from sparsebandit.campaign.create import rebase
 
-        loaded = Basis.load(basis_path(basis))
-        loaded.vectors  # noqa: B018 (its first use checks it for damage)
         given = {"prior_mean": prior_mean, "features": features, "cost": cost}
-        values = node_values.read(given, loaded.graph, reading or {})
-        with self._ledger.writing() as db:
-            result = rebase(self._ledger, db, loaded, basis, values)
-        self._cache.loaded = loaded
+        result, self._cache.loaded = rebase(self._ledger, basis, given, reading or {})
         return result
 
     def copy(self, path: PathLike) -> Campaign:
@@ -345,7 +308,7 @@ class Campaign:
         with self._ledger.reading() as db:
             settings = read_settings(self._ledger, db)
             trials = queries.export(db, settings, user_or_all(db, user), pending)
-        return self._cache.worded(settings, trials)
+        return words.added(trials) if (words := self._cache.words(settings)) else trials
 
     def top(self, count: int = 10, *, user: Name | None = None, tried: bool | None = None) -> Predictions:
         """The `count` nodes with the best mean for `user`, with 95% intervals from `low` to `high`.
@@ -357,12 +320,10 @@ class Campaign:
         promising = [row["node"] for row in campaign.top(5, tried=False)]
         ```
         """
-        from sparsebandit.campaign import ranking
+        from sparsebandit.campaign.reports.ranking import top
 
-        count = checks.whole_number("count", count, 1)
         with self._cache.replaying(write=False) as replay:
-            nodes, blank_reason = ranking.top(replay, replay.user(user_name(user)), count, tried)
-        return Predictions(self._cache.worded(replay.settings, nodes), blank_reason)
+            return top(replay, replay.user(user_name(user)), checks.whole_number("count", count, 1), tried)
 
     def explain(
         self,
@@ -372,8 +333,7 @@ class Campaign:
         user: Name | None = None,
         count: int = 5,
     ) -> dict[str, Any]:
-        """What made up the mean of a `trial`'s pick when it was made, or of a `node` now. Give one of the
-        two.
+        """What made up the mean of either a `trial`'s pick when it was made, or a `node` now.
 
         `parts` splits the `mean` by source, and `why` says that in sentences. `influences` names the `count`
         rewards that moved it most, each with its `effect` and its `distance` in edges; `others` sums the
@@ -385,19 +345,10 @@ class Campaign:
         print(campaign.explain(picks[0]["trial"])["why"])
         ```
         """
-        from sparsebandit.campaign import explanation
+        from sparsebandit.campaign.reports.explanation import explain
 
-        count = checks.whole_number("count", count, 1)
-        if (trial is None) == (node is None):
-            raise InputError("give either a trial's number, or a node.")
         with self._cache.replaying(write=False) as replay:
-            if node is None:
-                explained = explanation.explain_trial(replay, checks.whole_number("trial", trial), count)
-            else:
-                explained = explanation.explain_node(replay, replay.user(user_name(user)), node, count)
-        if user is not None and user_name(user) != explained["user"]:
-            raise InputError(f"trial {trial} was not for user {user!r}. A trial needs no `user=`.")
-        return explained
+            return explain(replay, trial, node, user, checks.whole_number("count", count, 1))
 
     def report(
         self, *, user: Name | None = None, plot: PathLike | None = None, html: PathLike | None = None
@@ -419,7 +370,7 @@ class Campaign:
         print(campaign.report()["message"])
         ```
         """
-        from sparsebandit.campaign.report import make_report
+        from sparsebandit.campaign.reports.report import make_report
 
         return make_report(self._cache, user, plot, html)
 

@@ -113,8 +113,7 @@ CREATE TABLE events (
 );
 CREATE INDEX events_by_trial ON events (trial);
 
-CREATE TABLE snapshots (            -- only a short cut: any row may be deleted at any time
-    user INTEGER PRIMARY KEY,       -- 0 for what all users share
+CREATE TABLE snapshots (            -- a pooled model's last fit. It may be deleted at any time
     rewards INTEGER NOT NULL,
     checksum INTEGER NOT NULL,      -- of the state and of all that it was computed under
     state BLOB NOT NULL

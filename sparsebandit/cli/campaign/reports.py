@@ -229,7 +229,7 @@ def report(
     Missing rewards are left out. The 95% holds for one look: if you stop on the first good day, you will be
     wrong more often.
     """
-    from sparsebandit.campaign.comparison import MISSING_REWARDS
+    from sparsebandit.campaign.reports.lift import MISSING_REWARDS
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*" + re.escape(MISSING_REWARDS))  # they are part of the result
@@ -283,7 +283,7 @@ def export(
     Beside the columns of `ask`, it gives each trial's state, its times in UTC, and whether it was picked at
     random.
     """
-    from sparsebandit.campaign.queries import EXPORT_COLUMNS
+    from sparsebandit.campaign.records.queries import EXPORT_COLUMNS
 
     trials = open_campaign(path, basis, output).export(user=user, pending=pending)
     if output not in (None, "-") or not as_json:

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.campaign.entries import FAILED, Entry, Sheet, TellCounts
-from sparsebandit.campaign.outcomes import Outcomes
-from sparsebandit.campaign.queries import STATE
-from sparsebandit.campaign.settings import Settings
-from sparsebandit.campaign.spreadsheets import as_number, garbled
+from sparsebandit.campaign.records.outcomes import Outcomes
+from sparsebandit.campaign.records.queries import STATE
+from sparsebandit.campaign.records.settings import Settings
+from sparsebandit.campaign.records.spreadsheets import as_number, garbled
+from sparsebandit.campaign.records.users import add_user, find_user
 from sparsebandit.campaign.store import Database
 from sparsebandit.campaign.store.schema import plain_node
-from sparsebandit.campaign.users import add_user, find_user
+from sparsebandit.campaign.telling.sheet import FAILED, Entry, Sheet, TellCounts
 from sparsebandit.graph import Graph
 from sparsebandit.graph.ids import NodeId
 

@@ -1,32 +1,92 @@
-"""Is it working? The model's picks against the random ones."""
+"""Is it working? The lift of the model's picks over random play, with an interval that holds for rare and
+skewed rewards."""
 
+import math
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import betaincinv
 
-from sparsebandit.campaign import lift
-from sparsebandit.campaign.lift import Estimate, Values
-from sparsebandit.campaign.queries import user_filter
-from sparsebandit.campaign.settings import Settings
+from sparsebandit.campaign.records.queries import user_filter
+from sparsebandit.campaign.records.settings import Settings
+from sparsebandit.campaign.records.users import User
 from sparsebandit.campaign.store import Database, archives
-from sparsebandit.campaign.users import User
 from sparsebandit.numerals import number
 
+Values = NDArray[np.float64]
 FEWEST = 10
 """Rewards that each group needs before there is an interval."""
 MISSING_REWARDS = (
     "If a reward is likelier to come when it is good, wait, or tell 0 for those that never came."
 )
 _CURVE_POINTS = 100
+_TAIL = 0.025
+
+
+class Estimate(NamedTuple):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+def _quantile(unit: Values, weights: Values, extra: float, level: float) -> float:
+    """Of the mean's Bayesian bootstrap with one more observation at `extra`, by a Beta of its moments."""
+    unit, weights = np.append(unit, extra), np.append(weights / weights.mean(), 1.0)
+    mean = float(np.average(unit, weights=weights))
+    effective = weights.sum() ** 2 / (weights @ weights)
+    variance = float(np.average((unit - mean) ** 2, weights=weights)) / (effective + 1)
+    if variance < 1e-24:
+        return mean
+    size = mean * (1 - mean) / variance - 1
+    return float(betaincinv(mean * size, (1 - mean) * size, level))
+
+
+def mean_estimate(values: Values, span: tuple[float, float], weights: Values | None = None) -> Estimate:
+    """Each end allows for one more reward at that end of `span`, the range of all rewards seen.
+
+    For rewards of 0 and 1 this is the Clopper-Pearson interval. A t interval would have no width after
+    fifty random picks without a hit, which is the usual case where hits are rare.
+    """
+    least, width = span[0], span[1] - span[0]
+    weights = np.ones(len(values)) if weights is None else weights
+    unit = (values - least) / (width or 1.0)
+    mean = float(np.average(unit, weights=weights))
+    low, high = _quantile(unit, weights, 0.0, _TAIL), _quantile(unit, weights, 1.0, 1 - _TAIL)
+    return Estimate(*(least + width * share for share in (mean, min(low, mean), max(high, mean))))
+
+
+def random_play(
+    rewards: Values, used_share: Values, used_mean: Values, span: tuple[float, float]
+) -> Estimate:
+    """The mean over all candidates, from random picks among those that were still open.
+
+    Without repeats the model uses up the good nodes, so the random picks' own mean would flatter it. When
+    pick i was made, `used_share[i]` of the candidates had been tried, with the mean reward `used_mean[i]`.
+    Putting them back (Des Raj's estimator) is unbiased however they were chosen.
+    """
+    known, open_share = float(np.mean(used_share * used_mean)), 1 - used_share
+    return Estimate(*(known + float(open_share.mean()) * x for x in mean_estimate(rewards, span, open_share)))
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """Newcombe's way to combine two lopsided intervals."""
+    value = first.value - second.value
+    return Estimate(
+        value,
+        value - math.hypot(first.value - first.low, second.high - second.value),
+        value + math.hypot(first.high - first.value, second.value - second.low),
+    )
 
 
 @dataclass(frozen=True)
 class Picks:
-    """One entry for each pick, in the order of the trials. See `lift.random_play` for the last two."""
+    """One entry for each pick, in the order of the trials. See `random_play` for the last two."""
 
     random: NDArray[np.bool_]
     rewards: Values
@@ -48,9 +108,9 @@ class Picks:
         span = float(np.nanmin(rewards)), float(np.nanmax(rewards))
         if span[0] == span[1]:
             return None
-        model = lift.mean_estimate(rewards[ours], span)
-        baseline = lift.random_play(rewards[theirs], self.used_share[theirs], self.used_mean[theirs], span)
-        return model, baseline, lift.difference(model, baseline)
+        model = mean_estimate(rewards[ours], span)
+        baseline = random_play(rewards[theirs], self.used_share[theirs], self.used_mean[theirs], span)
+        return model, baseline, difference(model, baseline)
 
     def curves(self) -> tuple[Values, Values]:
         """Counts of picks (m,), and the `estimates` after each (m, 3, 3), NaN while it is too early."""
@@ -136,9 +196,9 @@ def _extra_cost(picks: Picks) -> tuple[Estimate, str]:
         return Estimate(0.0, 0.0, 0.0), ""
     span, recorded = (float(picks.costs.min()), float(picks.costs.max())), ~np.isnan(picks.rewards)
     ours, theirs = (
-        lift.mean_estimate(picks.costs[recorded & group], span) for group in (~picks.random, picks.random)
+        mean_estimate(picks.costs[recorded & group], span) for group in (~picks.random, picks.random)
     )
-    return lift.difference(ours, theirs), (
+    return difference(ours, theirs), (
         f" Costs are compared separately: the model's picks cost {number(ours.value, 3)} on average, "
         f"and random ones {number(theirs.value, 3)}."
     )

@@ -7,9 +7,9 @@ import numpy as np
 
 from sparsebandit.bandit.core import Rows
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.campaign.queries import STANDING, or_blank
-from sparsebandit.campaign.replay import Replay
-from sparsebandit.campaign.users import User
+from sparsebandit.campaign.models.replay import Replay
+from sparsebandit.campaign.records.queries import STANDING, Predictions, or_blank
+from sparsebandit.campaign.records.users import User
 
 _DEVIATIONS_95 = 1.959964
 _NAMED = 10
@@ -47,10 +47,7 @@ def _failed_rows(replay: Replay, user: User) -> Rows:
     return rows[rows >= 0]
 
 
-def top(
-    replay: Replay, user: User, count: int, tried: bool | None
-) -> tuple[list[dict[str, Any]], str | None]:
-    """The nodes, and why their figures are blank, if they are."""
+def top(replay: Replay, user: User, count: int, tried: bool | None) -> Predictions:
     size, told = replay.basis.n_nodes, replay.rewards(user, 0, user.rewards)
     pulls, totals = np.bincount(told.rows, minlength=size), np.bincount(told.rows, told.values, size)
     has_reward = pulls > 0
@@ -68,4 +65,4 @@ def top(
         node.update(
             rewards=pulls.item(row), observed=totals.item(row) / pulls.item(row) if pulls[row] else None
         )
-    return nodes, core.blank_reason()
+    return Predictions(replay.worded(nodes), core.blank_reason())

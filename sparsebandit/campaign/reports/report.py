@@ -1,20 +1,27 @@
 """A campaign's report, as figures, as a plot and as a page."""
 
+import re
 import warnings
 from typing import Any
 
 import numpy as np
 
-from sparsebandit.campaign import comparison, queries, remaining
-from sparsebandit.campaign.cache import Cache
-from sparsebandit.campaign.settings import Settings, check_output, read_settings
+from sparsebandit.campaign.models.cache import Cache
+from sparsebandit.campaign.records import queries
+from sparsebandit.campaign.records.settings import Settings, check_output, read_settings
+from sparsebandit.campaign.records.table_words import TableWords
+from sparsebandit.campaign.records.users import User, only_user, user_or_all
+from sparsebandit.campaign.reports import lift, remaining
 from sparsebandit.campaign.store import Database
-from sparsebandit.campaign.table_words import TableWords
-from sparsebandit.campaign.users import User, only_user, user_or_all
-from sparsebandit.campaign.wording import without_advice
 from sparsebandit.errors import InputError
 from sparsebandit.numerals import number
 from sparsebandit.output import PathLike
+
+
+def _without_advice(part: dict[str, Any]) -> dict[str, Any]:
+    """For readers who have only the page or the plot. Arguments and commands stand in backticks."""
+    sentences = re.split(r"(?<=\.) ", part["message"])
+    return part | {"message": " ".join(sentence for sentence in sentences if "`" not in sentence)}
 
 
 def _remaining(cache: Cache, db: Database, settings: Settings, user: User | None) -> dict[str, Any]:
@@ -55,21 +62,22 @@ def make_report(cache: Cache, name: object, plot: PathLike | None, html: PathLik
             check_output(ledger, path)
     with cache.lock, ledger.reading() as db:
         settings, user = read_settings(ledger, db), user_or_all(db, name)
-        picks = comparison.read_picks(db, user, settings.minimize)
-        report = comparison.summarise(picks, settings)
+        picks = lift.read_picks(db, user, settings.minimize)
+        report = lift.summarise(picks, settings)
         left, words = _remaining(cache, db, settings, user), cache.words(settings)
         report["remaining"] = left if settings.adds_up(cache.loaded) else remaining.as_average(left)
         report |= {"goal": settings.goal, "table": bool(words), "best": _best(db, settings, user, words)}
+        shown: dict[str, Any] = _without_advice(report) | {"remaining": _without_advice(report["remaining"])}
         if html is not None:
-            from sparsebandit.campaign.page import page_data
+            from sparsebandit.campaign.reports.page import page_data
 
-            page = page_data(cache.replay(db, settings), ledger.title, user, report, picks)
+            page = page_data(cache.replay(db, settings), ledger.title, user, shown, picks)
     for warning in report["warnings"]:
         warnings.warn(warning, stacklevel=3)
     if plot is not None:
         from sparsebandit.plots.lift import plot_lift
 
-        plot_lift(plot, *picks.curves(), without_advice(report["message"]), report["per"])
+        plot_lift(plot, *picks.curves(), shown["message"], report["per"])
     if html is not None:
         from sparsebandit.plots.campaign_page import write_campaign_page
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from sparsebandit import checks
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.campaign.queries import or_blank
-from sparsebandit.campaign.replay import Replay, Rewards
-from sparsebandit.campaign.table_words import TableWords
-from sparsebandit.campaign.users import User, known_user
+from sparsebandit.campaign.models.replay import Replay, Rewards
+from sparsebandit.campaign.records.queries import or_blank
+from sparsebandit.campaign.records.users import User, known_user, user_name
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import NodeId
 from sparsebandit.numerals import number
@@ -31,7 +31,7 @@ _UNTRACED = "No trials are named: a pooled mean comes from all users' rewards to
 
 
 def _in_words(replay: Replay, source: str, row: int) -> str:
-    if source.startswith("feature ") and source not in _SOURCES and TableWords.of(replay.basis):
+    if source.startswith("feature ") and source not in _SOURCES and replay.words:
         return f"its {source.removeprefix('feature ')}"
     if source != "degree":
         return _SOURCES.get(source, f"the {source}")
@@ -79,7 +79,7 @@ def tried_neighbours(replay: Replay, row: int, told: Rewards) -> list[str]:
     """A sentence on how the nodes next to `row` did, if any of them has a reward."""
     adjacency = replay.basis.graph.adjacency
     near = np.isin(told.rows, adjacency.indices[adjacency.indptr[row] : adjacency.indptr[row + 1]])
-    if not near.any() or TableWords.of(replay.basis):  # a table's model does not use its graph
+    if not near.any() or replay.words:  # a table's model does not use its graph
         return []
     count, mean = len(np.unique(told.rows[near])), number(float(told.values[near].mean()), 3)
     if count == 1:
@@ -104,7 +104,18 @@ def _influences(replay: Replay, row: int, told: Rewards, effects: Any, strongest
     ]
 
 
-def explain_trial(replay: Replay, trial: int, count: int) -> dict[str, Any]:
+def explain(replay: Replay, trial: Any, node: NodeId | None, user: object, count: int) -> dict[str, Any]:
+    if (trial is None) == (node is None):
+        raise InputError("give either a trial's number, or a node.")
+    if node is not None:
+        return _explain_node(replay, replay.user(user_name(user)), node, count)
+    explained = _explain_trial(replay, checks.whole_number("trial", trial), count)
+    if user is not None and user_name(user) != explained["user"]:
+        raise InputError(f"trial {trial} was not for user {user!r}. A trial needs no `user=`.")
+    return explained
+
+
+def _explain_trial(replay: Replay, trial: int, count: int) -> dict[str, Any]:
     """From the rewards that were known when it was picked."""
     found = replay.db.execute(
         "SELECT name, node, source, mean, basis, known, pool_known FROM trials "
@@ -123,12 +134,12 @@ def explain_trial(replay: Replay, trial: int, count: int) -> dict[str, Any]:
         )
     if replay.rows([node])[0] < 0:
         raise InputError(f"node {node!r} left the graph in a rebase, so the model has no view of it now.")
-    explained = explain_node(replay, known_user(replay.db, name), node, count, *known)
+    explained = _explain_node(replay, known_user(replay.db, name), node, count, *known)
     rebased = basis != replay.settings.basis_number
     return explained | {"trial": trial, "source": source, "rebased": rebased, "mean_when_picked": mean}
 
 
-def explain_node(
+def _explain_node(
     replay: Replay,
     user: User,
     node: NodeId,
@@ -144,7 +155,6 @@ def explain_node(
     sources, blank_reason = parts(replay, core, row, told), core.blank_reason()
     if blank_reason:  # the order of the effects holds, but their sizes are in no unit
         effects = effects * np.nan
-    influences, words = _influences(replay, row, told, effects, strongest), TableWords.of(replay.basis)
     return {
         "trial": None,
         "user": user.name,
@@ -155,12 +165,12 @@ def explain_node(
         "mean": or_blank(mean),
         "sd": or_blank(sd),
         "blank_reason": blank_reason,
-        "settings": words and words.describe(replay.basis.ids.item(row)),
+        "settings": replay.words and replay.words.describe(replay.basis.ids.item(row)),
         "rewards_known": len(told.rows),
         "parts": sources,
         "why": reasons(sources) + tried_neighbours(replay, row, told),
         "start": or_blank(mean - float(effects.sum())),
-        "influences": words.added(influences) if words else influences,
+        "influences": replay.worded(_influences(replay, row, told, effects, strongest)),
         "others": or_blank(float(effects.sum() - effects[strongest].sum())),
         "note": _UNTRACED if replay.settings.pooled else None,
     }

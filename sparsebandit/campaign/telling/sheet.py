@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sparsebandit import checks, formats
-from sparsebandit.campaign.queries import EXPORT_COLUMNS
-from sparsebandit.campaign.users import checked_name
+from sparsebandit.campaign.records.queries import EXPORT_COLUMNS
+from sparsebandit.campaign.records.users import checked_name
 from sparsebandit.checks import LARGEST_REWARD
 from sparsebandit.errors import InputError
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from sparsebandit.campaign.settings import find_basis, read_settings, record_place
+from sparsebandit.campaign.records.settings import find_basis, read_settings, record_place
 from sparsebandit.campaign.store import Ledger, schema
 from sparsebandit.errors import InputError
 

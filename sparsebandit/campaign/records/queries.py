@@ -3,11 +3,12 @@
 import json
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
-from sparsebandit.campaign.settings import Settings, find_basis
+from sparsebandit.campaign.records.settings import Settings, find_basis
+from sparsebandit.campaign.records.users import User
 from sparsebandit.campaign.store import Database
-from sparsebandit.campaign.users import User
 from sparsebandit.errors import InputError
 
 EXPORT_COLUMNS = (
@@ -21,6 +22,14 @@ STATE = (
     "CASE WHEN told IS NOT NULL THEN 'recorded' WHEN failed_at IS NOT NULL THEN 'failed' "
     "WHEN ask IS NULL THEN 'withdrawn' WHEN expired_at IS NULL THEN 'pending' ELSE 'expired' END"
 )
+
+
+class Predictions(list[dict[str, Any]]):
+    """A list of rows. Where their `mean` or `sd` is None, `blank_reason` says why."""
+
+    def __init__(self, rows: Iterable[dict[str, Any]] = (), blank_reason: str | None = None) -> None:
+        super().__init__(rows)
+        self.blank_reason = blank_reason
 
 
 def or_blank(value: float) -> float | None:

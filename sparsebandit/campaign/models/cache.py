@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from sparsebandit.campaign.settings import Settings, find_basis, read_settings
+from sparsebandit.campaign.records.settings import Settings, find_basis, read_settings
+from sparsebandit.campaign.records.table_words import TableWords
 from sparsebandit.campaign.store import Database, Ledger
-from sparsebandit.campaign.table_words import TableWords
 from sparsebandit.errors import InputError
 from sparsebandit.spectrum import Basis
 
 if TYPE_CHECKING:
-    from sparsebandit.campaign.replay import Replay, Warm
+    from sparsebandit.campaign.models.replay import Replay, Warm
 
 _MARKS = (
     "SELECT asks.id, asked_at, tells.id, told_at FROM settings "
@@ -48,13 +48,9 @@ class Cache:
             return TableWords.of(self.basis(settings))
         return None
 
-    def worded(self, settings: Settings, records: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """With the settings of their nodes, on a table's basis."""
-        return words.added(records) if (words := self.words(settings)) else records
-
     def node_values(self, db: Database, settings: Settings) -> dict[str, Any]:
         """As a policy's keyword arguments."""
-        from sparsebandit.campaign import node_values
+        from sparsebandit.campaign.models import node_values
 
         if settings != self._settings:
             self._settings, self._values, self._warm = settings, None, None
@@ -65,11 +61,11 @@ class Cache:
 
     def replay(self, db: Database, settings: Settings) -> Replay:
         """The models for one transaction. The caller holds `lock`."""
-        from sparsebandit.campaign.replay import Replay, Warm
+        from sparsebandit.campaign.models.replay import Replay, Warm
 
         kind = Replay
         if settings.pooled:
-            from sparsebandit.campaign.pooled import PooledReplay
+            from sparsebandit.campaign.models.pooled import PooledReplay
 
             kind = PooledReplay
         values, last = self.node_values(db, settings), db.execute(_LAST_MARKS).fetchone()

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
-from sparsebandit.campaign.queries import EXPORT_COLUMNS
-from sparsebandit.campaign.spreadsheets import as_number, may_have_become
+from sparsebandit.campaign.records.queries import EXPORT_COLUMNS
+from sparsebandit.campaign.records.spreadsheets import as_number, may_have_become
 from sparsebandit.graph.ids import NodeId
 from sparsebandit.spectrum import Basis
 

@@ -9,14 +9,14 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sparsebandit import formats, progress
-from sparsebandit.campaign.cache import Cache
-from sparsebandit.campaign.entries import FAILED, Entry, Sheet, TellCounts, read_sheet, shown_reward
-from sparsebandit.campaign.observations import Nodes, Observations
-from sparsebandit.campaign.outcomes import Outcomes, Trial, find_trials, no_such_trial
-from sparsebandit.campaign.settings import Settings, read_settings
-from sparsebandit.campaign.spreadsheets import may_have_become
+from sparsebandit.campaign.models.cache import Cache
+from sparsebandit.campaign.records.outcomes import Outcomes, Trial, find_trials, no_such_trial
+from sparsebandit.campaign.records.settings import Settings, read_settings
+from sparsebandit.campaign.records.spreadsheets import may_have_become
+from sparsebandit.campaign.records.table_words import TableWords
 from sparsebandit.campaign.store import Database, archives
-from sparsebandit.campaign.table_words import TableWords
+from sparsebandit.campaign.telling.observations import Nodes, Observations
+from sparsebandit.campaign.telling.sheet import FAILED, Entry, Sheet, TellCounts, read_sheet, shown_reward
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import NodeId
 

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.campaign.comparison import FEWEST
-from sparsebandit.campaign.lift import Estimate, Values, mean_estimate
-from sparsebandit.campaign.queries import STANDING
-from sparsebandit.campaign.settings import Settings
+from sparsebandit.campaign.records.queries import STANDING
+from sparsebandit.campaign.records.settings import Settings
+from sparsebandit.campaign.records.users import User
+from sparsebandit.campaign.reports.lift import FEWEST, Estimate, Values, mean_estimate
 from sparsebandit.campaign.store import Database
-from sparsebandit.campaign.users import User
 from sparsebandit.graph.ids import NodeId
 from sparsebandit.numerals import number
 

@@ -10,11 +10,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from sparsebandit import checks
-from sparsebandit.campaign.queries import PENDING, STATE, user_filter
-from sparsebandit.campaign.settings import Settings
+from sparsebandit.campaign.records.queries import PENDING, STATE, user_filter
+from sparsebandit.campaign.records.settings import Settings
+from sparsebandit.campaign.records.users import User
 from sparsebandit.campaign.store import Database
 from sparsebandit.campaign.store.schema import plain_node
-from sparsebandit.campaign.users import User
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import NodeId
 
@@ -41,13 +41,6 @@ def find_trials(db: Database, numbers: Iterable[int]) -> dict[int, Trial]:
 def no_such_trial(db: Database, number: int) -> str:
     (last,) = db.execute("SELECT coalesce(max(id), 0) FROM trials").fetchone()
     return f"there is no trial {number}: this campaign has {last:,}."
-
-
-def trial_numbers(trials: Any) -> list[int]:
-    """Distinct and ascending, from one number, or from numbers or rows such as `ask` returns."""
-    several = isinstance(trials, Iterable) and not isinstance(trials, str | dict)
-    numbers = (t.get("trial") if isinstance(t, dict) else t for t in (trials if several else [trials]))
-    return sorted({checks.whole_number("a trial", number, 1) for number in numbers})
 
 
 class Outcomes:
@@ -184,7 +177,11 @@ def void_models(db: Database) -> None:
     db.write("DELETE FROM snapshots")
 
 
-def _existing(db: Database, numbers: list[int]) -> list[Trial]:
+def _existing(db: Database, given: Any) -> list[Trial]:
+    """Distinct and in order, from one number, or from numbers or rows such as `ask` returns."""
+    several = isinstance(given, Iterable) and not isinstance(given, str | dict)
+    listed = (row.get("trial") if isinstance(row, dict) else row for row in (given if several else [given]))
+    numbers = sorted({checks.whole_number("a trial", number, 1) for number in listed})
     trials = find_trials(db, numbers)
     for number in numbers:
         if number not in trials:
@@ -192,9 +189,9 @@ def _existing(db: Database, numbers: list[int]) -> list[Trial]:
     return [trials[number] for number in numbers]
 
 
-def fail(db: Database, settings: Settings, numbers: list[int]) -> int:
+def fail(db: Database, settings: Settings, given: Any) -> int:
     outcomes = Outcomes(db, settings)
-    trials = [trial for trial in _existing(db, numbers) if trial.state != "failed"]
+    trials = [trial for trial in _existing(db, given) if trial.state != "failed"]
     for trial in trials:
         if trial.state == "recorded":
             raise InputError(
@@ -208,8 +205,8 @@ def fail(db: Database, settings: Settings, numbers: list[int]) -> int:
     return len(trials)
 
 
-def withdraw(db: Database, settings: Settings, numbers: list[int]) -> int:
-    outcomes, trials = Outcomes(db, settings), _existing(db, numbers)
+def withdraw(db: Database, settings: Settings, given: Any) -> int:
+    outcomes, trials = Outcomes(db, settings), _existing(db, given)
     outcomes.expect(trial.user for trial in trials)
     for trial in trials:
         if trial.state not in ("recorded", "failed"):
@@ -218,10 +215,12 @@ def withdraw(db: Database, settings: Settings, numbers: list[int]) -> int:
             )
         outcomes.withdraw(trial)
     outcomes.finish()
-    return len(numbers)
+    return len(trials)
 
 
 def expire(db: Database, user: User | None, older_than: timedelta) -> int:
+    if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+        raise InputError(f"older_than must be a timedelta from 0 up, not {older_than!r}.")
     cutoff = db.timestamp(min(older_than, timedelta(days=100_000)))
     due = f"{user_filter(user)} AND {PENDING} AND (SELECT asked_at FROM asks WHERE id = ask) <= ?"
     counts = dict(

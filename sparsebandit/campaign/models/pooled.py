@@ -2,6 +2,7 @@
 request gets a short-lived policy from it."""
 
 import warnings
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,15 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandit import progress
+from sparsebandit import __version__, progress
 from sparsebandit.bandit.core import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.campaign import snapshots
-from sparsebandit.campaign.node_values import dialect_of
-from sparsebandit.campaign.replay import Replay, Rewards, UserModel
-from sparsebandit.campaign.settings import POOLED
+from sparsebandit.campaign.models.node_values import dialect_of
+from sparsebandit.campaign.models.replay import Replay, Rewards, UserModel
+from sparsebandit.campaign.records.settings import POOLED
+from sparsebandit.campaign.records.users import User, checked_name, find_user
 from sparsebandit.campaign.store import archives
-from sparsebandit.campaign.users import User, checked_name, find_user
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.population.history import History, read_history
@@ -122,10 +122,8 @@ class PooledReplay(Replay):
     def ready(self, user: User) -> UserModel:
         warm = self._current()
         model = UserModel(warm.pool.core(user.name, self.seed(user)), user.edit_stamp, user.rewards)
-        if warm.stored_fit != (size := warm.pool.fitted_on):
-            if warm.stored_fit is None or snapshots.rewards_in(self.db, snapshots.POOL) != size:
-                snapshots.store(self.db, self.settings, snapshots.POOL, size, warm.pool.snapshot())
-            warm.stored_fit = size
+        if warm.stored_fit != warm.pool.fitted_on:
+            self._store_fit(warm)
         self._add_unanswered(model, user)
         return model
 
@@ -149,12 +147,29 @@ class PooledReplay(Replay):
         warm, self._warm.pool = self._warm.pool, None  # an interrupt must not leave it half taught
         if warm is None:
             warm = self._new()
-            fitted_on, arrays = snapshots.load(self.db, self.settings, snapshots.POOL, 2**62)
-            if arrays is not None:
-                warm.stored_fit = fitted_on
-                warm.pool.restore(arrays)
+            query = "SELECT rewards, checksum, CAST(state AS BLOB) FROM snapshots"
+            for rewards, checksum, state in self.db.execute(query).fetchall():
+                if checksum == self._checksum(rewards, state):
+                    warm.stored_fit = rewards
+                    warm.pool.restore(archives.from_bytes(state))
         self._warm.pool = self._advanced(warm, self.settings.pool_rewards)
         return warm
+
+    def _store_fit(self, warm: WarmPool) -> None:
+        """Spare other processes the fit, unless one of them has stored it already."""
+        rewards, stored = warm.pool.fitted_on, self.db.execute("SELECT rewards FROM snapshots").fetchone()
+        if warm.stored_fit is None or stored != (rewards,):
+            state = archives.to_bytes(warm.pool.snapshot())
+            if len(state) <= archives.LARGEST_BYTES:
+                self.db.write("DELETE FROM snapshots")
+                row = rewards, self._checksum(rewards, state), state
+                self.db.write("INSERT INTO snapshots VALUES (?, ?, ?)", row)
+        warm.stored_fit = rewards
+
+    def _checksum(self, rewards: int, state: bytes) -> int:
+        """A snapshot made by another release, or on another basis, fails this and is passed over."""
+        context = (__version__, self.settings.fingerprint, self.settings.policy, rewards)
+        return zlib.crc32(state, zlib.crc32(repr(context).encode()))
 
     def _advanced(self, warm: WarmPool, stop: int) -> WarmPool:
         if stop > warm.told:

@@ -12,10 +12,11 @@ import numpy as np
 from sparsebandit.bandit.core import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.registry import from_settings
-from sparsebandit.campaign.queries import STANDING, STATE
-from sparsebandit.campaign.settings import Settings
+from sparsebandit.campaign.records.queries import STANDING, STATE
+from sparsebandit.campaign.records.settings import Settings
+from sparsebandit.campaign.records.table_words import TableWords
+from sparsebandit.campaign.records.users import User, known_user
 from sparsebandit.campaign.store import Database, Ledger
-from sparsebandit.campaign.users import User, known_user
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import NodeId
 from sparsebandit.spectrum import Basis
@@ -76,7 +77,7 @@ class Replay:
         self.db, self.settings, self.basis, self.node_values = db, settings, basis, node_values
         self.in_use: OrderedDict[int, UserModel] = OrderedDict()
         """Taken from the warm ones or newly made."""
-        self._ledger, self._warm = ledger, warm
+        self.words, self._ledger, self._warm = TableWords.of(basis), ledger, warm
         self._room = min(_WARM_USERS, max(1, _WARM_NODES // basis.n_nodes))
 
     def keep(self) -> None:
@@ -84,6 +85,10 @@ class Replay:
         self._warm.users.update(self.in_use)
         while len(self._warm.users) > self._room:
             self._warm.users.popitem(last=False)
+
+    def worded(self, records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """With the settings of their nodes, on a table's basis."""
+        return self.words.added(records) if self.words else records
 
     def rows(self, nodes: Sequence[NodeId]) -> Rows:
         """-1 for a node that has gone from the graph."""

@@ -1,0 +1,1 @@
+"""What the ledger holds, read and changed without any model."""

@@ -1,0 +1,1 @@
+"""How a sheet of rewards is read, checked and recorded."""
