@@ -10,11 +10,11 @@ from sparsebandit.build.completion import leading_vectors
 from sparsebandit.population.links import Singles, fit_links
 
 RANK = 48
-_TYPICAL_USER = 0.75  # no user weighs more in the factors than the one at this quantile of rewards
+_TYPICAL_USER = 0.4  # no user weighs more in the factors than the one at this quantile of rewards
 _BANDS = np.array([1, 8, 24])  # factors between these share one learned weight
-_LENGTH_POWER = 0.4  # a user counts by their number of rewards to the minus this
-_PRIOR_COUNT = 3.0  # added to an item's users before dividing by them
-_EMPHASIS = 1.3, 0.65  # of the first and the last factor, for a newcomer: the last are partly noise
+_LENGTH_POWER = 0.5  # a user counts by their number of rewards to the minus this
+_PRIOR_COUNT = 20.0  # added to an item's users before dividing by them
+_EMPHASIS = 1.1, 0.7  # of the first and the last factor, for a newcomer: the last are partly noise
 _HELD_SHARE = 0.2
 _MOST_HELD = 20_000  # rewards, which is plenty for a dozen weights
 _NEGLIGIBLE = 0.03  # if a smaller share is held out, it is not worth a second fit to put it back
