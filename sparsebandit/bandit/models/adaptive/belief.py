@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.models.adaptive.calibration import Calibration
+from sparsebandit.bandit.models.adaptive.features import DEGREE, SPECTRUM
 from sparsebandit.bandit.models.adaptive.graph import GraphProcess
 from sparsebandit.bandit.models.adaptive.history import History, Played
 from sparsebandit.bandit.models.adaptive.prior import NOISE, OWN, Prior, Sample, fit_weights
@@ -146,7 +147,7 @@ class AdaptiveBelief(StoredBelief):
                 max(pick, self.history.count) / min(recipe.usual_budget, self.design.shape[0]),
             )
         else:
-            steady = min(1.0, (1 - spent) / recipe.taper)
+            steady = min(1.0, (1 - spent) / recipe.opening_share)
         if self._is_table:
             return recipe.table_exploration * steady
         if self.history.units.flat and not warm:  # nothing has been found yet
@@ -250,6 +251,8 @@ class AdaptiveBelief(StoredBelief):
             sample = played.sample(process.most_fitted)
             weights = fit_weights(prior, process.sample(sample.rows), sample)
         self.variances = prior.variances(weights)
+        if units.only_hits and not self._is_table:
+            self.variances[[SPECTRUM, DEGREE]] *= recipe.hits_only
         own, noise = self._own, self._noise = self.variances.item(OWN), self.variances.item(NOISE)
 
         waiting, self._used = self._tally[self._tally["pending"] > 0], 1 + len(played.rows)

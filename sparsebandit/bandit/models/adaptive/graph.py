@@ -95,7 +95,7 @@ class GraphProcess:
     """In standard units. `belief.Process` describes the methods."""
 
     def __init__(self, side: SideInformation, recipe: Recipe) -> None:
-        self._recipe, self._features = recipe, graph_features(side, recipe)
+        self._features = graph_features(side, recipe)
         self.design, self.prior = self._features.design, self._features.prior
         self.posterior = GaussianPosterior(np.ones(self.design.shape[1]))
         self.most_fitted, n = recipe.most_fitted, self.design.shape[0]
@@ -104,8 +104,8 @@ class GraphProcess:
     def centre(self, level: float, slope: float, hubs: bool) -> None:
         groups = self._features.groups
         self._means = level * (groups == LEVEL) + slope * (groups == GUESS)
-        if hubs and self._recipe.degree:
-            self._means[np.argmax(groups == DEGREE)] = self._recipe.degree_mean / self._recipe.degree**0.5
+        if hubs:  # by one deviation: until rewards say otherwise, a hub tells of more other nodes
+            self._means[np.argmax(groups == DEGREE)] = 1.0
 
     def sample(self, rows: Rows) -> Sample:
         dense, (places, columns, values) = self.design.rows(rows), self._features.neighbourhoods.entries(rows)

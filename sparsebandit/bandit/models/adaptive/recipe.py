@@ -18,11 +18,11 @@ class Recipe:
     graph_weights: float = 0.4  # the deviation of a graph's log weights: a policy's own picks misjudge them
     damping: float = 0.6  # an eigenvector is divided by its roughness to this power; 0.5 is a free field
     gap_at: int = 5  # the eigenvalue whose height sets the scale of roughness; the first few are erratic
-    degree_mean: float = 0.25  # until rewards say otherwise, try hubs: they tell of more other nodes
     hub: int = 1024  # a neighbour shared with more nodes says nothing of any, and would slow every step
 
     hit_rate: float = 0.1  # hits are rare, so their level starts this far from a miss to a hit
     hit_scale: float = 0.4  # and their standard unit is this share of that gap
+    hits_only: float = 0.15  # times the spectrum and degree: with no miss, only nearness to a hit is evidence
     most_grades: int = 10  # grades run to 5 or 10; rewards on a finer scale are measurements
     outlier_gap: float = 20.0  # in ranges of the other rewards; real heavy tails leave no such gap
 
@@ -36,10 +36,9 @@ class Recipe:
     thompson: float = 0.2  # a few hundred tries among thousands of nodes repay little exploring
     upper_bound: float = 0.5  # UCB is deterministic, so it needs more than Thompson sampling
     opening: float = 12.0  # times as much at first: rewards from one place hide how good others may be
-    opening_share: float = 0.4  # of the budget, over which that fades
+    opening_share: float = 0.4  # of the budget, over which that fades; and all exploration, at the end
     opening_nodes: int = 4096  # a sample of a large graph with dozens of nodes for each eigenvector
     usual_budget: int = 300  # for the length of the opening, where none is given
-    taper: float = 0.2  # the last share of a budget, over which exploration falls to nothing
     own_bonus: float = 5.0  # for a node's own part; less settles too soon among near-equal nodes
     table_exploration: float = 4.0  # times as much: a table's best rows are seldom beside its first good ones
 
