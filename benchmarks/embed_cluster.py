@@ -18,11 +18,11 @@ from benchmarks.embed_peers import peak_gb
 from sparsebandit.graph.edges import GraphParts
 
 
-def communities(n, count=400, seed=0):
-    """Two edges from each node to random others. A share of 2 to 30% of them leave its community."""
+def communities(n, count=130, seed=0):
+    """Two edges from each node to random others. A share of 1 to 10% of them leave its community."""
     rng, size = np.random.default_rng(seed), n // count
     sources = np.tile(np.arange(size * count), 2)
-    leaves = rng.random(len(sources)) < np.linspace(0.02, 0.3, count)[sources // size]
+    leaves = rng.random(len(sources)) < np.linspace(0.01, 0.1, count)[sources // size]
     homes = np.where(leaves, rng.integers(count, size=len(sources)), sources // size)
     return sb.Graph.from_edges(
         np.column_stack([sources, homes * size + rng.integers(size, size=len(sources))])

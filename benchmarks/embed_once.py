@@ -1,8 +1,8 @@
 """`embed` in a process of its own, so that the peak memory is the job's.
 
-`python -m benchmarks.embed_once GRAPH LAPLACIAN K RUNS STEPS` prints JSON. GRAPH is a file, `grid:N` or
-`barabasi-albert:N`. The peak is taken after the first run, and the time is the median. Then
-SpectralTS plays STEPS steps on the basis.
+`python -m benchmarks.embed_once GRAPH LAPLACIAN K RUNS STEPS` prints JSON. GRAPH is a file, `grid:N`,
+`weighted-grid:N` or `barabasi-albert:N`. The peak is taken after the first run, and the time is the median.
+Then SpectralTS plays STEPS steps on the basis.
 """
 
 import json
@@ -47,6 +47,10 @@ def open_graph(source):
     kind, _, size = source.partition(":")
     if kind == "grid":
         return lattice((math.ceil(int(size) ** 0.5),) * 2)
+    if kind == "weighted-grid":
+        from tests.spectrum.reference import reweighted
+
+        return sb.Graph(reweighted(open_graph(f"grid:{size}").adjacency, 4, 0))
     return barabasi_albert(int(size), 3) if kind == "barabasi-albert" else sb.read_graph(source)
 
 

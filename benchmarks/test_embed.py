@@ -2,7 +2,8 @@
 
 SLEPC_PYTHON names a Python that has slepc4py and SciPy; without it SLEPc is left out. It runs as one
 process, with BLAS on two threads, and under Open MPI's `mpiexec` as two. Its better time counts.
-A peer is stopped after PEER_SECONDS (600), and then counts as having taken that long.
+A peer is stopped after PEER_SECONDS (600), or once it cannot beat its other way of running, and then counts
+as having taken that long.
 """
 
 import json
@@ -31,20 +32,23 @@ SCIPY_CASES = [
     ("mdual", "combinatorial", "scipy_smallest", 12),
 ]
 SLEPC_CASES = [
-    ("road-ny", "combinatorial", "slepc_shift_invert", 5),
-    ("mdual", "combinatorial", "slepc_shift_invert", 5),
-    ("com-dblp", "regularized", "slepc", 5),
+    ("road-ny", "combinatorial", "slepc_shift_invert", 10),
+    ("mdual", "combinatorial", "slepc_shift_invert", 10),
+    ("com-dblp", "regularized", "slepc", 10),
 ]
 
 
-def compare(benchmark, label, command, env, ours):
+def compare(benchmark, label, command, env, ours, patience):
     """Record a peer's figures. Returns our speed-up, and any eigenvalues' difference over their spread."""
+    process = subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE)
     try:
-        peer = json.loads(subprocess.check_output(command, env=os.environ | env, timeout=PATIENCE))
+        peer = json.loads(process.communicate(timeout=patience + 2)[0])  # it takes a second to start
     except subprocess.TimeoutExpired:
-        benchmark.extra_info[f"{label}_seconds"] = f"over {PATIENCE}"
-        benchmark.extra_info[f"{label}_speedup"] = f"over {PATIENCE / ours['seconds']:.1f}"
-        return PATIENCE / ours["seconds"], None
+        process.terminate()  # which mpiexec passes on
+        process.wait()
+        benchmark.extra_info[f"{label}_seconds"] = f"over {patience:.1f}"
+        benchmark.extra_info[f"{label}_speedup"] = f"over {patience / ours['seconds']:.1f}"
+        return patience / ours["seconds"], None
     theirs = np.array(peer["eigenvalues"])
     speedup, difference = (
         peer["seconds"] / ours["seconds"],
@@ -64,10 +68,10 @@ def check_beside(benchmark, data, folder, case, launchers):
     ours = measure(benchmark, source, kind, K, runs=3)
     sparse.save_npz(matrix, laplacian(sb.read_graph(source).adjacency, kind), compressed=False)
     arguments = [Path(__file__).with_name("embed_peers.py"), call, matrix, str(K)]
-    outcomes = [
-        compare(benchmark, label, [*python, *arguments], env, ours)
-        for label, (python, env) in launchers.items()
-    ]
+    outcomes = []
+    for label, (python, env) in launchers.items():
+        patience = min([PATIENCE, *(speedup * ours["seconds"] for speedup, _ in outcomes)])
+        outcomes.append(compare(benchmark, label, [*python, *arguments], env, ours, patience))
     assert all(difference is None or difference <= 1e-3 for _, difference in outcomes)
     assert min(speedup for speedup, _ in outcomes) >= least_speedup
 

@@ -19,7 +19,7 @@ from scipy import sparse
 import sparsebandit as sb
 from benchmarks.embed_cluster import communities
 
-NODES, LIMIT = int(os.environ.get("CLUSTER_NODES", 4_000_000)), float(os.environ.get("CLUSTER_LIMIT", 1.55e9))
+NODES, LIMIT = int(os.environ.get("CLUSTER_NODES", 5_000_000)), float(os.environ.get("CLUSTER_LIMIT", 1.99e9))
 
 
 def start(*arguments):
@@ -85,4 +85,4 @@ def test_playing_it_makes_no_copy(benchmark, alone):
         on_cluster(alone[0])
     facts = benchmark.pedantic(lambda: outcome(start("play", path)))
     benchmark.extra_info.update(facts)
-    assert 1e9 * facts["private_gb"] < 400 * NODES
+    assert 1e9 * facts["private_gb"] < 0.5 * 400 * NODES

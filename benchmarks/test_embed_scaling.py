@@ -15,7 +15,12 @@ def test_against_n(benchmark, family, n):
 def test_peak_at_a_million_nodes(benchmark, data, source):
     """The whole process's peak, with Python, numba and the graph, over the bytes of the vectors."""
     source = data / source / FILES[source] if source in FILES else source
-    assert measure(benchmark, source, "auto")["peak_ratio"] <= 3
+    assert measure(benchmark, source, "auto")["peak_ratio"] <= (3 if source == "grid:1000000" else 2.5)
+
+
+def test_few_vectors_of_a_widely_weighted_grid(benchmark):
+    """Its weights span four decades, which slows multigrid down."""
+    assert measure(benchmark, "weighted-grid:1000000", "auto", 5)["solver"] == "shift-invert"
 
 
 def test_ten_million_nodes(benchmark):

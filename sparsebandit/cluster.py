@@ -1,10 +1,12 @@
 """A connection to a Dask cluster, whose failures become this package's errors."""
 
+import asyncio
 import logging
+import math
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sparsebandit import __version__, progress
@@ -16,6 +18,7 @@ except ImportError as error:
     raise InputError("a scheduler needs Dask. Install it: pip install 'dask[distributed]'") from error
 
 _SECONDS_TO_CONNECT = 5
+_FULLEST = 0.75  # of a worker's memory: by default, Dask pauses it at 0.8
 
 
 class _Client(Client):
@@ -70,6 +73,8 @@ class Cluster:
     def gather(self, futures: list[Any]) -> list[Any]:
         """Wait for results, and note which workers have come or gone meanwhile."""
         with self.named_failures():
+            while not _finished(futures):
+                self.client.run_on_scheduler(_release_stranded)
             results = self.client.gather(futures)
             self._workers = sorted(self.client.nthreads())
         return list(results)
@@ -93,6 +98,21 @@ class Cluster:
             if isinstance(error, CancelledError | OSError) or self.client.status != "running":
                 raise SparseBanditError(self._lost) from error
             raise
+
+
+def _finished(futures: list[Any]) -> bool:
+    """False if one of them keeps us waiting for two seconds."""
+    with suppress(TimeoutError):
+        for future in futures:
+            future.exception(timeout=2)
+        return True
+    return False
+
+
+def _release_stranded(dask_scheduler: Any) -> None:
+    """A task that prefers a lost worker may run on any. If none was running just then, Dask forgets that."""
+    stranded = [task.key for task in dask_scheduler.unrunnable if task.loose_restrictions]
+    dask_scheduler.transitions(dict.fromkeys(stranded, "processing"), "release-stranded")
 
 
 @contextmanager
@@ -119,3 +139,21 @@ def check_version(version: str) -> None:
 
 def worker_threads() -> int:
     return int(get_worker().state.nthreads)
+
+
+def make_room(size: int) -> None:
+    """On a worker, spill results to disk until `size` more bytes fit.
+
+    Dask spills only once memory is in use, which is too late for a task that takes much of it at once.
+    """
+    worker = get_worker()
+    data: Any = worker.data
+
+    async def spill() -> None:
+        limit = _FULLEST * (worker.memory_manager.memory_limit or math.inf)
+        while getattr(data, "fast", None) and worker.monitor.get_process_memory() + size > limit:
+            if data.evict() < 0:
+                break
+            await asyncio.sleep(0)
+
+    asyncio.run_coroutine_threadsafe(spill(), worker.loop.asyncio_loop).result()  # type: ignore[attr-defined]

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 
 import sparsebandit as sb
+from sparsebandit.cluster import connected
 from sparsebandit.experiment.execution.executor import Executor
 from sparsebandit.experiment.studies import tuning
 from sparsebandit.spectrum.solvers.accuracy import Goal
@@ -179,3 +180,17 @@ def test_an_address_without_a_port_gets_one_line_and_a_clean_exit():
     done = subprocess.run(command, capture_output=True, text=True)
     (line,) = done.stderr.splitlines()
     assert done.returncode == 2 and "tcp://HOST:PORT" in line
+
+
+def test_a_task_outlives_the_loss_of_every_worker():
+    local = {"processes": False, "dashboard_address": None, "host": "127.0.0.1", "protocol": "tcp"}
+    with LocalCluster(n_workers=1, **local) as machines, connected(machines.scheduler_address) as cluster:
+        cluster.await_workers()
+        machines.scale(0)
+        while cluster.client.nthreads():
+            time.sleep(0.02)
+        future = cluster.submit(0, abs, -3)
+        while not machines.scheduler.unrunnable:
+            time.sleep(0.02)
+        machines.scale(1)
+        assert cluster.gather([future]) == [3]

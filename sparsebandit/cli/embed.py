@@ -43,6 +43,11 @@ def command(
     from sparsebandit.spectrum import Basis, embed
 
     check_output(output, source)
+    if scheduler is not None:  # before the graph is read, which may take long
+        from sparsebandit.cluster import connected
+
+        with connected(scheduler):
+            pass
     opened = open_source(source, **reading)
     graph = opened.graph if isinstance(opened, Basis) else opened
     started = time.perf_counter()

@@ -78,8 +78,8 @@ def exercise(job: str) -> None:
     basis = sb.embed(sb.Graph.from_edges([(i, i // 2) for i in range(1, 300)]), 20)
     if job == "model":
         policy = sb.SpectralTS(basis)
-        for node in range(80):
-            policy.update(node, node % 7)
+        for step in range(40):
+            policy.update(policy.select(), step % 7)
     else:
         policy = sb.SpectralTS(basis, model=sb.PaperModel(), search=job, repeat=False)
         for _ in range(40):

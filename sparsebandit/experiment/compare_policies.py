@@ -176,8 +176,8 @@ def compare(
     }
     identity = "" if folder is None else identity_of(basis, users.values(), driver, options)
 
-    def keys(task: Task) -> list[tuple[str, Task]]:
-        return [(identity, tasks[task])]
+    def keys(task: Task) -> tuple[str, Task]:
+        return identity, tasks[task]
 
     size = _bytes_held(basis, graph, len(users), features)
     results, resumed = executor.run(driver, list(tasks), keys, label="Comparing", size=size)

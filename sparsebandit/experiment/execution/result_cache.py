@@ -18,8 +18,8 @@ from sparsebandit.output import PathLike, check_writable, whole_file
 
 Task = tuple[Any, ...]
 Result = dict[str, Any]
-Identity = str | Callable[[Task], list[tuple[str, Task]]]
-"""A digest of all that the tasks share, or each task's keys: the one to write, then older ones to read."""
+Identity = str | Callable[[Task], tuple[str, Task]]
+"""A digest of all that the tasks share, or a function that gives a task's digest and its name."""
 FORMAT = 1
 
 
@@ -58,16 +58,16 @@ class ResultCache:
         self._folder = make_folder(make_folder(folder) / "finished")
         self._identity = identity
 
-    def _paths(self, task: Task) -> list[Path]:
-        keys = self._identity(task) if callable(self._identity) else [(self._identity, task)]
-        return [self._folder / f"{digest(__version__, *key)}.json" for key in keys]
+    def _path(self, task: Task) -> Path:
+        key = self._identity(task) if callable(self._identity) else (self._identity, task)
+        return self._folder / f"{digest(__version__, *key)}.json"
 
     def get(self, task: Task) -> Result | None:
-        return next(filter(None, map(read_result, self._paths(task))), None)
+        return read_result(self._path(task))
 
     def put(self, task: Task, result: Result) -> None:
-        with whole_file(self._paths(task)[0]) as scratch:
+        with whole_file(self._path(task)) as scratch:
             scratch.write_text(json.dumps({"format": FORMAT, "task": task, "result": result}))
 
     def discard(self, task: Task) -> None:
-        self._paths(task)[0].unlink(missing_ok=True)
+        self._path(task).unlink(missing_ok=True)

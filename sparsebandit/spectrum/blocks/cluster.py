@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import __version__
-from sparsebandit.cluster import Cluster, check_version, worker_threads
+from sparsebandit.cluster import Cluster, check_version, make_room, worker_threads
 from sparsebandit.kernels.runtime.threads import thread_limit
 from sparsebandit.resources import single_blas_thread
 from sparsebandit.spectrum.blocks import arrays
@@ -28,6 +28,8 @@ from sparsebandit.spectrum.columns import PIECE_ROWS, fix_signs
 
 Future = Any
 _MESSAGE = 8 << 20  # bytes of the matrix that travel at once
+_ROW = 4 * PANEL  # bytes
+_SETTING_UP = 125  # bytes for each entry of the matrix, while multigrid is built
 _one_at_a_time = threading.Lock()  # a worker's threads share one task, so that it needs memory for only one
 
 
@@ -54,6 +56,16 @@ class _Prepared:
         return self._size
 
 
+class _Parcel:
+    """Part of the matrix, as a task. A worker keeps the tasks that it ran, so this lets go of its data."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._contents = [array]
+
+    def unwrap(self) -> NDArray[Any]:
+        return self._contents.pop()
+
+
 class ClusterSpace:
     """See `Space`. A block is a list of remote panels."""
 
@@ -67,7 +79,9 @@ class ClusterSpace:
         for name, array in parts.items():
             if isinstance(array, np.ndarray):
                 messages = np.array_split(array, -(-array.nbytes // _MESSAGE))
-                pieces = [cluster.submit(place, np.asarray, piece) for place, piece in enumerate(messages)]
+                pieces = [
+                    cluster.submit(place, _Parcel(piece).unwrap) for place, piece in enumerate(messages)
+                ]
                 parts[name] = cluster.submit(0, np.concatenate, pieces)
         self._problem = self._submit(0, _prepare, Problem, **parts)
 
@@ -170,10 +184,12 @@ def _on_worker(function: Callable[..., Any], version: str, /, *arguments: Any, *
 
 
 def _prepare(make: Task, /, *arguments: Any, **options: Any) -> _Prepared:
+    make_room(_SETTING_UP * sum(len(one.columns) for one in arguments if isinstance(one, Problem)))
     return _Prepared(make(*arguments, **options))
 
 
 def _read(task: Task, problem: Problem, /, *arguments: Any, **shared: Any) -> Any:
+    make_room(2 * _ROW * problem.n)
     try:
         return task(problem, *arguments, **shared)
     finally:
@@ -188,6 +204,7 @@ def _write(
 
 
 def _joined(pieces: list[Panel], n: int) -> Panel:
+    make_room(_ROW * n)
     panel = arrays.new_block(1, n)[0]
     return np.concatenate(pieces, out=panel) if pieces else panel
 
@@ -211,6 +228,7 @@ def _combine(source: Sequence[Panel], weights: Doubles, before: Sequence[Panel])
 
 
 def _in_graph_order(problem: Problem, pieces: list[Panel], n_nodes: int) -> Panel:
+    make_room(_ROW * n_nodes)
     out, first = np.zeros((n_nodes, PANEL), dtype=np.float32), 0
     for piece in pieces:
         out[problem.rows[first : first + len(piece)]] = piece
