@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -51,6 +52,7 @@ def worker_facts(dask_worker):
 def on_cluster(folder, kill_after=None):
     settings = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder}
     with (
+        dask.config.set({"distributed.worker.memory.transfer": 0.02}),  # the default tenth would not fit
         LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=int(LIMIT), **settings) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

@@ -28,7 +28,7 @@ from sparsebandit.spectrum.columns import PIECE_ROWS, fix_signs
 
 Future = Any
 _MESSAGE = 8 << 20  # bytes of the matrix that travel at once
-_ROW = 4 * PANEL  # bytes
+_ROOM = 2 * 4 * PANEL  # bytes a row: a task writes two panels, and the next may read as much from disk
 _SETTING_UP = 125  # bytes for each entry of the matrix, while multigrid is built
 _one_at_a_time = threading.Lock()  # a worker's threads share one task, so that it needs memory for only one
 
@@ -139,7 +139,7 @@ class ClusterSpace:
         for panel in block:
             pieces, panel.pieces = panel.pieces, []
             whole = self._submit(panel.place, _in_graph_order, self._problem, pieces, n_nodes)
-            panel.pieces = [self._cluster.submit(panel.place, _tile, whole, cut) for cut in cuts]
+            panel.pieces = [self._submit(panel.place, _tile, whole, cut) for cut in cuts]
             del whole, pieces
         for place in range(len(cuts)):
             yield np.hstack(self._cluster.gather([panel.pieces[place] for panel in block]))
@@ -158,13 +158,11 @@ class ClusterSpace:
         """For each cut of the rows, its tile of each panel."""
         for panel in block:
             if len(panel.pieces) < len(self._cuts):
-                panel.pieces = [
-                    self._cluster.submit(panel.place, _tile, panel.pieces[0], cut) for cut in self._cuts
-                ]
+                panel.pieces = [self._submit(panel.place, _tile, panel.pieces[0], cut) for cut in self._cuts]
         return list(zip(*(panel.pieces for panel in block), strict=True))
 
     def _submit(self, place: int, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future:
-        task = partial(_on_worker, function, __version__)
+        task = partial(_on_worker, function, __version__, _ROOM * self.n)
         return self._cluster.submit(place, task, *arguments, key=function.__name__.strip("_"), **options)
 
 
@@ -174,13 +172,18 @@ def _cuts(n: int) -> list[slice]:
     return [slice(first, first + step) for first in range(0, n, step)]
 
 
-def _on_worker(function: Callable[..., Any], version: str, /, *arguments: Any, **options: Any) -> Any:
+def _on_worker(
+    function: Callable[..., Any], version: str, room: int, /, *arguments: Any, **options: Any
+) -> Any:
     def plain(value: Any) -> Any:
         return value.value if isinstance(value, _Prepared) else value
 
     check_version(version)
     with _one_at_a_time, thread_limit(worker_threads()), single_blas_thread():
-        return function(*map(plain, arguments), **{name: plain(value) for name, value in options.items()})
+        make_room(room)
+        result = function(*map(plain, arguments), **{name: plain(value) for name, value in options.items()})
+        make_room(room)
+    return result
 
 
 def _prepare(make: Task, /, *arguments: Any, **options: Any) -> _Prepared:
@@ -189,7 +192,6 @@ def _prepare(make: Task, /, *arguments: Any, **options: Any) -> _Prepared:
 
 
 def _read(task: Task, problem: Problem, /, *arguments: Any, **shared: Any) -> Any:
-    make_room(2 * _ROW * problem.n)
     try:
         return task(problem, *arguments, **shared)
     finally:
@@ -204,7 +206,6 @@ def _write(
 
 
 def _joined(pieces: list[Panel], n: int) -> Panel:
-    make_room(_ROW * n)
     panel = arrays.new_block(1, n)[0]
     return np.concatenate(pieces, out=panel) if pieces else panel
 
@@ -228,7 +229,6 @@ def _combine(source: Sequence[Panel], weights: Doubles, before: Sequence[Panel])
 
 
 def _in_graph_order(problem: Problem, pieces: list[Panel], n_nodes: int) -> Panel:
-    make_room(_ROW * n_nodes)
     out, first = np.zeros((n_nodes, PANEL), dtype=np.float32), 0
     for piece in pieces:
         out[problem.rows[first : first + len(piece)]] = piece
