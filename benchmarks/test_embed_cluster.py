@@ -20,7 +20,9 @@ from scipy import sparse
 import sparsebandit as sb
 from benchmarks.embed_cluster import communities
 
-NODES, LIMIT = int(os.environ.get("CLUSTER_NODES", 5_000_000)), float(os.environ.get("CLUSTER_LIMIT", 1.99e9))
+NODES, LIMIT = int(os.environ.get("CLUSTER_NODES", 3_600_000)), float(os.environ.get("CLUSTER_LIMIT", 1.43e9))
+# One task fills nearly all of a worker, so it spills early and fetches little at a time.
+TIGHT = {"distributed.worker.memory.target": 0.25, "distributed.worker.memory.transfer": 0.02}
 
 
 def start(*arguments):
@@ -52,7 +54,7 @@ def worker_facts(dask_worker):
 def on_cluster(folder, kill_after=None):
     settings = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder}
     with (
-        dask.config.set({"distributed.worker.memory.transfer": 0.02}),  # the default tenth would not fit
+        dask.config.set(TIGHT),
         LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=int(LIMIT), **settings) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

@@ -110,7 +110,7 @@ class ClusterSpace:
                 continue
             pieces = first.pieces if mode == "update" else []
             both = self._submit(place, _write, task, self._problem, pieces, *arguments, **shared)
-            first.pieces = [self._cluster.submit(place, getitem, both, 0)]
+            first.pieces = [self._submit(place, getitem, both, 0)]
             results.append(self._cluster.submit(place, getitem, both, 1))
             del both, pieces
         return self._cluster.gather(results)
