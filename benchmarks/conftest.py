@@ -2,13 +2,21 @@
 
 import pytest
 
+from benchmarks.earlier import ROOT, Worker, earlier_source
 from benchmarks.memory import peak_bytes, reset_peak
-from benchmarks.tasks import load_tasks
+from benchmarks.tasks import Tasks
 
 
 @pytest.fixture(scope="session")
 def tasks(data, pytestconfig):
-    return load_tasks(data, pytestconfig.cache.mkdir("bases"))
+    return Tasks(data, pytestconfig.cache.mkdir("bases"))
+
+
+@pytest.fixture(scope="session")
+def workers(pytestconfig):
+    now, earlier = Worker(ROOT), Worker(earlier_source(pytestconfig.cache))
+    with now.process, earlier.process:
+        yield now, earlier
 
 
 @pytest.fixture(autouse=True)

@@ -6,13 +6,22 @@ from scipy.sparse import csgraph
 
 import sparsebandit as sb
 
-FIVE_TASKS = {
-    "lastfm-asia": ("edges.csv", "rewards.csv"),
-    "facebook-pages": ("facebook_edges.csv", "rewards.csv"),
-    "wiki-crocodile": ("crocodile_edges.csv", "rewards.csv"),
-    "com-dblp": ("dblp.csv.gz", "rewards.csv.gz"),
-    "places": ("edges.csv.gz", "rewards.csv.gz"),
+EDGES = {
+    "lastfm-asia": "edges.csv",
+    "facebook-pages": "facebook_edges.csv",
+    "wiki-crocodile": "crocodile_edges.csv",
+    "citeseer": "edge_list",
+    "com-dblp": "dblp.csv.gz",
 }
+FIVE_TASKS = ["lastfm-asia", "facebook-pages", "wiki-crocodile", "com-dblp", "places"]
+AMOUNTS = ["wiki-crocodile", "chicago-traffic", "california-housing", "us-counties", "places"]
+HITS = ["lastfm-asia", "facebook-pages", "citeseer", "cora-ml", "flickr", "blogcatalog", "deezer-ro"]
+HITS += ["bitcoin-otc", "reddit-banned", "cancer-drivers", "actor", "com-dblp"]
+GRAPHS = HITS + AMOUNTS
+
+
+def budget_of(name):
+    return 500 if name in ("com-dblp", "places") else 300
 
 
 def largest_component(graph):
@@ -21,21 +30,30 @@ def largest_component(graph):
     return sb.Graph(graph.adjacency[kept][:, kept], ids=graph.ids[kept])
 
 
-def load_tasks(data, cache):
-    """Each task's basis and rewards. Bases are kept in the folder `cache` from run to run."""
+class Tasks(dict):
+    """Each task's basis and rewards, by name. They are kept in the folder `cache` from run to run."""
 
-    def basis_of(name, read):
-        if not (path := cache / f"{name}.basis").exists():
-            sb.embed(read()).save(path)
-        return sb.Basis.load(path)
+    def __init__(self, data, cache):
+        self._data, self._cache = data, cache
 
-    tasks = {}
-    for name, (edges, rewards) in FIVE_TASKS.items():
-        basis = basis_of(name, lambda path=data / name / edges: sb.read_graph(path))
-        tasks[name] = basis, sb.read_rewards(data / name / rewards, basis.graph)
-    basis = basis_of("citeseer", lambda: largest_component(sb.read_graph(data / "citeseer" / "edge_list")))
-    venues = dict(np.loadtxt(data / "citeseer" / "labels", dtype=int).tolist())
-    return tasks | {"citeseer": (basis, np.array([float(venues[node] == 3) for node in basis.ids.tolist()]))}
+    def __missing__(self, name):
+        folder, path = self._data / name, self._cache / f"{name}.basis"
+        if not path.exists():
+            graph = sb.read_graph(folder / EDGES.get(name, "edges.csv.gz"))
+            sb.embed(largest_component(graph) if name == "citeseer" else graph).save(path)
+        basis = sb.Basis.load(path)
+        if name == "citeseer":
+            venues = dict(np.loadtxt(folder / "labels", dtype=int).tolist())
+            rewards = np.array([float(venues[node] == 3) for node in basis.ids.tolist()])
+        else:
+            rewards = sb.read_rewards(next(folder.glob("rewards.csv*")), basis.graph, ignore_unknown=True)
+        np.save(path.with_suffix(".npy"), rewards)
+        return self.setdefault(name, (basis, rewards))
+
+    def stem(self, name):
+        """Of the task's two files, for `commit_worker.py`."""
+        self[name]
+        return self._cache / name
 
 
 def interval(values):

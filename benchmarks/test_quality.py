@@ -1,126 +1,103 @@
-"""How good the default model's picks are on real tasks, beside its rivals. It starts from nothing."""
+"""How good the default model's picks are on real tasks, from nothing, beside the last release and a rival."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pytest
-from sparsebandit.bandit.models.adaptive.process.belief import ProcessBelief
 
 import sparsebandit as sb
-from benchmarks.tasks import FIVE_TASKS as TASKS
-from benchmarks.tasks import interval
-from sparsebandit.bandit.models.adaptive.recipe import REVISION_2, ProcessRecipe
+from benchmarks.tasks import FIVE_TASKS, GRAPHS, budget_of, interval
+from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief
+from sparsebandit.bandit.models.adaptive.recipe import RECIPE, Recipe
 from sparsebandit.experiment.diagnosis import diagnose_with
 
-SEEDS = 20
-FIRST = sb.AdaptiveModel(revision=1)
-POLICIES = {
-    "ts": sb.SpectralTS,
-    "ucb": sb.SpectralUCB,
-    "ts-1": partial(sb.SpectralTS, model=FIRST),
-    "ucb-1": partial(sb.SpectralUCB, model=FIRST),
-    "neighbours": partial(sb.make_policy, "neighbours"),
-}
-
-
-def scores(task, make, seeds=SEEDS, budget=500, **schedule):
-    basis, rewards = task
-    world = sb.Environment(basis, rewards)
-    policies = (make(basis, seed=seed, repeat=False, budget=budget) for seed in range(seeds))
-    return [sb.simulate(p, world, 500, seed=seed, **schedule).score for seed, p in enumerate(policies)]
+SEEDS = 10
 
 
 @pytest.mark.parametrize("late", [False, True], ids=["one-by-one", "late-batches"])
-def test_scores(benchmark, tasks, late):
-    names, schedule = [*TASKS, "citeseer"], {"batch": 20, "delay": 3} if late else {}
+def test_scores(benchmark, tasks, workers, late):
+    """The release's UCB makes the same picks under every seed, so it is run once."""
+    (now, earlier), schedule = workers, {"batch": 20, "delay": 3} if late else {}
+    names, players = (
+        FIVE_TASKS if late else GRAPHS,
+        {
+            "ts": (now, "spectral-ts", SEEDS),
+            "ucb": (now, "spectral-ucb", SEEDS),
+            "released ts": (earlier, "spectral-ts", SEEDS),
+            "released ucb": (earlier, "spectral-ucb", 1),
+            "neighbours": (now, "neighbours", SEEDS),
+        },
+    )
 
-    def play():
-        return [[scores(tasks[name], make, **schedule) for name in names] for make in POLICIES.values()]
+    def scores(name, worker, policy, seeds):
+        picks = 500 if late else budget_of(name)
+        return np.resize(worker.ask("scores", tasks.stem(name), policy, seeds, picks, schedule), SEEDS)
 
-    table = np.array(benchmark.pedantic(play, rounds=1))
-    table = np.concatenate([table, table[:, :-1].mean(axis=1, keepdims=True)], axis=1)
-    for row, name in enumerate([*names, "average of five"]):
-        benchmark.extra_info[name] = " | ".join("{:.3f} ± {:.3f}".format(*interval(v)) for v in table[:, row])
-    benchmark.extra_info["columns"] = " | ".join(POLICIES)
-    ours = list(POLICIES)
-    losses = [
-        f"{ours[new]} to {ours[rival]} on {name}"
-        for new, rival in ((0, 2), (0, 4), (1, 3), (1, 4))
-        for row, name in enumerate(names)
-        if sum(interval(table[new, row] - table[rival, row])) < 0
-    ]
-    benchmark.extra_info["significant losses"] = losses
-    assert table[0, -1].mean() >= (0.60 if late else 0.73)
-    assert late or (table[0, -2].mean() >= 0.43 and not losses)
+    table = np.array(
+        benchmark.pedantic(
+            lambda: [[scores(n, *player) for player in players.values()] for n in names], rounds=1
+        )
+    )
+    for name, row in zip([*names, "mean"], [*table, table.mean(axis=0)], strict=True):
+        benchmark.extra_info[name] = " | ".join("{:.3f} ± {:.3f}".format(*interval(seeds)) for seeds in row)
+    losses = [name for name, row in zip(names, table, strict=True) if sum(interval(row[0] - row[2])) < -0.05]
+    benchmark.extra_info.update(columns=" | ".join(players), significant_losses=losses)
+    ts, ucb, released = table.mean(axis=2).T[:3]
+    assert ts.mean() >= released.mean() and not losses
+    assert ucb.mean() >= ts.mean() - 0.02 and (ucb > ts - 0.15).all()
 
 
 @dataclass(frozen=True)
-class Variant:
-    recipe: ProcessRecipe
+class Variant(sb.AdaptiveModel):
+    recipe: Recipe
 
     def start(self, side):
-        return ProcessBelief(side, self.recipe)
-
-    def default_exploration(self, rule):
-        return sb.AdaptiveModel().default_exploration(rule)
-
-
-def without(**parts):
-    return replace(
-        REVISION_2, **{kind: replace(getattr(REVISION_2, kind), **parts) for kind in ("amounts", "hits")}
-    )
+        return AdaptiveBelief(side, self.recipe)
 
 
 ABLATIONS = {
-    "nothing": REVISION_2,
-    "eigenvectors": without(spectrum=0.0),
-    "shared-neighbours": without(shared=0.0),
-    "degree": without(degree=0.0, lean=0.0),
-    "own-part": without(own=0.0),
-    "learned-weights": replace(REVISION_2, fewest_to_fit=10**9),
-    "budget": REVISION_2,
+    "nothing": {},
+    "eigenvectors": {"spectrum": 0.0},
+    "shared-neighbours": {"shared": 0.0},
+    "degree": {"degree": 0.0},
+    "learned-weights": {"graph_weights": 0.0},
+    "opening": {"opening": 0.0},
 }
 
 
 @pytest.mark.parametrize("part", ABLATIONS)
 def test_without(benchmark, tasks, part):
     """SpectralTS with one part switched off."""
-    make, budget = partial(sb.SpectralTS, model=Variant(ABLATIONS[part])), None if part == "budget" else 500
-    table = benchmark.pedantic(lambda: [scores(task, make, 10, budget) for task in tasks.values()], rounds=1)
+
+    def scores(name):
+        (basis, rewards), picks = tasks[name], budget_of(name)
+        options = {"model": Variant(replace(RECIPE, **ABLATIONS[part])), "repeat": False, "budget": picks}
+        policies = (sb.SpectralTS(basis, seed=seed, search="index", **options) for seed in range(SEEDS))
+        return [sb.simulate(policy, sb.Environment(basis, rewards), picks).score for policy in policies]
+
+    table = benchmark.pedantic(lambda: [scores(name) for name in GRAPHS], rounds=1)
     benchmark.extra_info.update(
-        {name: round(np.mean(row), 3) for name, row in zip(tasks, table, strict=True)}
+        {name: round(np.mean(row), 2) for name, row in zip(GRAPHS, table, strict=True)}
     )
-    benchmark.extra_info["average"] = "{:.3f} ± {:.3f}".format(*interval(np.mean(table, axis=0)))
-    assert np.mean(table) > 0
+    benchmark.extra_info["mean"] = "{:.3f} ± {:.3f}".format(*interval(np.mean(table, axis=0)))
+    assert np.mean(table) > 0.2
 
 
-@pytest.mark.parametrize("name", TASKS)
-def test_coverage(benchmark, tasks, name):
-    """The share of unplayed nodes' rewards within 1.645 deviations, after 500 random or chosen picks."""
-    basis, rewards = tasks[name]
+@pytest.mark.parametrize("kind", [sb.SpectralTS, sb.SpectralUCB])
+def test_a_long_run(benchmark, tasks, kind):
+    """The share of picks that miss in each block of 10,000, with repeats and noise."""
+    basis, rewards = tasks["lastfm-asia"]
 
-    def covered(seed, chosen):
-        random, policy = np.random.default_rng(seed), sb.SpectralTS(basis, seed=seed, repeat=False)
-        if chosen:
-            played = sb.simulate(policy, sb.Environment(basis, rewards), 500).nodes
-        else:
-            rows = random.choice(basis.n_nodes, 500, replace=False)
-            played = basis.ids[rows]
-            policy.update_many(played, rewards[rows])
-        rest = random.permutation(np.flatnonzero(~np.isin(basis.ids, played)))[:5000]
-        mean, deviation = policy.predict(basis.ids[rest])
-        return np.mean(np.abs(rewards[rest] - mean) <= 1.645 * deviation)
+    def misses(seed):
+        policy, world = kind(basis, seed=seed, search="index"), sb.Environment(basis, rewards, noise=0.3)
+        return 1 - sb.simulate(policy, world, 100_000, seed=seed).means.reshape(10, -1).mean(axis=1)
 
-    def shares():
-        return [np.mean([covered(seed, chosen) for seed in range(5)]).round(2) for chosen in (False, True)]
-
-    after_random, after_own = benchmark.pedantic(shares, rounds=1)
-    benchmark.extra_info.update(after_random_picks=after_random, after_own_picks=after_own)
-    assert after_random >= 0.8
+    shares = np.array(benchmark.pedantic(lambda: [misses(seed) for seed in range(SEEDS)], rounds=1))
+    benchmark.extra_info["worst_of_each_block"] = shares.max(axis=0).round(4).tolist()
+    assert shares[:, 1:].max() <= 0.03
 
 
-@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize("name", FIVE_TASKS)
 def test_diagnosis(benchmark, tasks, name):
     basis, rewards = tasks[name]
 

@@ -19,6 +19,8 @@ from benchmarks.step_timing import (
     twin,
 )
 from benchmarks.timing import Seconds, interleave
+from sparsebandit.bandit.policy import core_of
+from sparsebandit.bandit.search.index import build_index
 
 FILES = {"road-ny": "NY.gr.xz", "places": "edges.csv.gz", "road-fla": "FLA.gr.xz", "com-dblp": "dblp.csv.gz"}
 SPEED_UPS = {
@@ -125,21 +127,21 @@ def test_a_step_after_ten_times_the_rewards(benchmark, load, policy):
 
 @pytest.mark.parametrize("graph", FILES)
 def test_index_build(benchmark, load, graph):
-    """Memory is the peak that a UCB run allocates, the basis aside."""
+    """Memory is what a policy under UCB holds with its index after 200 steps, over the basis's own."""
     basis = load(graph)
-    game, peaks = Game(basis), {}
-    for search in ("scan", "index"):
-        tracemalloc.start()
-        game.play(sb.SpectralUCB(twin(basis), search=search), 20)
-        peaks[search] = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    features, scan = sb.SpectralTS(basis)._core.search.shared, scan_seconds(basis)
-    start = time.perf_counter()
-    once(benchmark, features.build_index)
-    build, added = time.perf_counter() - start, peaks["index"] / peaks["scan"] - 1
-    benchmark.extra_info.update(seconds=round(build, 2), scans=round(build / scan), memory=round(added, 2))
+    game, fresh = Game(basis), twin(basis)
+    tracemalloc.start()
+    game.play(policy := sb.SpectralUCB(fresh, search="index", repeat=False), 200)
+    held, peak = (size / basis.vectors.nbytes for size in tracemalloc.get_traced_memory())
+    tracemalloc.stop()
+    scan, start = scan_seconds(basis), time.perf_counter()
+    once(benchmark, build_index, core_of(policy).belief.design)
+    build = time.perf_counter() - start
+    benchmark.extra_info.update(
+        seconds=round(build, 2), scans=round(build / scan), held=round(held, 2), peak=round(peak, 2)
+    )
     assert build / scan <= 500
-    assert added <= 0.4
+    assert peak <= 0.6
 
 
 @pytest.mark.parametrize("policy", POLICIES)
