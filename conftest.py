@@ -1,6 +1,7 @@
 """Fixtures shared by the tests and the benchmarks."""
 
 import os
+import signal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -29,10 +30,12 @@ def postgres():
         for name in [name for name in os.environ if name.startswith("PG")]:
             patch.delenv(name)  # so that no test reaches the user's own server
         cluster = Cluster(programs)
+        usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # or it would outlive a time-out
         try:
             cluster.start()
             yield cluster
         finally:
+            signal.signal(signal.SIGTERM, usual)
             cluster.remove()
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
+from benchmarks.timing import interleave
 from sparsebandit.formats import read_rewards
 from tests.campaign.simulation import clicks, coverage, purchases, simulate_reports
 
@@ -82,6 +83,19 @@ def test_ask_20(benchmark, dblp, tmp_path, holdout):
     )
     assert ours <= 3 * statistics.median(floor)
     assert statistics.median(longer) <= 2 * ours
+
+
+def test_ask_on_a_small_graph(benchmark, data, tmp_path):
+    sb.embed(sb.read_graph(data / "lastfm-asia" / "edges.csv")).save(basis := tmp_path / "g.basis")
+    rewards = read_rewards(data / "lastfm-asia" / "rewards.csv", sb.Basis.load(basis).graph)
+    path = with_history(tmp_path / "c.db", (basis, rewards), {"": np.arange(0, 7000, 35)}, holdout=0.1)
+    medians = interleave(
+        benchmark,
+        lambda: seconds("-m", "sparsebandit", "campaign", "ask", path, "-n", 20),
+        lambda: seconds("-c", "import numpy, scipy.sparse, numba"),
+        name="imports",
+    )
+    assert medians.case <= 2 * medians.peer
 
 
 def scan_seconds(basis):

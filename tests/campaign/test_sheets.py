@@ -157,3 +157,12 @@ def test_first_rewards_that_a_feature_gives_away_are_refused(start):
     with pytest.raises(sb.InputError, match=r"give these rewards away.*copy"):
         campaign.tell({"node": nodes[:40], "reward": values[:40]})
     assert campaign.tell({"node": nodes[:40], "reward": values[40:80]})["recorded"] == 40
+
+
+@file_only
+def test_results_beside_a_blank_reward_column_are_not_passed_over(start, tell):
+    campaign, sheet = start(), "trial,reward,result\n1,,1\n2,,0\n"
+    campaign.ask(2)
+    assert "--role result=reward" in tell(sheet, status=2).stderr
+    tell(sheet, "--role", "result=reward")
+    assert rewards(campaign) == [1, 0]

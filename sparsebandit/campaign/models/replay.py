@@ -92,7 +92,9 @@ class Replay:
 
     def rows(self, nodes: Sequence[NodeId]) -> Rows:
         """-1 for a node that has gone from the graph."""
-        return self.basis.graph.find_rows(nodes)
+        if self.settings.text_ids or self.settings.basis_number > 1:  # an earlier one may have had text
+            return self.basis.graph.find_rows(nodes)
+        return self.basis.graph.find_rows(np.fromiter(map(int, nodes), np.int64, len(nodes)))
 
     def user(self, name: str) -> User:
         return known_user(self.db, name)

@@ -158,6 +158,10 @@ def _find_columns(table: "Table", goal: str | None) -> list[int | None]:
             "its first line, or with `roles={'COLUMN': 'reward'}`. If a spreadsheet put each row in one "
             "cell, split the cells at their commas."
         )
+    for other in roles.named("result") if table.blank(reward).all() else ():
+        if other != reward and not table.blank(other).all():
+            evidence = f"is filled in, and {table.label(reward)} is not"
+            raise roles.doubt(other, evidence, reward="it holds the rewards", note="it does not")
     by_node = trial is None or table.blank(trial).any()
     if by_node and user is None and (like := table.find(*_LIKE_USER)) in roles.free:
         raise roles.doubt(
