@@ -118,7 +118,8 @@ class Policy(Generic[CoreType]):
     def predict(self, nodes: Iterable[NodeId]) -> tuple[Values, Values]:
         """The mean and deviation of each node's expected reward, in the reward's units, without the noise.
 
-        Raises `InputError` for an unknown node.
+        The default model gives NaN until the rewards show a scale, as they do not while all are equal or all
+        are hits. Raises `InputError` for an unknown node.
 
         ```python
         mean, deviation = policy.predict(basis.ids)

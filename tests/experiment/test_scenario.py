@@ -88,8 +88,6 @@ def test_a_narrow_table_of_whole_numbers_is_still_a_table(cli, tmp_path):
         (["--target", "waste", "--laplacian", "normalized"], "--laplacian is for a graph"),
         (["--target", "waste", "--cost", "price"], "price"),
         (["--ignore", "heat"], "--ignore is for a table"),
-        (["--revision", 9], "no revision 9"),
-        (["--revision", 1, "--model", "paper"], "takes no --revision"),
         (["--half-life", 5, "--policy", "random"], "--half-life is for spectral-ts"),
         (["--budget", "nan"], "--budget"),
     ],
@@ -102,7 +100,7 @@ def test_bad_requests(cli, tmp_path, options, message):
     ("flags", "options"),
     [
         ([], {}),
-        (["--revision", 1], {"model": 1}),
+        (["--model", "paper"], {"model": sb.PaperModel()}),
         (["--budget", 90, "--minimize", "--half-life", 8], {"budget": 90, "minimize": True, "half_life": 8}),
     ],
 )
@@ -113,8 +111,7 @@ def test_run_plays_the_policy_that_python_makes(cli, tmp_path, flags, options):
             "run", tmp_path / "g.basis", "--rewards", grid_files(tmp_path)[1], "--steps", 30, *flags, "--json"
         )
     )
-    model = sb.AdaptiveModel(options["model"]) if "model" in options else None
-    policy = sb.SpectralTS(grid_basis(), **{"budget": 30, **options, "model": model})
+    policy = sb.SpectralTS(grid_basis(), **{"budget": 30, **options})
     assert facts["regret"] == sb.simulate(policy, sb.Environment(grid_basis(), hill()), 30).regret
 
 
