@@ -1,11 +1,13 @@
 """Saves records as a workbook or as CSV, whichever the file's name asks for."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import for_terminal
+from sparsebandit.formats.tables.reader import read_table
 from sparsebandit.formats.tables.writing import write_csv
 from sparsebandit.output import PathLike, check_csv_output, check_distinct, check_writable, whole_file
 
@@ -24,9 +26,24 @@ def check_table_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -
     (check_writable if _is_workbook(path) else check_csv_output)(path)
 
 
+def _refuse_filled(path: PathLike, results: set[str]) -> None:
+    """Last week's command, run again, would replace a sheet into which results have since been typed."""
+    if not results or not Path(path).is_file() or not Path(path).stat().st_size:
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            table = read_table(path, expect=results, blanks=False)
+        filled = any(not table.blank(c).all() for name in results if (c := table.find(name)) is not None)
+    except InputError:  # we write no workbook that cannot be read, so someone has worked on it
+        filled = _is_workbook(path)
+    if filled:
+        raise InputError(f"{path} has been filled in, and writing it would lose that. Choose a new name.")
+
+
 def save_records(path: PathLike, records: Sequence[Mapping[str, Any]], to_fill: Iterable[str] = ()) -> None:
-    """The records share their keys. In a workbook, the columns `to_fill` are shaded."""
+    """The records share their keys. The columns `to_fill` are for results, and a workbook shades them."""
     check_table_output(path)
+    _refuse_filled(path, shaded := set(to_fill))
     if not _is_workbook(path):
         write_csv(path, list(records[0]), (list(record.values()) for record in records))
         return
@@ -37,7 +54,7 @@ def save_records(path: PathLike, records: Sequence[Mapping[str, Any]], to_fill: 
     from openpyxl.styles import Font, PatternFill
     from openpyxl.utils import get_column_letter
 
-    book, names, shaded = Workbook(write_only=True), list(records[0]), set(to_fill)
+    book, names = Workbook(write_only=True), list(records[0])
     sheet, bold, shade = book.create_sheet("Sheet1"), Font(bold=True), PatternFill("solid", fgColor="FFF8DC")
     sheet.freeze_panes = "A2"
     for place, name in enumerate(names, 1):

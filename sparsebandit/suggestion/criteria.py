@@ -18,8 +18,9 @@ Values = NDArray[np.float64]
 MOST_GOALS = 10
 _AIMS = {"max": "max", "maximize": "max", "maximise": "max", "min": "min", "minimize": "min"}
 _AIMS |= {"minimise": "min"}
-_FIGURE = r"([-+]?\d*\.?\d+(?:e[-+]?\d+)?)\s*%?"
-_LIMIT = re.compile(rf"(?:{_FIGURE}\s*(<=?)\s*)?(.+?)\s*([<>]=?)\s*{_FIGURE}", re.I)
+_NUMBER = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?"
+_QUANTITY = rf"{_NUMBER}\s*(?:[^\d\s<>=.,][^<>=]*?)?"
+_LIMIT = re.compile(rf"(?:({_QUANTITY})\s*(<=?)\s*)?([^<>=]+?)\s*([<>]=?)\s*({_QUANTITY})")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Criterion:
     high: float = math.inf
     level: str | None = None
     """The text that the cell must be, in place of a range."""
+    barred: tuple[str, ...] = ()
+    """Texts that it must not be."""
+    unit: str = ""
+    """Of the numbers above, if one was given."""
 
     @property
     def has_range(self) -> bool:
@@ -60,16 +65,16 @@ class Criterion:
         return (values >= self.low) & (values <= self.high)
 
     def describe(self) -> str:
+        if self.level is not None or self.barred:
+            return f"not {' or '.join(self.barred)}" if self.barred else f"only {self.level}"
         words = [] if self.aim is None else [{"max": "highest", "min": "lowest"}.get(str(self.aim), "")]
         if isinstance(self.aim, float):
             words = [f"nearest {self.aim:g}"]
-        if self.level is not None or self.low == self.high:
-            return ", ".join([*words, f"only {self.level or format(self.low, 'g')}"])
         for bound, plain, strict in ((self.low, "at least", "above"), (self.high, "at most", "below")):
             if math.isfinite(bound):  # a strict bound is the next float to the number that was written
                 written = round(float(f"{bound:.15g}"), 300) + 0.0
                 words.append(f"{plain if written == bound else strict} {written:.15g}")
-        return ", ".join(words)
+        return f"{', '.join(words)} {self.unit}".strip()
 
 
 def criteria_of(goals: Any, limits: Any) -> list[Criterion]:
@@ -78,28 +83,38 @@ def criteria_of(goals: Any, limits: Any) -> list[Criterion]:
         raise InputError(f"goals must be a dict of 1 to {MOST_GOALS} columns, such as {{'yield': 'max'}}.")
     if not isinstance(limits, Mapping):
         raise InputError("limits must be a dict, such as {'purity': (95, None)}.")
-    found = [Criterion(str(name), _aim(name, aim)) for name, aim in goals.items()]
+    found = [_goal(str(name), aim) for name, aim in goals.items()]
     return found + [_limit(str(name), limit) for name, limit in limits.items()]
 
 
-def _aim(name: object, aim: Any) -> str | float:
+def _quantity(value: Any) -> tuple[float, str]:
+    """A number, or a text such as `2 h`, with its unit. The number is NaN for anything else."""
+    if not isinstance(value, str):
+        return math.nan if isinstance(value, bool) else checks.as_float(value), ""
+    match = re.fullmatch(_QUANTITY, value.strip()) and re.match(rf"({_NUMBER})\s*(.*)", value.strip())
+    return (float(match[1]), match[2]) if match else (math.nan, "")
+
+
+def _goal(name: str, aim: Any) -> Criterion:
     if isinstance(aim, str) and aim.lower() in _AIMS:
-        return _AIMS[aim.lower()]
-    if isinstance(aim, bool) or not math.isfinite(value := checks.as_float(aim)):
+        return Criterion(name, _AIMS[aim.lower()])
+    value, unit = _quantity(aim)
+    if not math.isfinite(value):
         raise InputError(f"the goal for {shown(name)} is {shown(aim)}. Give max, min, or a number to aim at.")
-    return value
+    return Criterion(name, value, unit=unit)
 
 
 def _limit(name: str, limit: Any) -> Criterion:
+    if isinstance(limit, Criterion):
+        return limit
     if isinstance(limit, str):
-        return Criterion(name, level=limit)
+        barred = limit.startswith("!=")
+        return Criterion(name, barred=(limit[2:].strip(),)) if barred else Criterion(name, level=limit)
     if isinstance(limit, tuple | list) and len(limit) == 2:
         ends = zip(limit, (-math.inf, math.inf), strict=True)
-        low, high = (endless if end is None else checks.as_float(end) for end, endless in ends)
-        if low > high:
-            raise InputError(f"nothing can meet the limit on {shown(name)}, from {low:g} to {high:g}.")
-        if (criterion := Criterion(name, low=low, high=high)).has_range and low <= high:
-            return criterion
+        (low, unit), (high, other) = (_quantity(endless if end is None else end) for end, endless in ends)
+        if math.isfinite(low) + math.isfinite(high) and not (math.isnan(low) or math.isnan(high)):
+            return joined(Criterion(name, low=low, unit=unit), Criterion(name, high=high, unit=other))
     raise InputError(
         f"the limit on {shown(name)} must be a pair (lowest, highest) with None for an open end, or the text "
         f"that a setting must be, not {shown(limit)}."
@@ -108,10 +123,14 @@ def _limit(name: str, limit: Any) -> Criterion:
 
 def joined(one: Criterion, limit: Criterion) -> Criterion:
     """Of two criteria on one column."""
+    if one.barred and limit.barred:
+        return replace(one, barred=one.barred + limit.barred)
+    if one.unit and limit.unit and one.unit != limit.unit:
+        raise InputError(f"what is asked of {shown(one.name)} is in two units. Write it in one.")
     low, high = max(one.low, limit.low), min(one.high, limit.high)
-    if limit.aim is not None or limit.level is not None or one.level is not None or low > high:
-        raise InputError(f"what is asked of {shown(one.name)} is at odds with itself. Name it once.")
-    return replace(one, low=low, high=high)
+    if limit.aim is not None or low > high or any(each.level or each.barred for each in (one, limit)):
+        raise InputError(f"what is asked of {shown(one.name)} is at odds with itself. Correct it.")
+    return replace(one, low=low, high=high, unit=one.unit or limit.unit)
 
 
 def parse_goals(texts: Iterable[str]) -> dict[str, Any]:
@@ -121,12 +140,12 @@ def parse_goals(texts: Iterable[str]) -> dict[str, Any]:
         name, _, aim = (part.strip() for part in text.rpartition(":"))
         if not name or name in goals:
             raise InputError(f"cannot take the goal {shown(text)}. Name each once, as in yield:max or ph:7.")
-        goals[name] = float(match[1]) if (match := re.fullmatch(_FIGURE, aim, re.I)) else aim
+        goals[name] = aim
     return goals
 
 
 def parse_limits(texts: Iterable[str]) -> dict[str, Any]:
-    """From texts such as `purity>=95`, `6<ph<8` and `substrate=4a`."""
+    """From texts such as `purity>=95`, `6<ph<8`, `time<=2 h`, `substrate=4a` and `solvent!=DMF`."""
     found: dict[str, Criterion] = {}
     for text in (text.strip().replace("≥", ">=").replace("≤", "<=") for text in texts):
         if match := _LIMIT.fullmatch(text):
@@ -135,22 +154,23 @@ def parse_limits(texts: Iterable[str]) -> dict[str, Any]:
                 _bound(name, sign, last),
                 *([_bound(name, f">{first_sign[1:]}", first)] if first else []),
             ]
-        elif match := re.fullmatch(r"([^<>=]*[^<>=!\s])\s*==?\s*([^<>]+)", text):
-            limits = [Criterion(match[1], level=match[2])]
+        elif match := re.fullmatch(r"([^<>=]*[^<>=!\s])\s*(?:(!=)|==?)\s*([^<>]+)", text):
+            limits = [_limit(match[1], (match[2] or "") + match[3])]
         else:
             raise InputError(
-                f'cannot read the limit {shown(text)}. Write it in quotes, as in "purity>=95", "6<=ph<=8" or '
-                '"solvent=water".'
+                f'cannot read the limit {shown(text)}. Write it like "purity>=95", "6<=ph<=8", '
+                '"solvent=water" or "solvent!=DMF", with the quotes.'
             )
         for limit in limits:
             found[limit.name] = joined(found[limit.name], limit) if limit.name in found else limit
-    return {name: limit.level or (limit.low, limit.high) for name, limit in found.items()}
+    return found
 
 
 def _bound(name: str, sign: str, figure: str) -> Criterion:
     inwards = math.inf if sign[0] == ">" else -math.inf
-    value = float(figure) if "=" in sign else math.nextafter(float(figure), inwards)
-    return Criterion(name, low=value) if inwards > 0 else Criterion(name, high=value)
+    value, unit = _quantity(figure)
+    value = value if "=" in sign else math.nextafter(value, inwards)
+    return Criterion(name, low=value, unit=unit) if inwards > 0 else Criterion(name, high=value, unit=unit)
 
 
 def pareto_front(utilities: Values) -> NDArray[np.intp]:

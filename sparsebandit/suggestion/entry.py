@@ -12,7 +12,7 @@ from sparsebandit.suggestion.graphs import suggest_nodes
 from sparsebandit.suggestion.request import Request
 from sparsebandit.suggestion.result import Suggestions
 
-Limit = tuple[float | None, float | None] | str
+Limit = tuple[float | str | None, float | str | None] | str
 _DIALECT = ("header", "delimiter", "decimal", "encoding", "sheet", "comments", "roles", "types")
 _TABLE_READING = ("id_column", *_DIALECT)
 _REWARD_READING = (*_TABLE_READING, "reward_column", "hit", "missing_reward", "ignore_unknown")
@@ -68,9 +68,10 @@ def suggest(
     - `target`: the column of results. With `minimize`, lower ones are better.
     - `goals`: in place of `target`, a dict from each column to "max", "min" or a number to come nearest to.
       With several, each measured one gets `NAME_mean` and `NAME_sd`.
-    - `limits`: a dict from each column to `(lowest, highest)`, with None for an open end, or to the text
-      that a setting must be. A measured column is learned, and each pick gets its `chance` of meeting all
-      such limits. A column that is filled in for the candidates, such as a price, filters them.
+    - `limits`: a dict from each column to `(lowest, highest)`, with None for an open end, or to a text
+      such as "water" or "!=DMF". An end may have a unit, as in "2 h". A measured column is learned, and each
+      pick gets its `chance` of meeting all such limits.
+      A column that is filled in for the candidates, such as a price, filters them.
     - `same`: settings that must be equal across the batch. Their values are chosen too.
     - `html`: where to write a page about the results so far and the picks.
     - Or `table` is a `Basis` or a graph that `embed` takes, and `target` is what is known: a dict from node

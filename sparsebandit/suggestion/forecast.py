@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief
 from sparsebandit.spectrum import Basis
 from sparsebandit.suggestion.criteria import Criterion
 from sparsebandit.suggestion.request import Request
@@ -107,7 +108,9 @@ class Learned(Forecast):
             for _ in range(len(picks)):
                 self.core.release(node)
         means, deviations = self.core.predict(nodes)
-        deviations = np.hypot(deviations, self.core.belief.noise())  # a result, and not its expected value
+        belief = self.core.belief
+        assert isinstance(belief, AdaptiveBelief)
+        deviations = np.hypot(deviations, belief.noise())  # a result, and not its expected value
         low, high = self.warp.forward(np.array([self.criterion.low, self.criterion.high]))
         chances = special.ndtr((high - means) / deviations) - special.ndtr((low - means) / deviations)
         means, deviations = self.warp.moments(means, deviations)

@@ -188,9 +188,9 @@ def _effects(sheet: Sheet, models: Sequence[Learned]) -> Iterator[Content]:
     if not models:
         return
     settings, scope = sheet.candidates.settings, np.flatnonzero(sheet.in_scope)
-    rows = np.random.default_rng(0).permutation(scope[np.unique(settings[scope], return_index=True)[1]])[
-        :_SAMPLE
-    ]
+    rows = np.random.default_rng(0).permutation(scope[np.unique(settings[scope], return_index=True)[1]])
+    tried = np.flatnonzero(sheet.has_result)  # they follow the sample, to show which levels have a result
+    size, rows = min(len(rows), _SAMPLE), np.concatenate([rows[:_SAMPLE], tried])
     factors = [
         each for c in sheet.candidates.columns for each in _factors(sheet, c, rows) if len(each[2]) > 1
     ]
@@ -202,17 +202,26 @@ def _effects(sheet: Sheet, models: Sequence[Learned]) -> Iterator[Content]:
         else "Each candidate has settings of its own, so there are no levels to compare.",
     )
     for model in models if factors else ():
-        values, found = model.values(settings[rows]), []
+        values, found, unvaried = model.values(settings[rows[:size]]), [], []
+        given = ~np.isnan(sheet.values[model.criterion.name][tried])
         for name, groups, labels, ordered in factors:
-            means = np.bincount(groups, values) / np.bincount(groups)
-            found.append((means[groups].var() / (values.var() or 1.0), name, means, labels, ordered))
+            counts, sums = (np.bincount(groups[:size], each, len(labels)) for each in (None, values))
+            means = sums / np.maximum(counts, 1)
+            share = means[groups[:size]].var() / (values.var() or 1.0)
+            means[(counts == 0) | (np.bincount(groups[size:][given], minlength=len(labels)) == 0)] = np.nan
+            if np.isfinite(means).sum() > 1:
+                found.append((share, name, means, labels, ordered))
+            elif np.count_nonzero(counts) > 1:
+                unvaried.append(name)
         found.sort(key=lambda each: -each[0])
-        scale = np.append(np.concatenate([each[2] for each in found]), values.mean())
+        scale = np.concatenate([*(each[2] for each in found), [values.mean()]])
+        scale = scale[np.isfinite(scale)]
         cards = [_effect(*each, scale) for each in found[:_MOST_SETTINGS] if each[0] >= _LEAST_SHARE]
         yield tag("h3", "On ", name_of(model.criterion.name))
         yield tag("div.effects", *cards)
-        if rest := [each[1] for each in found[len(cards) :]]:
-            yield tag("p.note", "Little effect so far: ", name_of(", ".join(rest)), ".")
+        slight = [each[1] for each in found[len(cards) :]]
+        for words, names in (("Little effect so far: ", slight), ("Not varied yet: ", unvaried)):
+            yield tag("p.note", words, name_of(", ".join(names)), ".") if names else None
 
 
 def _effect(
@@ -220,6 +229,7 @@ def _effect(
 ) -> Element:
     """Bars run from the average over all candidates, which is the last of `scale`."""
     order = np.arange(len(means)) if ordered else np.argsort(-means, kind="stable")
+    order, untried = order[np.isfinite(means[order])], [labels[i] for i in np.flatnonzero(np.isnan(means))]
     hidden = len(order) - _MOST_LEVELS
     items = []
     for level in order if hidden <= 0 else [*order[: _MOST_LEVELS // 2], *order[-_MOST_LEVELS // 2 :]]:
@@ -230,7 +240,8 @@ def _effect(
         items.append(tag("li", name_of(labels[level]), drawing, figure, title=labels[level]))
     if hidden > 0:
         items.insert(_MOST_LEVELS // 2, tag("li.note", f"{hidden:,} more"))
-    return tag("div", tag("p", tag("b", name_of(name)), f" {share:.0%}"), tag("ul", *items))
+    rest = tag("p.note", "Untried: ", name_of(", ".join(untried))) if untried else None
+    return tag("div", tag("p", tag("b", name_of(name)), f" {share:.0%}"), tag("ul", *items), rest)
 
 
 def _held_out(models: Sequence[Learned]) -> Iterator[Content]:

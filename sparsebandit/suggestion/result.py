@@ -51,7 +51,7 @@ class Suggestions(list[dict[str, Any]]):
         return [list(self[0]), *([text(*cell) for cell in pick.items()] for pick in self)] if self else [[]]
 
     def save(self, path: PathLike) -> None:
-        """Write the picks as xlsx or CSV, ready to fill in. It refuses to replace a table that was read."""
+        """Write the picks as xlsx or CSV, ready to fill in. It never replaces an input, or results."""
         from sparsebandit.build.saving import check_table_output, save_records
 
         check_table_output(path, self.sources)

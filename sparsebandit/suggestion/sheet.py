@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 
 from sparsebandit.bandit.core import Rows, Values
 from sparsebandit.build.candidates import CandidateTable, read_candidates
-from sparsebandit.build.columns.cells import title
+from sparsebandit.build.columns import quantities
+from sparsebandit.build.columns.cells import Cells, title
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.escaping import shown
+from sparsebandit.formats.roles import is_named
 from sparsebandit.formats.tables.reader import read_table
 from sparsebandit.formats.tables.results import Results, State, read_results
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.output import PathLike
+from sparsebandit.progress import caution
 from sparsebandit.suggestion.criteria import Criterion, joined, pareto_front
 from sparsebandit.suggestion.stacking import stacked
 
@@ -33,9 +36,10 @@ class Sheet:
     values: dict[str, Values]
     """Each criterion's number in each row, or NaN."""
     levels: list[Criterion]
-    """On settings that must have one value."""
+    """On settings that must have one value, or must not have some."""
     in_scope: Mask
     """The rows that have those values. The results of others inform the model, and count for nothing else."""
+    barred: Mask
 
     @property
     def goals(self) -> list[Criterion]:
@@ -56,13 +60,20 @@ class Sheet:
     def allowed(self) -> Mask:
         """The rows within the limits on known columns."""
         known = [criterion for criterion in self.criteria if not self.is_measured(criterion)]
-        return np.all([self.in_scope, *(each.meets(self.values[each.name]) for each in known)], axis=0)
+        return np.all(
+            [self.in_scope & ~self.barred, *(each.meets(self.values[each.name]) for each in known)], axis=0
+        )
 
     @cached_property
     def feasible(self) -> Mask:
         """The results that are seen to be within every limit."""
-        met = [each.meets(self.values[each.name]) for each in self.criteria if each.has_range]
-        return np.all([self.has_result, self.in_scope, *met], axis=0)
+        met = self.has_result & self.in_scope & ~self.barred
+        for each in (each for each in self.criteria if each.has_range):
+            met &= each.meets(self.values[each.name])
+            if cells := self.candidates.outcomes.get(each.name):  # <5 may or may not be at most 3
+                met &= (cells.states != State.BELOW) | ((cells.values <= each.high) & (each.low <= 0))
+                met &= (cells.states != State.ABOVE) | ((cells.values >= each.low) & (each.high == np.inf))
+        return met
 
     @cached_property
     def best_rows(self) -> Rows:
@@ -113,11 +124,9 @@ def read_sheet(
         column = table.column(criterion.name, "a limit" if criterion.aim is None else "a goal")
         criterion = replace(criterion, name=title(table, column))
         by_column[column] = joined(by_column[column], criterion) if column in by_column else criterion
-    levels = {column: each for column, each in by_column.items() if each.level is not None}
-    cells = {column: read_results(table, column) for column in by_column if column not in levels}
-    # A column such as a price is known beforehand: it is filled in the rows that still await a result.
-    awaiting = max((~each.tried for each in cells.values()), key=np.count_nonzero)
-    measured = [c for c, each in cells.items() if not awaiting.any() or each.tried[awaiting].mean() < 0.9]
+    levels = {column: each for column, each in by_column.items() if each.level is not None or each.barred}
+    numeric = {column: each for column, each in by_column.items() if column not in levels}
+    measured = _measured(table, list(numeric))
     targets = [table.columns[c] if table.columns.count(table.columns[c]) == 1 else c + 1 for c in measured]
     candidates = read_candidates(table, target=targets, ignore=ignore, id_column=id_column)
     for name in (each.name for each in levels.values() if candidates.roles[each.name] == "result"):
@@ -130,9 +139,76 @@ def read_sheet(
                 raise InputError(
                     f"{part.name} lacks the setting {shown(setting.name)}. Add it, or name it in `ignore=`."
                 )
-    values = {by_column[column].name: _imputed(each) for column, each in cells.items()}
-    in_scope = np.all([np.ones(len(table), bool), *(_has(table, *each) for each in levels.items())], axis=0)
-    return Sheet(candidates, [by_column[c] for c in cells], values, list(levels.values()), in_scope)
+    if (copies := _copies(candidates, parts)).any():
+        caution(f"{copies.sum():,} rows repeat the settings and results of an earlier file, and count once.")
+        table = table.select(~copies)
+        candidates = read_candidates(table, target=targets, ignore=ignore, id_column=id_column)
+    values = {each.name: _numbers(candidates, column, each) for column, each in numeric.items()}
+    in_scope, barred = np.ones(len(table), dtype=bool), np.zeros(len(table), dtype=bool)
+    for column, each in levels.items():
+        for text in each.barred:
+            barred |= _has(table, column, text)
+        if each.level is not None:
+            in_scope &= _has(table, column, each.level)
+    return Sheet(candidates, list(numeric.values()), values, list(levels.values()), in_scope, barred)
+
+
+def _measured(table: Table, columns: list[int]) -> list[int]:
+    """The others, such as a price, are known beforehand: they are filled in the rows that await a result."""
+    cells = {}
+    for column in columns:
+        try:
+            cells[column] = read_results(table, column)
+        except InputError:  # a setting may mix units, as in 30 min and 2 h
+            if table.blank(column).any() or len(columns) == 1:
+                raise
+    awaiting = max((~each.tried for each in cells.values()), key=np.count_nonzero, default=np.zeros(1, bool))
+    return [
+        column
+        for column, each in cells.items()
+        if not awaiting.any()
+        or (each.states[awaiting] == State.MEASURED).mean() < 0.9
+        or (awaiting.mean() < 0.5 and is_named(each.name, "result"))
+    ] or columns
+
+
+def _copies(candidates: CandidateTable, parts: Sequence[Table]) -> Mask:
+    """The tried rows that an earlier file has too, as when a plate's file was duplicated."""
+    copies = np.zeros(len(candidates.table), dtype=bool)
+    if len(parts) > 1 and len(rows := np.flatnonzero(candidates.tried)):
+        cells = [
+            a for each in candidates.outcomes.values() for a in (each.states, np.nan_to_num(each.values))
+        ]
+        keys = np.column_stack([each[rows] for each in (candidates.settings, *cells)])
+        _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        files = np.searchsorted(np.cumsum([len(part) for part in parts]), rows, side="right")
+        copies[rows] = files > files[first[group.ravel()]]
+    return copies
+
+
+def _numbers(candidates: CandidateTable, column: int, criterion: Criterion) -> Values:
+    """The column's values, in the unit of what is asked of it."""
+    table, asked = candidates.table, criterion.unit
+    if results := candidates.outcomes.get(criterion.name):
+        values, units = _imputed(results), {results.unit} - {""}
+        if not asked or units <= {asked}:
+            return values
+    else:
+        cells = Cells(table, column)
+        units = {unit for unit in map(quantities.unit_of, cells.sample) if unit}
+        values, scales = quantities.numbers(cells), quantities.scales(units | ({asked} - {""}))
+        has_figure = criterion.has_range or isinstance(criterion.aim, float)
+        if not units or not has_figure or (not asked and len(units) == 1):
+            return values
+        if asked and scales:  # several units are read in their base unit, and one is left as it is
+            levels, places = np.unique(
+                values * (scales[min(units)] if len(units) == 1 else 1), return_inverse=True
+            )
+            return np.array([float(f"{level / scales[asked]:.13g}") for level in levels])[places]
+    raise InputError(
+        f"{table.name}: {table.label(column)} is in {' and '.join(map(shown, sorted(units)))}. Give its "
+        f"goal or limit a unit to match, as in '2 {min(units)}'."
+    )
 
 
 def _read(source: Any, options: dict[str, Any]) -> Table:
@@ -153,8 +229,8 @@ def _imputed(results: Results) -> Values:
     return values
 
 
-def _has(table: Table, column: int, criterion: Criterion) -> Mask:
-    texts, level = np.array([text.strip() for text in table.text(column)]), str(criterion.level)
+def _has(table: Table, column: int, level: str) -> Mask:
+    texts = np.array([text.strip() for text in table.text(column)])
     if level not in texts and re.fullmatch(r"-?\d*\.?\d+", level) and table.is_numeric(column):
         found = read_results(table, column).values == float(level)
     else:

@@ -204,7 +204,7 @@ class Planner:
             prefix = "" if sheet.goals == [criterion] else f"{criterion.name}_"
             found |= {f"{prefix}mean": means, f"{prefix}sd": deviations}
             chances += [chance] if criterion.has_range else []
-        return found | ({"chance": np.prod(chances, axis=0)} if chances else {})
+        return found | ({"chance": np.prod(chances, axis=0).clip(0.01, 0.99).round(2)} if chances else {})
 
     def _description(self, criterion: Criterion) -> str:
         asked = f"{'limit' if criterion.aim is None else 'goal'}: {criterion.describe()}"
@@ -224,7 +224,7 @@ class Planner:
             if reason := model.why_blank() if model else "no two results differ yet":
                 blank.setdefault(f": {reason}", []).append(criterion.name)
             elif untested := ", ".join(self._untested(criterion.name, rows)):
-                reason = f" at another {untested}: the results so far all have the same"
+                reason = f" at another {untested}, since the results so far are all at one"
                 blank.setdefault(reason, []).append(criterion.name)
             if model and model.penalties:
                 yield (

@@ -117,6 +117,24 @@ def test_failures_that_cluster_steer_the_picks_away(truth):
     assert (picks.heat < 100).sum() >= 3 and (picks.ligand == "L2").sum() >= 3
 
 
+def test_limits_take_units_and_bar_levels(cli, truth, tmp_path):
+    runs = sheet(truth, columns=["yield"])
+    runs["dose"] = runs.dose.map({0.05: "30 min", 0.1: "2 h", 0.2: "150 min", 0.4: "16 h"})
+    runs.to_csv(source := tmp_path / "t.csv", index=False)
+    limits = ["--limit", "0.5 h<dose<=2 h", "--limit", "ligand!=L2", "--limit", "ligand != L3"]
+    facts = json.loads(cli("suggest", source, "--target", "yield", "-n", 12, *limits, "--json").stdout)
+    for rows in (facts["picks"], facts["best"]):
+        assert {row["dose"] for row in rows} == {"2 h"} and {row["ligand"] for row in rows} <= {"L1", "L4"}
+    assert set(sb.suggest(runs, "yield", limits={"dose": ("3 h", None)}).dose) == {"16 h"}
+    with pytest.raises(sb.InputError, match="a unit to match"):
+        sb.suggest(runs, "yield", limits={"dose": (None, 120)})
+
+
+def test_a_loose_bound_does_not_show_that_a_limit_is_met():
+    table = {"x": [1, 2, 4, 8, 9], "y": [9, 5, 1, None, None], "z": ["<5", "<2", "1", None, None]}
+    assert sb.suggest(table, "y", 1, limits={"z": (None, 3)}).summary["best_rows"] == [1]
+
+
 def test_bounds_count_as_results(truth):
     runs = sheet(truth, columns=["yield"])
     words = runs["yield"].astype(object).mask(runs["yield"] > 70, ">70").mask(runs["yield"] < 35, "<35")
@@ -151,10 +169,11 @@ def test_too_little_is_blank_with_the_reason(truth, results):
     assert "Nothing is predicted for y" in picks.attrs["summary"]["notes"][0]
 
 
-def test_nothing_is_predicted_for_a_setting_that_was_never_varied(truth):
+def test_nothing_is_said_of_a_setting_that_was_never_varied(truth, tmp_path):
     runs = sheet(truth, len(truth), ["yield"])
     runs["yield"] = runs["yield"].where((runs.heat == 80) & (runs.gas == "air")).mask(runs.index == 40)
-    picks = sb.suggest(runs, "yield", runs["yield"].isna().sum())
+    picks = sb.suggest(runs, "yield", runs["yield"].isna().sum(), html=tmp_path / "p.html")
+    assert "Not varied yet: <bdi>gas, heat" in (tmp_path / "p.html").read_text()
     assert picks["mean"].dropna().index.tolist() == [40]
     assert "at another gas, heat" in picks.attrs["summary"]["notes"][0]
 
@@ -206,6 +225,12 @@ def test_workbooks_go_out_and_come_back(cli, truth, tmp_path, monkeypatch):
     for other in others:
         pd.testing.assert_frame_equal(other, one)
     assert "would overwrite" in cli("suggest", *files, *asked, "-o", "first.xlsx", status=2).stderr
+    before = (tmp_path / "first.xlsx").read_bytes()
+    assert "has been filled in" in cli("suggest", "all.xlsx", *asked, "-o", "first.xlsx", status=2).stderr
+    assert (tmp_path / "first.xlsx").read_bytes() == before
+    assert "none is left" in cli("suggest", "first.xlsx", *asked, status=2).stderr
+    with pytest.warns(UserWarning, match="10 rows repeat"):
+        assert sb.suggest([*files, "second.csv"], "yield").summary["results"] == 20
     pd.read_excel("first.xlsx").drop(columns="gas").to_csv("short.csv", index=False)
     assert (
         "short.csv lacks the setting 'gas'"
@@ -223,7 +248,7 @@ def test_workbooks_go_out_and_come_back(cli, truth, tmp_path, monkeypatch):
         ("--goal yield:high", "Give max, min, or a number"),
         ("--goal yield:max --goal Yield:min", "at odds with itself"),
         ("--goal yield:max --minimize", "--goal takes the place of --target"),
-        ("--goal yield:max --limit purity", "Write it in quotes"),
+        ("--goal yield:max --limit purity", "with the quotes"),
         ("--goal yield:max --limit purity>9 --limit purity<9", "at odds with itself"),
         ("--goal yield:max --limit gas=neon", "no row has 'neon'"),
         ("--goal yield:max --limit purity=95", "is a result"),
