@@ -14,6 +14,7 @@ from sparsebandit.suggestion.warping import Warp, warp_for, without_penalties
 
 _LOGISTIC = 1.7  # this slope matches a Gaussian's middle, and the heavier tails suit a model of few results
 _LEAST_DEVIATION = 0.03  # of the results' spread, so that rows are still ranked where nothing is in doubt
+_WITH_BUDGET = 2 / 3  # of the usual exploration: a project that will end has less time to profit from it
 _FEWEST = 8  # with fewer results, the model's weights are not fitted and their scale is a guess
 
 
@@ -79,6 +80,8 @@ class Learned(Forecast):
         self.core = replace(request, minimize=criterion.direction < 0).informed_core(
             basis, nodes, warped, repeat=True
         )
+        if request.budget is not None and request.exploration is None:
+            self.core.exploration *= _WITH_BUDGET
 
     def values(self, nodes: Rows) -> Values:
         return np.maximum(self.warp.moments(self.core.means(nodes), np.zeros(len(nodes)))[0], self._least)

@@ -95,7 +95,10 @@ class Planner:
             runs = Criterion("failed", high=0.5), settings[ended], failed[ended].astype(np.float64)
             forecasts.append(Learned(*runs, self._basis, request))
         exploration = 1.0 if request.exploration is None else request.exploration
-        improvement = Improvement(forecasts, achieved, self._offered, exploration, request.seed)
+        new = np.setdiff1d(self._offered, self._tried)
+        improvement = Improvement(
+            forecasts, achieved, new if len(new) else self._offered, exploration, request.seed
+        )
         improvement.expect(
             np.unique(settings[sheet.having(State.RUNNING) & ~sheet.has_result & sheet.allowed])
         )

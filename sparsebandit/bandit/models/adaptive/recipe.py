@@ -40,7 +40,7 @@ class Recipe:
     opening_nodes: int = 4096  # a sample of a large graph with dozens of nodes for each eigenvector
     usual_budget: int = 300  # for the length of the opening, where none is given
     own_bonus: float = 5.0  # for a node's own part; less settles too soon among near-equal nodes
-    table_exploration: float = 4.0  # times as much: a table's best rows are seldom beside its first good ones
+    table_exploration: float = 6.0  # times as much: a table's best rows are seldom beside its first good ones
 
 
 RECIPE = Recipe()
