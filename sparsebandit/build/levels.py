@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 
 from sparsebandit import checks
 from sparsebandit.build.candidates import MOST_ROWS
+from sparsebandit.build.columns.quantities import scales
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import shown
 from sparsebandit.formats import read_table
-from sparsebandit.formats.tables.numbers import is_number
+from sparsebandit.formats.tables.numbers import is_number, split_unit
 from sparsebandit.progress import caution
 
 Codes = NDArray[np.int64]
@@ -26,6 +27,7 @@ Levels = dict[str, list[Any]]
 
 _FIGURE = r"([-+]?\d*[.,]?\d+(?:e[-+]?\d{1,2})?)"
 _RANGE = re.compile(rf"{_FIGURE}\s*(?:to|\.\.)\s*{_FIGURE}(?:[\s,]*(?:step|by)\s*{_FIGURE})?", re.I)
+_LABEL = re.compile(r"0\d|\d+[Ee]\d")
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "!=": operator.ne, "==": operator.eq}
 _COMPARISONS |= {"<": operator.lt, ">": operator.gt, "=": operator.eq}
 _MOST_LEVELS = 100_000
@@ -105,8 +107,8 @@ def _read_levels(source: Any, dialect: dict[str, Any]) -> Levels:
         texts = [text.strip() for text in table.text(column)]
         if name in levels or (any(texts) and not name):
             raise InputError(f"{table.name}: column {column + 1} needs a name of its own. Give it one.")
-        # A number with a leading zero is a label, such as a catalogue's.
-        numeric = np.array([is_number(text) and not re.match(r"0\d", text) for text in texts], dtype=bool)
+        # 007 and 1E5 are labels, such as a catalogue number and a well.
+        numeric = np.array([is_number(text) and not _LABEL.match(text) for text in texts], dtype=bool)
         numbers = iter(table.select(numeric).numbers(column).tolist() if numeric.any() else [])
         if name:
             cells = zip(texts, numeric, strict=True)
@@ -154,8 +156,18 @@ def _unknown(option: str, text: object, example: str, settings: Levels) -> Input
 def _numbers(name: str, settings: Levels) -> list[Fraction]:
     for level in settings[name]:
         if not math.isfinite(checks.as_float(level)):
-            raise InputError(f"{shown(name)} has the level {shown(level)}, where the rule needs numbers.")
+            raise InputError(
+                f"{shown(name)} has the level {shown(level)}, where the rule needs numbers or a unit."
+            )
     return [_exact(level) for level in settings[name]]
+
+
+def _in_one_unit(texts: list[Any]) -> list[Fraction] | None:
+    """If all are quantities of one kind, such as 30 min and 2 h."""
+    parts = [part for text in texts if (part := split_unit(str(text))) and part[1]]
+    if len(parts) < len(texts) or not (factors := scales({unit for _, unit in parts})):
+        return None
+    return [_exact(number) * _exact(factors[unit]) for number, unit in parts]
 
 
 def _names(settings: Levels) -> str:
@@ -172,6 +184,8 @@ def _rule(text: str, settings: Levels) -> list[tuple[str, NDArray[np.bool_]]]:
         figure = _exact(value) if re.fullmatch(_FIGURE, value) else None
         if sign[0] in "<>" and figure is not None:
             meets = [_COMPARISONS[sign](level, figure) for level in _numbers(name, settings)]
+        elif sign[0] in "<>" and (amounts := _in_one_unit([*settings[name], value])):
+            meets = [_COMPARISONS[sign](amount, amounts[-1]) for amount in amounts[:-1]]
         else:
             same = [str(x) == value or (figure is not None and x == float(figure)) for x in settings[name]]
             if sign[0] in "<>" or not any(same):

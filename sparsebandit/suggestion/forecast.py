@@ -15,6 +15,7 @@ from sparsebandit.suggestion.warping import Warp, warp_for, without_penalties
 _LOGISTIC = 1.7  # this slope matches a Gaussian's middle, and the heavier tails suit a model of few results
 _LEAST_DEVIATION = 0.03  # of the results' spread, so that rows are still ranked where nothing is in doubt
 _WITH_BUDGET = 2 / 3  # of the usual exploration: a project that will end has less time to profit from it
+_WIDENING = 1.35  # picks are chosen for their promise, so they miss by more than other rows do
 _FEWEST = 8  # with fewer results, the model's weights are not fitted and their scale is a guess
 
 
@@ -113,7 +114,7 @@ class Learned(Forecast):
         means, deviations = self.core.predict(nodes)
         belief = self.core.belief
         assert isinstance(belief, AdaptiveBelief)
-        deviations = np.hypot(deviations, belief.noise())  # a result, and not its expected value
+        deviations = _WIDENING * np.hypot(deviations, belief.noise())  # of a result, not of its expectation
         low, high = self.warp.forward(np.array([self.criterion.low, self.criterion.high]))
         chances = special.ndtr((high - means) / deviations) - special.ndtr((low - means) / deviations)
         means, deviations = self.warp.moments(means, deviations)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations, cycle
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ from sparsebandit.suggestion.result import Suggestions
 from sparsebandit.suggestion.sheet import Sheet
 from sparsebandit.suggestion.tables import Planner
 
+HeldOut = dict[Learned, tuple[Values, Values]]
+
 _SAMPLE = 20_000  # the candidates over which an effect is averaged
 _MOST_LEVELS = 12
 _MOST_SETTINGS = 12
@@ -38,11 +40,12 @@ def write_report(path: PathLike, planner: Planner, picks: Suggestions) -> None:
     asked = "; ".join(f"{each.name}: {each.describe()}" for each in (*sheet.criteria, *sheet.levels))
     title = Path(picks.sources[0]).name if picks.sources else "Experiments"
     trusted = [model for model in planner.models.values() if not model.why_blank()]
+    held_out = {model: model.held_out() for model in trusted}
     sections = [
         ("progress", "Best result so far", _progress(sheet, picks)),
         ("trade-off", "The trade-off", _trade_off(sheet, picks)),
-        ("effects", "Which settings matter", _effects(sheet, trusted)),
-        ("held-out", "How well it predicts", _held_out(trusted)),
+        ("effects", "Which settings matter", _effects(sheet, held_out)),
+        ("held-out", "How well it predicts", _held_out(held_out)),
         ("next", "Run these next", _next(sheet, picks)),
         ("terms", "How the columns were read", [definitions(picks.columns.items())]),
     ]
@@ -184,7 +187,13 @@ def _factors(sheet: Sheet, column: Column, rows: Rows) -> Iterator[tuple[str, Ro
     yield column.name, np.repeat(np.arange(len(ranges)), list(map(len, ranges)))[groups], spans, ordered
 
 
-def _effects(sheet: Sheet, models: Sequence[Learned]) -> Iterator[Content]:
+def _explained(model: Learned, means: Values) -> float:
+    """The share of the results' variance that held-out predictions account for."""
+    errors = (model.results - means)[~np.isnan(means)]
+    return float(1 - np.mean(errors**2) / model.results.var()) if len(errors) else 0.0
+
+
+def _effects(sheet: Sheet, models: HeldOut) -> Iterator[Content]:
     if not models:
         return
     settings, scope = sheet.candidates.settings, np.flatnonzero(sheet.in_scope)
@@ -218,6 +227,8 @@ def _effects(sheet: Sheet, models: Sequence[Learned]) -> Iterator[Content]:
         scale = scale[np.isfinite(scale)]
         cards = [_effect(*each, scale) for each in found[:_MOST_SETTINGS] if each[0] >= _LEAST_SHARE]
         yield tag("h3", "On ", name_of(model.criterion.name))
+        if _explained(model, models[model][0]) < _LEAST_SHARE:
+            yield tag("p.warning", "These effects are tentative: they do not yet predict unseen results.")
         yield tag("div.effects", *cards)
         slight = [each[1] for each in found[len(cards) :]]
         for words, names in (("Little effect so far: ", slight), ("Not varied yet: ", unvaried)):
@@ -244,19 +255,15 @@ def _effect(
     return tag("div", tag("p", tag("b", name_of(name)), f" {share:.0%}"), tag("ul", *items), rest)
 
 
-def _held_out(models: Sequence[Learned]) -> Iterator[Content]:
+def _held_out(models: HeldOut) -> Iterator[Content]:
     charts = []
-    for model in models:
-        means, deviations = model.held_out()
+    for model, (means, deviations) in models.items():
         if (known := ~np.isnan(means)).sum() < len(known) / 2:
             continue
         measured, errors = model.results[known], (model.results - means)[known]
-        explained = 1 - np.mean(errors**2) / model.results.var()
-        said = (
-            f"They explain {explained:.0%} of the variation"
-            if explained >= 0.005
-            else "They are no better than the average yet"
-        )
+        said = "The predictions are no better than the average yet"
+        if (explained := _explained(model, means)) >= _LEAST_SHARE:
+            said = f"The predictions explain {explained:.0%} of the variation"
         inside = int((np.abs(errors) <= 1.96 * deviations[known]).sum())
         ends = np.array([measured.min(), measured.max()])
         dots = [Dots("exact", ends, ends, "guide"), Dots("result", measured, means[known], "other")]

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsebandit.bandit.core import Rows, Values
 from sparsebandit.build.columns.cells import title
+from sparsebandit.build.columns.numbers import Numbers
 from sparsebandit.build.sheet_roles import combinations
 from sparsebandit.build.table_basis import basis_of_settings
 from sparsebandit.errors import InputError
@@ -23,6 +24,7 @@ from sparsebandit.suggestion.result import Suggestions
 from sparsebandit.suggestion.sheet import Mask, Sheet
 from sparsebandit.suggestion.spread import spread_batch
 
+_REACH = 3  # a number is predicted up to this many times the tried span beyond it
 _PREDICTION = re.compile(r"(.+_)?(mean|sd)|chance")
 
 
@@ -182,14 +184,20 @@ class Planner:
         return found
 
     def _untested(self, name: str, rows: list[int]) -> dict[str, Mask]:
-        """The settings that have one value in all results in a column, with which of `rows` have another.
+        """The settings that the results in a column have hardly varied, with which of `rows` lie far outside.
 
         After one plate at one temperature, nothing says how large the effect of temperature may be.
         """
         given, found = ~np.isnan(self.sheet.values[name]), {}
         for column in self.sheet.candidates.columns:
-            seen = column.codes[given]
-            if not np.ptp(seen) and (others := column.codes[rows] != seen[0]).any():
+            if isinstance(column, Numbers):
+                cells = np.nan_to_num(column.levels)[column.codes]
+                low, high = cells[given].min(), cells[given].max()
+                others = np.maximum(low - cells[rows], cells[rows] - high) > _REACH * (high - low)
+            else:
+                seen = column.codes[given]
+                others = (column.codes[rows] != seen[0]) & (np.ptp(seen) == 0)
+            if others.any():
                 found[column.name] = others
         return found
 
@@ -227,7 +235,7 @@ class Planner:
             if reason := model.why_blank() if model else "no two results differ yet":
                 blank.setdefault(f": {reason}", []).append(criterion.name)
             elif untested := ", ".join(self._untested(criterion.name, rows)):
-                reason = f" at another {untested}, since the results so far are all at one"
+                reason = f" at another {untested}, which the results have hardly varied"
                 blank.setdefault(reason, []).append(criterion.name)
             if model and model.penalties:
                 yield (

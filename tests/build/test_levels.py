@@ -23,6 +23,7 @@ def test_ranges_are_exact_and_rules_leave_rows_out():
     rules = ["solvent=water and heat>100", "solvent = 1,4-dioxane, dose != 0.3"]
     kept = sb.candidates(LEVELS | {"yield": []}, exclude=rules, where=lambda row: row["heat"] != 80)
     assert cells(kept) == [whole[i] for i in (0, 1, 7, 11)]
+    assert cells(sb.candidates({"t": ["30 min", "4 h", "1 d"]}, exclude="t>4 h")) == [("30 min",), ("4 h",)]
     assert cells(sb.candidates({"x": ["0.1..0.3 by 0.1", 5]})) == [(0.1,), (0.2,), (0.3,), (5,)]
 
 
@@ -67,14 +68,19 @@ def test_a_bad_rule_is_refused(changes, options, message):
 
 
 def test_the_command_keeps_text_as_text_and_spares_its_input(cli, tmp_path):
-    text = "code;dose;yield\n007;0,5;\n=1+1;1 to 2 step 0,5;\n@home;;\n"
+    text = "code;dose;yield\n007;0,5;\n=1+1;1 to 2 step 0,5;\n1E5;;\n"
     (source := tmp_path / "levels.csv").write_text(text)
     facts = json.loads(cli("build", "candidates", source, "-o", tmp_path / "c.xlsx", "--json").stdout)
     assert facts["levels"] == {"code": 3, "dose": 4, "yield": 0}
     sheet = openpyxl.load_workbook(tmp_path / "c.xlsx").active
-    expected = list(itertools.product(["007", "=1+1", "@home"], [0.5, 1, 1.5, 2], [None]))
+    expected = list(itertools.product(["007", "=1+1", "1E5"], [0.5, 1, 1.5, 2], [None]))
     assert list(sheet.values) == [("code", "dose", "yield"), *expected]
     assert {cell.data_type for cell in sheet["A"]} == {"s"}
     assert "would overwrite" in cli("build", "candidates", source, "-o", source, status=2).stderr
+    sheet["C2"] = 71
+    sheet.parent.save(tmp_path / "c.xlsx")
+    assert (
+        "has been filled in" in cli("build", "candidates", source, "-o", tmp_path / "c.xlsx", status=2).stderr
+    )
     frame = pd.DataFrame({"base": ["p", "q", "r"], "heat": [40, 60, None]}, index=[5, 6, 7])
     assert cells(sb.candidates(frame)) == list(itertools.product("pqr", [40, 60]))

@@ -176,6 +176,8 @@ def test_nothing_is_said_of_a_setting_that_was_never_varied(truth, tmp_path):
     assert "Not varied yet: <bdi>gas, heat" in (tmp_path / "p.html").read_text()
     assert picks["mean"].dropna().index.tolist() == [40]
     assert "at another gas, heat" in picks.attrs["summary"]["notes"][0]
+    runs.loc[runs["yield"].idxmax(), "heat"] = 81
+    assert sb.suggest(runs, "yield", limits={"heat": (100, None), "gas": "air"})["mean"].isna().all()
 
 
 def test_another_substrate_informs_but_is_neither_offered_nor_best(truth):
