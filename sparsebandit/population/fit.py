@@ -20,9 +20,9 @@ _ACTIVITY = 0.3  # the deviation of a user's liking of what is popular
 _EVIDENCE = 4.0  # what the graph's prediction of a node's mean is worth, in rewards, until the rewards tell
 # A graph made from the same ratings seems to predict their means better than it does, hence the top.
 _EVIDENCE_RANGE = 0.1, 12.0
-_FACTOR_EVIDENCE = 20.0  # the same for a node's factors
+_FACTOR_EVIDENCE = 20.0  # what its prediction of a node's factors is worth, in observed rewards
 # The links were fitted to whole histories. From a single reward they go further, with a smaller ridge.
-_LINK_WEIGHT, _LINK_EVIDENCE = 1.0, 15.0
+_SMALL_RIDGE = 15.0
 _PRIOR_WEIGHT = 10.0  # of a guess at a variance, in observations
 _FORGOTTEN = 20.0  # half-lives, after which a reward is left out
 # The usual range of rewards leaves out this share of the users at each end. A user whose rewards lie more
@@ -107,7 +107,8 @@ class _Pairs:
 
     def __init__(self, log: RewardLog, size: int) -> None:
         entries, n, missing = log.entries, log.n_rows, log.missing_reward
-        ages = log.time(size) - entries.clock[:size] if len(entries.clock) else np.zeros(size)
+        clock = entries.clock[:size] if len(entries.clock) else np.zeros(size)
+        ages = clock.max(initial=-np.inf) - clock
         kept = np.flatnonzero(ages < _FORGOTTEN)
         weights, implicit = np.exp2(-ages[kept]), kept < log.implicit_size
         keys, pair = np.unique(
@@ -189,13 +190,13 @@ def fit_log(log: RewardLog, size: int, nodes: Descriptors) -> Fit:
     noises = noise * spread * (counts.sum() + 1e-30) / (counts @ spread + 0.25e-30)
 
     if implicit := log.missing_reward is not None:
-        tastes, worth = implicit_tastes(matrix := pairs.matrix(pairs.values), pairs.user_weights), _EVIDENCE
+        matrix, worth = pairs.matrix(pairs.values), _EVIDENCE
+        tastes = implicit_tastes(matrix, pairs.user_weights)
     else:
-        residuals, worth = pairs.values - means[pairs.rows], _FACTOR_EVIDENCE
+        residuals = pairs.values - means[pairs.rows]
         levels = np.bincount(pairs.users, residuals) / (np.diff(pairs.starts) + 1 / _LEVEL_SHARE)
-        tastes = observed_tastes(
-            matrix := pairs.matrix(residuals - levels[pairs.users]), pairs.user_weights, counts + worth
-        )
+        matrix, worth = pairs.matrix(residuals - levels[pairs.users]), _FACTOR_EVIDENCE
+        tastes = observed_tastes(matrix, pairs.user_weights, counts + worth)
     reliability, rank = counts / (counts + worth), tastes.factors.shape[1]
     factors = tastes.factors / np.maximum(counts, 1e-30).astype(np.float32)[:, None]
     regions = nodes.regions(_COLUMNS - rank - 2)
@@ -214,7 +215,7 @@ def fit_log(log: RewardLog, size: int, nodes: Descriptors) -> Fit:
         known[returning] = tastes.known[: len(returning)]
         known[returning, rank] = (known[returning, rank] - 1) / _ACTIVITY
     users = np.bincount(matrix.indices, minlength=log.n_rows)
-    link_weights = _LINK_WEIGHT * (users + RIDGE) / (users + _LINK_EVIDENCE)
+    link_weights = (users + RIDGE) / (users + _SMALL_RIDGE)
     links = lists_of(tastes.links), lists_of(nodes.stand_ins(reliability))
     by_node = graph_means, means, counts + evidence, noises, link_weights
     return Fit(size, int(np.count_nonzero(counts)), *pairs.units, level, *by_node, design, *links, known)

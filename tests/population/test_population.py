@@ -232,6 +232,32 @@ def test_a_user_who_has_had_nearly_all_gets_a_short_list_on_request(basis):
     assert len(full) == 5 and sorted(short) == [1000, 1001]
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(40))
+def test_tiny_and_odd_logs_are_served(basis, seed):
+    random = np.random.default_rng(seed)
+    size, users, nodes = (random.choice(sizes) for sizes in ([1, 2, 5, 200], [1, 2, 30], [1, 3, NODES]))
+    values = [[1.0], [0.0], [0.0, 1.0], [-3.0, 1e-9, 4.0], [1e-30, 2e-30], [0.0, 1.0, 1e30]][seed % 6]
+    lines = random.integers(users, size=size), 1000 + random.integers(nodes, size=size)
+    log = pd.DataFrame({"user": lines[0], "node": lines[1], "reward": random.choice(values, size)})
+    settings = {"missing_reward": [None, 0, 2], "half_life": [None, 1, 50], "minimize": [False, True]}
+    population = sb.Population(basis, log, **{key: random.choice(some) for key, some in settings.items()})
+    for step in range(4):
+        population.update(step % 2, population.select(step % 2), random.choice(values))
+    assert [len(set(best)) for best in population.recommend([0, "new"], 5)] == [5, 5]
+    means, deviations = population.predict(0, basis.ids)
+    if set(values) - {0, 1}:
+        assert np.isfinite(means).all() and (deviations > 0).all()
+
+
+def test_means_are_blank_without_rewards_and_from_hits_alone(basis):
+    population = sb.Population(basis)
+    for node in (1000, 1001, 1002):
+        assert np.isnan(population.predict("ann", [1050])).all()
+        population.update("ann", node, node < 1002)
+    assert 0 < population.predict("ann", [1050])[0] < 1
+
+
 def test_export_gives_every_reward_and_pending_pick(basis):
     population = sb.Population(basis, log := star_log(5), minimize=True)
     population.update_many("ann", [1003, 1003], [2.5, -1.0])

@@ -46,7 +46,7 @@ def test_version_1_opens_and_goes_on():
     assert serve(population, 6, 15, start=2)[1].mean() > 0.4  # random picks get 0.28
 
 
-@pytest.mark.parametrize("name", ["1-settings"])
+@pytest.mark.parametrize("name", ["1-settings", "2"])
 def test_every_reward_pick_and_setting_of_a_stored_file_survives(name, tmp_path):
     population, given = stored(name), json.loads((STORED / "population-1-settings.json").read_text())
     assert population.summary() == given["summary"]
