@@ -141,5 +141,5 @@ def test_the_density_places_the_eigenvalues_of_a_mesh():
     spectrum = np.sort(ref.sums(*map(ref.path_spectrum, (25, 28, 31))))[1:] / 6
     problem = problem_of(ref.product(*map(ref.path, (25, 28, 31))))
     density = estimate_density(problem, np.uint64(0), 128, 400)
-    assert density.nodes.shape[1] < 40 and spectrum[-1] < density.ceiling < 1.02 * spectrum[-1]
+    assert density.nodes.shape[1] < 60 and spectrum[-1] < density.ceiling < 1.02 * spectrum[-1]
     np.testing.assert_allclose(density.quantile([100, 160, 5000]), spectrum[[99, 159, 4999]], rtol=0.1)

@@ -11,7 +11,8 @@ from sparsebandit.spectrum.blocks.arrays import PANEL, Doubles
 from sparsebandit.spectrum.blocks.problem import Problem
 
 _FIRST_STEPS = 14
-_RESOLUTION = 1.5  # the most eigenvalues that the node at the block's edge may stand for, in blocks
+# The most eigenvalues, in blocks, that a node may stand for: at the block's edge, and at a quarter of it.
+_RESOLUTION = np.array([1.5, 0.4])
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,9 @@ class Density:
         return float(self.nodes.max() + 0.01 * np.ptp(self.nodes) + 1e-3)
 
     def resolves(self, count: int) -> bool:
-        """Whether the nodes are close enough to place eigenvalue number `count`."""
-        passing = (self.counts.cumsum(axis=1) >= count).argmax(axis=1)
-        return bool(np.median(self.counts[np.arange(PANEL), passing]) <= _RESOLUTION * count)
+        """Whether the nodes are close enough to place eigenvalue number `count`, and those well below it."""
+        passing = (self.counts.cumsum(axis=1) >= count / np.array([[[1]], [[4]]])).argmax(axis=2)
+        return bool((np.median(self.counts[np.arange(PANEL), passing], axis=1) <= _RESOLUTION * count).all())
 
     def node_at(self, numbers: Doubles) -> Doubles:
         """The node that stands for each of these eigenvalues. An outlier has a node to itself."""
