@@ -1,6 +1,6 @@
 """The graph that joins each point to its nearest neighbours."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ def nearest_graph(
     *,
     neighbours: int = 10,
     metric: str | None = None,
+    columns: Sequence[str] | None = None,
     scale: bool | None = None,
     exact: bool = False,
     seed: int = 0,
@@ -48,6 +49,7 @@ def nearest_graph(
     - `ids`: one for each point. By default the rows are numbered from 0.
     - `metric`: "euclidean", "cosine", or "sphere" for rows of (latitude, longitude) in degrees. The default
       is "sphere" for a frame with columns of those names, and else "euclidean".
+    - `columns`: those of a frame to use.
     - `scale`: whether to divide each column by its standard deviation. By default that is done for a frame's
       named columns, such as income and age, if one varies over 3 times as much as another.
     - `exact`: without it, many points of many dimensions are searched approximately, aiming at a recall
@@ -62,10 +64,12 @@ def nearest_graph(
     if is_frame(points):
         from sparsebandit.formats.nodes.points import read_points
 
-        read = read_points(points, row_ids=ids is not None)
+        read = read_points(points, columns=columns, row_ids=ids is not None)
         metric = metric or ("sphere" if read.on_sphere else None)
         scale = in_different_units(read.values, read.columns, metric) if scale is None else scale
         points, ids = read.values, read.ids if ids is None else ids
+    elif columns is not None:
+        raise InputError("`columns=` names columns of a frame. Index the array instead.")
     options = {"neighbours": neighbours, "metric": metric or "euclidean", "exact": exact, "seed": seed}
     return join_nearest(points, ids, scale=bool(scale), **options).graph  # type: ignore[arg-type]
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparsebandit import checks
+from sparsebandit import checks, progress
 from sparsebandit.build import log_columns
 from sparsebandit.errors import InputError
 from sparsebandit.formats import Table, read_table
@@ -169,7 +169,12 @@ def read_log(
                 f"{table.name} has no ratings. {table.listing()} Choose them with `rating_column=`."
             )
         log = Log(table, user, item, None, values, time)
-        return log if count is None else log.select(~(table.numbers(count, blank=True) <= 0))
+        if count is None or not (none := table.numbers(count, blank=True) <= 0).any():
+            return log
+        progress.caution(
+            f"{table.name}: left out the rows in which {table.label(count)} counts none ({none.sum():,})."
+        )
+        return log.select(~none)
     if (too_large := np.abs(values) > checks.LARGEST_REWARD).any():
         raise table.error(int(too_large.argmax()), f"a rating must lie within ±{checks.LARGEST_REWARD:g}.")
     return Log(table, user, item, rating, values, time)

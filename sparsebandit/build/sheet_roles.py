@@ -87,6 +87,12 @@ def _other_role(roles: Roles, cells: Cells, tried: NDArray[np.bool_]) -> str | N
     if predicted and predicted[1] in goals and blank.any() and any(n.endswith("sd") for n in table.columns):
         return "earlier predictions"
     if is_named(cells.name, "note"):
+        if (
+            not blank.any()
+            and 1 < len(cells.texts) < len(blank) / 2
+            and np.ptp(np.bincount(cells.codes)) == 0
+        ):
+            raise roles.doubt(index, "has each value equally often", setting="it is a setting", note="not")
         return "notes"
     if reason := _as_result(roles, cells, tried):
         roles.given[index] = "result"
@@ -162,12 +168,12 @@ def _refuse_gaps(roles: Roles, found: dict[int, Column], blanks: dict[int, NDArr
             )
     if len(blanks) == len(found) > 1:
         shared = sum((np.bincount(c.codes) > 1)[c.codes] & ~blanks[index] for index, c in found.items())
-        stray = (shared == 0) & (sum(~blank for blank in blanks.values()) <= 1)
+        stray = np.asarray((shared == 0) & (sum(~blank for blank in blanks.values()) <= 1))
         for index, blank in blanks.items():
             if np.array_equal(blank, stray) and 0 < stray.sum() <= len(table) / 10:
                 problem = "this row has no settings, like a heading or a remark. Remove it, or fill it in."
                 remedy = f"If it is a candidate, pass {roles.option(index, 'setting')}."
-                raise table.error(stray.argmax(), f"{problem} {remedy}")
+                raise table.error(int(stray.argmax()), f"{problem} {remedy}")
 
 
 def _partition(codes: NDArray[np.integer]) -> bytes:

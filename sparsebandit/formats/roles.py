@@ -26,41 +26,48 @@ _ANY = "(?:.* )?"
 _ID = "s?(?: ?(?:id|ids|name|no|nr|number|key|code|hash))?"
 _RUN = "run|trial|exp|expt|experiment|sample|row|entry|record|serial|test|case|line|well|vial|job"
 _EVENT = "transaction|txn?|order|event|session|invoice|request|payment|purchase|message|review|impression"
-_FIRST = "source|src|from|origin|start|head|parent|sender|follower|citing|subject|caller|payer"
-_SECOND = "target|tgt|trg|dst|dest|destination|to|end|tail|child|receiver|recipient|followee|followed|cited"
-_SECOND += "|object|callee|payee"
+_FIRST = "source|src|from|sender|payer|caller|follower|citing|parent|origin|orig|start|head"
+_SECOND = "target|tgt|trg|dst|to|receiver|recipient|payee|callee|followee|followed|cited|child|dest"
+_SECOND += "|destination|end|tail"
+_DEED = "(?:page ?)?view|play|click|visit|listen|purchase|order|stream|download|call|message|trip|transaction"
 _NODE = "(?:node|vertex|user|item|page)? ?(?:id|name|label)?"
 # Each is matched against a name's words in lower case, without a unit in brackets.
 _NAMES = {
     "index": r"|index|level 0|unnamed \d+(?: \d+)?",
     "made up": r"|\d+|(?:v|f|c|x|column) ?\d+",  # as pandas, R, NumPy, Spark and polars name columns
     "node": "(?:node|vertex|item)s?(?: ?id)?|ids?",
-    "identifier": rf"{_ANY}(?:u{{0,2}}id|guid|ids|key|barcode)|.*(?:user|item|visitor|name|place|{_EVENT})id",
+    "identifier": rf"{_ANY}(?:u{{0,2}}id|guid|ids|key|barcode|zip|postcode)"
+    rf"|.*(?:user|item|visitor|name|place|{_EVENT})id",
     "counter": rf"(?:{_RUN})(?: ?(?:no|nr|num|number|name|order|index|idx|code))?|no|nr|idx|number|name|node"
     "|(?:std|standard) ?order|(?:cas|catalog|catalogue|lot|part) (?:no|nr|number)",
     "numbering": f"{_ANY}(?:index|idx|entry|row|no|nr|number|name|order|rank|ranking|position|serial)",
     "note": f"{_ANY}(?:note|comment|remark)s?|status|description|observations?|reference",
-    "label": f"{_ANY}(?:type|kind|label|class|category|relation(?:ship)?|predicate|event|action|currency)",
+    "label": f"{_ANY}(?:type|kind|label|class|category|relation(?:ship)?|predicate|event|action|currency"
+    "|clusters?)",
     "time": f"{_ANY}(?:time ?stamp|date ?time|date|time|epoch|created|updated|ts|dt|at|on|when|day|year"
     "|month|week|hour|step|ms)|t|(?:time ?stamp|date|time|unix).*",
     "moment": "time ?stamp|time|date|ts|t|step",
+    "deed": f"{_ANY}(?:event|action|activity|behaviou?r|interaction|feedback|reaction|swipe|status|type)",
     "past": r"\w+ed|start|end",  # `clicked` may say whether, or when
     "event": f"(?:{_EVENT}){_ID}",
     "graph end": rf"{_NODE} ?(?:source|src|from|target|tgt|trg|dst|to|start|end|follow\w+|cit\w+) ?{_NODE}"
     r"|.*(?:\d|\b[ab])|[uvij]|row|col|column|node|neighbou?r|friend|[nm] (?:name|id)",
-    "stem": ".*(?:id|name|label|node|vertex|user|item|page|gene|protein|person|author|word|city).*",
+    "stem": ".*(?:id|name|label|node|vertex|user|item|page|gene|protein|person|author|word|city).*"
+    "|ip|address|account",
     "weight": f"{_ANY}(?:edge)?weights?(?: .*)?|wt?",
     "similarity": "similarity|sim|strength|affinity",
     "value": "value|score",
-    "count": f"{_ANY}(?:count|cnt|freq|frequency|quantity|qty|(?:page)?views|plays|playcount|clicks|visits"
-    "|listens|purchases|orders|streams|downloads)|counts|n|times|(?:n|num|number of) .*",
+    "count": f"counts?|cnt|n|times|freq|frequency|quantity|qty|(?:{_DEED}) ?count"
+    f"|(?:(?:n|num|number of) )?(?:{_DEED})s",
+    "tally": f"{_ANY}(?:count|cnt|freq|frequency|quantity|qty)|(?:n|num|number of) .*",  # of something else
     "amount": f"{_ANY}(?:price|amount|amt|revenue|total|spend|cost|fee|discount|balance)(?: .*)?|unitprice",
     "distance": f"{_ANY}(?:distance|dist|length|km|miles|duration|seconds|minutes|latency|delay)(?: .*)?",
-    "user": f"(?:user|customer|reviewer){_ID}|uid",
-    "person": f"{_ANY}(?:user|customer|account|client|member|reader|listener|visitor|buyer|person){_ID}",
+    "user": f"(?:user|user pseudo|customer|reviewer){_ID}|uid",
+    "person": f"{_ANY}(?:user|customer|account|client|member|reader|listener|visitor|buyer|person"
+    f"|student|player|viewer|shopper|employee|author){_ID}",
     "item": f"(?:item|movie|product|book|node){_ID}",
     "thing": f"{_ANY}(?:item|movie|product|book|sku|asin|isbn|article|song|track|artist|video|film|ad|title"
-    f"|stock|game|business|merchant){_ID}",
+    f"|stock|game|business|merchant|course|recipe|album|paper|post|url){_ID}",
     "device": f"{_ANY}(?:device|ip|card|phone|email|address|tag|group){_ID}",
     "rating": "(?:rating|score|star|reward)s?",
     "feedback": "(?:(?:is|was|has|my|user|review|book|movie|star) )?(?:rating|score|stars|overall|grade|vote"
@@ -69,17 +76,29 @@ _NAMES = {
     "result": f"{_ANY}(?:yield|result|reward|outcome|response|conversion|selectivity|purity|accuracy|loss"
     "|score|fitness|objective)s?|ee|y|target",
     "sequence": ".*(?:seq|variant|genotype|peptide|combo|protein).*|.*[dr]na",
-    "axis": r"[xyz]|\D*\d+",
-    "latitude": f"{_ANY}lat(?:itude)?(?: .*)?",
-    "longitude": f"{_ANY}(?:lon|lng|long|longitude)(?: .*)?",
+    "axis": r"[xyz]|easting|northing|\D*\d+",
+    "latitude": ".*lat(?:itude)?(?: .*)?",
+    "longitude": ".*(?:lon|lng|long|longitude)(?: .*)?",
 }
-_ENDS = [re.compile(f"({_NODE}|.* )(?:{words})({_NODE}| .*)") for words in (_FIRST, _SECOND)]
-_TWINS = [re.compile(rf"(\D{{2,}}?) ?[{last}]()") for last in ("1a", "2b")]
+_ENDS = [re.compile(f"({_NODE}|.* )({words})({_NODE}| .*)") for words in (_FIRST, _SECOND)]
+_TWINS = [re.compile(rf"(\D{{2,}}?) ?({last})()") for last in ("1|a", "2|b")]
 _PAIRS = "u v, i j, row col, row column, node neighbor, node neighbour, user friend, nname mname, nid mid"
+_PAIRS += ", subject object"
 _PATTERNS = {meaning: re.compile(pattern) for meaning, pattern in _NAMES.items()}
 SIDES = ("user", "person"), ("item", "thing", "device")
 """The names of the two kinds of thing that a log joins."""
-_MEASURES = ("note", "count", "amount", "distance", "time", "weight", "similarity", "value", "rating")
+_MEASURES = (
+    "note",
+    "count",
+    "tally",
+    "amount",
+    "distance",
+    "time",
+    "weight",
+    "similarity",
+    "value",
+    "rating",
+)
 NO_SIMILARITY = ("event", "identifier", "note", "label", "count", "amount", "distance", "time", "numbering")
 FRACTION = r"[-+]?\d*(?:\.\d*[1-9]\d*|,\d?[1-9]|,\d{4,})(?:[eE][-+]?\d+)?"  # 1,001 may be a whole number
 # Years, days such as 20250312, and Unix times from 1973 to 2128 in seconds or their thousandths.
@@ -103,29 +122,35 @@ def is_named(name: str, *meanings: str) -> bool:
     return any(_PATTERNS[meaning].fullmatch(_words(name)) for meaning in meanings)
 
 
+def _by_stem(side: re.Pattern[str], words: list[str]) -> dict[str, int]:
+    """The columns named like one end, by the rest of their names. Of two, the word listed first counts."""
+    found = [(match, column) for column, name in enumerate(words) if (match := side.fullmatch(name))]
+    found.sort(key=lambda pair: re.split(r"\W+", side.pattern).index(pair[0][2]), reverse=True)
+    return {re.sub(r"\W", "", match[1] + match[3]): column for match, column in found}
+
+
 def named_ends(names: Sequence[str], usual: bool = False) -> list[list[tuple[int, int]]]:
     """The pairs of columns that are named like an edge's two ends, in lists of falling certainty.
 
     `usual` leaves out those that could be an edge's ids, such as CDK1 and CDK2.
     """
-    words, pairs = [_words(name) for name in names[:100]], {}
+    words = [_words(name) for name in names[:100]]
+    pairs: dict[str, tuple[int, int]] = {}
     keys = {key(name): column for column, name in enumerate(words)}
     for patterns in (_TWINS, _ENDS):
-        first, second = (
-            {re.sub(r"\W", "", m[1] + m[2]): i for i, name in enumerate(words) if (m := side.fullmatch(name))}
-            for side in patterns
-        )
+        first, second = (_by_stem(side, words) for side in patterns)
         pairs |= {stem: (first[stem], second[stem]) for stem in first if stem in second}
     pairs = {
         stem: pair for stem, pair in pairs.items() if f"{stem}0" not in keys and not is_named(stem, "label")
     }
     fixed = [(keys[a], keys[b]) for a, b in map(str.split, _PAIRS.split(", ")) if a in keys and b in keys]
     users, items = ([i for i, name in enumerate(words) if is_named(name, side[0])] for side in SIDES)
+    lone = list(product(first.values(), second.values())) if len(first) == 1 == len(second) else []
     return [
         [pairs[stem] for stem in ("", "id", "nodeid", "node") if stem in pairs][:1],
         [pair for stem, pair in pairs.items() if stem.endswith("id")],
         [pair for stem, pair in pairs.items() if is_named(stem, "stem")] + fixed,
-        [*product(users, items), *product(first.values(), second.values())],
+        [*product(users, items), *lone],
         [] if usual else list(pairs.values()),
     ]
 
@@ -234,7 +259,7 @@ class Roles:
             lambda column: self.is_named(column, "event", "counter"),
             lambda column: self.is_counter(column) and self.table.has_header,
             lambda column: column in row_ids and self.is_distinct(column),
-            lambda column: len(pc.unique(self.table.cells[column][:20_000])) == 1,
+            lambda column: len(pc.unique(self.table.cells[column][:20_000])) == 1 and len(self.table) > 10,
             self.holds_times,
         ):
             if len(columns) > wanted and len(likelier := list(filterfalse(is_unlikely, columns))) >= wanted:

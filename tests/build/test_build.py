@@ -120,6 +120,7 @@ def test_text_ids_read_back(cli, tmp_path):
             "user,item,z\n1,2,3\n1,3,5\n",
             "--rating-column z. If each row is a click, pass --role z=note",
         ),
+        ("points", "x,y,price\n0.5,1.5,7\n0.7,2,9\n", "--columns x,y"),
         ("points", "f1,f2\n0.5,1000.5\n0.7,9000\n", "--no-scale"),
         ("ratings", "user,item,rating\n1,2,4\n1,3,good\n", "line 3"),
         ("ratings", "user,item,rating\n1,2,1\n1,3,1\n", "all the same"),

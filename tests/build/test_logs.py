@@ -24,13 +24,15 @@ def log(tmp_path):
         ("user,item,clicked/ann,5,0/ann,6,0", {}, [0, 0]),
         ("user,item,clicks/ann,5,3/ann,6,0", {}, [3, 0]),
         ("customer_id,sku,stars,ts/ann,5,4,2025-03-12 02:37:33/ann,6,2,2025-03-13 02:37:33", {}, [4, 2]),
-        ("ts,who,what,stars/1700000000,ann,5,4/1700000001,ann,6,2", {}, [4, 2]),
+        ("ts,who,sku,stars/1700000000,ann,5,4/1700000001,ann,6,2", {}, [4, 2]),
         ("ann,5,4,1700000000/ann,6,2,1700000001", {}, [4, 2]),
         ("user,item,rating,date/ann,5,4,2025-02-01/ann,5,1,2025-01-01/ann,6.0,2,2025-01-01", {}, [4, 2]),
         ("user,item,plays/ann,5,40/ann,6,2", {"rating_column": "plays"}, [40, 2]),
         ("a,b,c/7,5,ann/2,6,ann", {"roles": {"c": "user", "b": "item", "a": "reward"}}, [7, 2]),
         ("user,item,clicked/ann,5,1/ann,6,1", {}, None),
-        ("user,item,plays/ann,5,40/ann,6,2/ann,7,0", {}, None),
+        ("user,item,plays/ann,5,40/ann,6,2", {}, None),
+        ("user,item,retry_count,age/ann,5,0,30/ann,6,2,30", {}, None),
+        ("user,item,purchased/ann,5,Y/ann,6,N", {}, [1, 0]),
         ("user,item,watch_time/ann,5,40/ann,6,2", {}, None),
         ("user,item,z/ann,5,40/ann,6,2", {"roles": {"z": "note"}}, None),
         ("InvoiceNo,StockCode,Quantity,UnitPrice,CustomerID/90,5,6,2.5,ann/91,6,1,3.5,ann", {}, None),
@@ -58,6 +60,9 @@ def test_only_ratings_are_ratings(log, text, options, values):
         ),
         ("user,stars,page,slot/ann,4,5,1/ann,2,6,2", "holds the item.*`item_column=`"),
         ("user,item,event/ann,5,click/ann,6,impression", "line 3: 'impression'.*no click"),
+        ("user,item,swipe/ann,5,right/ann,6,left", "'right'.*no click"),
+        ("dish,cook/5,ann/6,ann", "`user_column='dish'` or `user_column='cook'`"),
+        ("/".join(f"{row // 12},{row % 12},{row % 12}.99" for row in range(36)), "`rating_column=3`"),
         ("user,item/Ann,5/ann,6", "'Ann' in column 'user' may be the same as 'ann'"),
         ("user,item/Zoë 1,5/Zoë\xa01,6", "may be the same"),
         ("user,item/ann,05/bob,5", "'05' in column 'item' may be the same as '5'"),
@@ -67,6 +72,11 @@ def test_only_ratings_are_ratings(log, text, options, values):
 def test_a_log_with_two_readings_is_refused(log, text, message):
     with pytest.raises(sb.InputError, match=message):
         sb.read_ratings(log(text))
+
+
+def test_a_row_that_counts_nothing_is_no_click(log):
+    with pytest.warns(UserWarning, match="'plays' counts none"):
+        assert sb.read_ratings(log("user,item,plays/ann,5,40/ann,7,0")).items.tolist() == [5]
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ def test_what_is_no_setting_is_left_out(extra):
     [
         (SHEET | {"z": after_a_run("-999")}, "z"),
         (SHEET | {"z": TRIED}, "z"),
+        (SHEET | {"description": ["wet", "dry"] * 12}, "description"),
         (SHEET | {"z": [900 + row**2 for row in range(24)]}, "z"),
         ({"z": range(24), "rate": np.linspace(0, 1, 24), "y": SHEET["y"]}, "z"),
         (SHEET | {"base": [base * (row % 8 == 0) for row, base in enumerate(GRID["base"])]}, "base"),
@@ -81,6 +82,19 @@ def test_a_remark_below_the_rows_is_no_candidate():
     with pytest.raises(sb.InputError, match="row 24: this row has no settings"):
         read_candidates(
             {name: [*cells, "checked" * (name == "base")] for name, cells in SHEET.items()}, target="y"
+        )
+
+
+def test_rows_of_statistics_are_no_experiments():
+    below = {
+        "base": ["Min", "Max", "SD"],
+        "heat": [20, 95, 28],
+        "dose": [0.5, 1.5, 0.5],
+        "y": ["3", "73", "26"],
+    }
+    with pytest.warns(UserWarning, match="totals on row 24, 25, 26"):
+        assert (
+            len(read_candidates({name: SHEET[name] + below[name] for name in SHEET}, target="y").table) == 24
         )
 
 

@@ -48,7 +48,7 @@ def described(name, cells):
             "numbers, 2 values from 0 to 0.3",
         ),
         ("sown", cycle("2024-03-01", "2024-04-15"), "left out: dates"),
-        ("remarks", cycle("ok", "cloudy"), "left out: notes"),
+        ("remarks", cycle("ok", "ok", "cloudy"), "left out: notes"),
         ("dose", cycle(1e-9, 1e-8, 1e-7, 1e-6), "numbers, 4 values from 1e-09 to 1e-06, on a log scale"),
         ("refractive index", np.linspace(1.3, 1.53, N), "numbers, 24 values from 1.3 to 1.53"),
         ("stirring", cycle("High", "low", "medium"), "ordered levels, low < medium < High"),

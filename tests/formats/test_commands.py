@@ -28,8 +28,8 @@ def test_info_says_how_the_file_was_understood(cli, save):
 
 
 def test_info_reads_standard_input_and_warns_beside_json(cli):
-    result = cli("info", "-", "--json", stdin=gzip.compress(b"u,v,time\n1,2,5\n2,3,6\n"))
-    assert json.loads(result.stdout)["edges"] == 2 and "--weight 'time'" in result.stderr
+    result = cli("info", "-", "--json", stdin=gzip.compress(b"u,v,sway\n1,2,5\n2,3,6\n"))
+    assert json.loads(result.stdout)["edges"] == 2 and "--weight 'sway'" in result.stderr
 
 
 def test_bad_input_gets_one_message(cli, save):

@@ -28,8 +28,8 @@ class EdgeColumns(NamedTuple):
     source: int
     target: int
     weight: int | None
-    is_log: bool
-    """Whether each row is an event, so that the rows of one pair add up."""
+    is_log: bool | None
+    """Whether each row is an event, so that the rows of one pair add up. None if that cannot be told."""
     unused: list[str]
     """The columns of numbers that might be similarities, but are not named so."""
 
@@ -65,7 +65,7 @@ def with_unusual_header(table: Table) -> Table:
     unlike = len(rest) > 2 and any(coded) and not any(map(_CODE.search, first))
     if unlike or all(is_named(cell, *SIDES[0], *SIDES[1], "identifier") for cell in first[:2]):
         return replace(rest, columns=first, has_header=True, facts=table.facts | {"header": True})
-    dense = 2 < len(pc.unique(_both(rest, 0, 1))) <= len(rest)
+    dense = 2 < len(pc.unique(_both(rest, 0, 1))) <= len(rest) + 2
     if (dense and not (coded[0] and _CODE.search(first[0]))) or any(named_ends(first)):
         raise table.error(0, f"{', '.join(map(shown, first[:2]))} {_HEADER_OR_EDGE}")
     return table
@@ -81,6 +81,8 @@ def check_first_row(table: Table, ends: tuple[int, int], ids: Any) -> None:
         nodes, edges = (table.cell(0, end) for end in ends)
         if edges == str(len(table) - 1) and len(table) > 6 and nodes in map(str, len(ids) - np.arange(3)):
             raise table.error(0, f"this row could count the nodes and edges, so it {_HEADER_OR_EDGE}")
+        if (nodes, edges) == ("0", "1") and ids.dtype != object and len(ids) > 2 and ids[2] >= 10:
+            raise table.error(0, f"0 and 1 could be pandas's names, so this row {_HEADER_OR_EDGE}")
     elif ids.dtype == object and not named_ends(table.columns)[0]:
         for name in (table.columns[end] for end in ends if table.columns[end] in ids):
             raise InputError(f"{table.name}: {shown(name)} is a node too, so the first row {_HEADER_OR_EDGE}")
@@ -119,6 +121,16 @@ def _refuse_matrix(table: Table) -> None:
         raise InputError(f"{table.name} seems to have a column for each edge. Transpose it: give each a row.")
 
 
+def _rivals(roles: Roles, ends: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Two further columns of users or items, as where payments go between accounts as well as banks."""
+    names = roles.table.columns
+    paired = {column for pairs in named_ends(names)[:3] for pair in pairs for column in pair}
+    others = [c for c in roles.free[:100] if c not in {*ends, *paired}]
+    others = [c for c in others if is_named(names[c].removesuffix(".1"), "user", "person", "item", "thing")]
+    is_rival = len(ends) == 2 <= len(others) and not are_two_kinds(roles.table, ends)
+    return [tuple(others[:2])] if is_rival else []
+
+
 def _evident_ends(roles: Roles) -> list[tuple[int, ...]]:
     """The likeliest readings, each with the one or two ends that were not declared."""
     table, given = roles.table, roles.of("source", "target")
@@ -129,7 +141,7 @@ def _evident_ends(roles: Roles) -> list[tuple[int, ...]]:
             ends for ends in found if all(roles.holds_ids(c) and not roles.holds_times(c) for c in ends)
         ]
         if found := fitting or found * (len(own) == wanted):
-            return found
+            return found + _rivals(roles, found[0])
     if len(own) == wanted and len({*map(roles.holds_ids, own)}) == 1:
         return [tuple(own)]
     if not given and 2 < len(own) <= 4 and own == [c for c in roles.named("made up") if c in own]:
@@ -167,7 +179,7 @@ def _find_ends(roles: Roles) -> None:
 
 
 def find_columns(table: Table, options: Options) -> EdgeColumns:
-    roles = Roles(table, ("source", "target", "weight"))
+    roles = Roles(table, ("source", "target", "weight", "time"))
     for role in ("source", "target", "weight"):
         roles.declare(role, getattr(options, role), f"`{role}=`")
     _find_ends(roles)
@@ -180,9 +192,16 @@ def find_columns(table: Table, options: Options) -> EdgeColumns:
     third = [column for column in third if len(table) < 20 or not roles.is_counter(column)]
     weight = None if options.unweighted else roles.take("weight", *tiers, third, argument="weight")
     is_plain = any(roles.is_named(end, "made up", "graph end") for end in ends)
-    is_log = bool(times or roles.named("amount", "event") or not is_plain)
+    is_log: bool | None = bool(times or roles.of("time") or roles.named("amount", "event") or not is_plain)
     if weight is not None and not roles.is_named(weight, "made up"):
-        is_log = roles.is_named(weight, "count", "amount", *["value"] * is_log)
+        is_log = roles.is_named(weight, "count", "amount", *["value"] * bool(is_log))
+        is_log = None if key(table.columns[weight]) == "value" and not is_log else is_log
+    for column in others if weight is None and not options.unweighted else ():
+        if roles.is_named(column, "feedback") and set(pc.unique(table.strings(column)).to_pylist()) == {
+            "0",
+            "1",
+        }:
+            raise roles.doubt(column, "is 0 in some rows", weight="those are no edges", note="they are edges")
     unused = [c for c in others if table.has_header and table.is_numeric(c) and not roles.is_bookkeeping(c)]
     unused = [c for c in unused if not (len(table) > 20 and roles.holds_ids(c) and roles.is_distinct(c))]
     unused.sort(key=lambda column: not roles.is_named(column, "result"))  # such as combined_score

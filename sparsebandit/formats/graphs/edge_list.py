@@ -147,8 +147,13 @@ def from_table(table: Table, options: Options, notes: list[str], guessed_header:
     if not len(table):
         raise InputError(f"{table.name} has a header but no edges. Check the export that made it.")
     source, target, weight, is_log, unused = edge_columns.find_columns(table, options)
-    weights, ends = None if weight is None else column_weights(table, weight), (source, target)
-    edges = _number(table, ends, options.bipartite)
+    edges = _number(table, ends := (source, target), options.bipartite)
+    weights = None if weight is None else column_weights(table, weight)
+    if is_log is None and not options.repeats and not np.diff(np.sort(edges.pairs(directed=True))).all():
+        raise InputError(
+            f"{table.name} repeats pairs. If their values are amounts, pass `repeats='add'`. If they are "
+            "similarities, pass `repeats='largest'`."
+        )
     if guessed_header:
         edge_columns.check_first_row(table, ends, edges.ids)
     if options.bipartite is None:

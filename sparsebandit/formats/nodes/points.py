@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
+from sparsebandit.escaping import shown
 from sparsebandit.formats.roles import Roles, is_named
 from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.numbers import is_number
@@ -51,7 +52,7 @@ def read_points(
         raise InputError(f"{path} is an archive of arrays. Save the points alone, with numpy.save.")
     if id_column is not None and row_ids:
         raise InputError("give either `id_column=` or `row_ids=True`.")
-    table = read_table(path, usual=("node", "latitude", "longitude"), **table_options)
+    table = read_table(path, expect=("lat", "latitude"), usual=["node"], **table_options)
     if len(table) < 2:
         raise InputError(f"{table.name} holds fewer than two points. Give one point a line.")
     if not table.has_header and table_options.get("header") is None:
@@ -145,6 +146,17 @@ def _coordinate_columns(roles: Roles) -> list[int]:
     labels = set(filter(roles.holds_ids, roles.named("index", "identifier", "counter", "label")))
     if not (used := [c for c in roles.free if c >= indexes and c not in labels and table.is_numeric(c)]):
         raise InputError(f"{table.name} has no numeric columns but its ids. {table.listing()}")
+    axes = [table.columns[column] for column in used if roles.is_named(column, "axis")]
+    if (
+        len({re.sub(r"\d+|^[xyz]$|(east|north)ing", "", name.lower()) for name in axes})
+        == 1
+        < len(axes)
+        < len(used)
+    ):
+        other = next(column for column in used if table.columns[column] not in axes)
+        example = f", as in `columns={axes}`" * (len(axes) < 9)
+        problem = f"{table.label(other)} may or may not be a coordinate like {shown(axes[0])}."
+        raise InputError(f"{table.name}: {problem} Choose the coordinates with `columns=`{example}.")
     return used
 
 

@@ -41,6 +41,9 @@ def _named_reward(table: Table) -> int | None:
     roles = Roles(table, ("id", "reward"))
     named = [c for c in roles.named("reward") if key(table.columns[c]) != "y" or table.find("x") is None]
     exact = [column for column in named if key(table.columns[column]).startswith("reward")]
+    named += [
+        c for c in roles.named("feedback") if named and c not in named and not roles.is_named(c, "axis")
+    ]
     return roles.take("reward", exact, named, argument="reward_column")
 
 
@@ -53,7 +56,12 @@ def _reward_column(table: Table, ids: int) -> int:
     # A further id, or the date on which a hit was found, is no reward. A count or a duration may be.
     numeric = [c for c in numeric if not roles.is_named(c, "identifier", "event", "counter", "numbering")]
     numeric = [column for column in numeric if not (table.has_header and roles.holds_times(column))]
-    if len(numeric) == 1:
+    labels = [
+        c
+        for c in roles.named("label", "deed")
+        if c not in numeric and 1 < len(set(table.text(c))) < len(table)
+    ]
+    if len(numeric) == 1 and not labels:
         return numeric[0]
     raise InputError(
         f"{table.name}: cannot tell which column holds the rewards. {table.listing()} "

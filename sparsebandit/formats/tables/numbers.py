@@ -15,7 +15,7 @@ from sparsebandit.formats.tables.cells import in_threads, raw
 _NUMBER = re.compile(
     r"[-+−\u2013]?(?:(?:\d[\d.,\xa0\u202f']*|[.,]\d+)(?:[eE][-+]?\d+)?%?|nan|inf|infinity)", re.I
 )
-TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0", "y": "1", "n": "0"}
 CODES = frozenset({"NA", "na", "None", "null", "-", "?", "."})
 """The spellings of a missing value that, in a column of words, may be a word like any other."""
 MISSING = CODES | {"", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "\\N", "<NA>", "\u2013", "\u2014"}

@@ -78,7 +78,7 @@ def read_results(table: Table, column: int, remedy: str = _REMEDY) -> Results:
     unit = units[stated[0]] if len(stated) else ""
     bare = (units == "") & (states == State.MEASURED) & (values != 0)
     # Beside 45%, a bare 50 is a percentage too, but 0.5 may be either.
-    doubtful = bare & (unit == "%") & (np.abs(values[bare]) <= 1).all()
+    doubtful = bare & (unit == "%") & ((np.abs(values) < 1) | (values[bare] == 1).all())
     for row in np.flatnonzero(doubtful | ((units != "") & (units != unit)))[:1]:
         cell = shown(f"{table.cell(row, column)} {units[row]}".strip())
         problem = f"{cell} in {table.label(column)} is not in {shown(unit)}, as other cells are."

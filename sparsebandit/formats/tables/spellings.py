@@ -83,8 +83,11 @@ def check_ids(
         numbered = pc.match_substring_regex(
             rest, r"^(?:0|[1-9]\d*)(?:\.0)?$" + r"|^\D+\d+$" * (len(rest) > 20)
         )
-        if pc.all(numbered).as_py() or mark not in (*CODES, "nan"):
+        if pc.all(numbered).as_py() or mark not in (*CODES - {"None"}, "nan"):
             raise refusal(mark, "seems to stand for a missing id. If so, remove such rows.")
+    for text in texts.filter(pc.match_substring(texts, "E+"))[:1].to_pylist():
+        if re.fullmatch(r"\d[.,]\d+E\+\d\d", text):
+            raise refusal(text, "seems to be a long id that a spreadsheet rounded. If so, export it as text.")
     if (twins := _twins(texts)) and not (linked and linked(twins)):
         one, other = ids[list(twins[0])]
         raise refusal(one, f"may be the same as {shown(other)}. If so, spell them alike.")

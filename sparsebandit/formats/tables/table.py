@@ -209,7 +209,7 @@ class Table:
         if self.cells[column].type != pa.string() or not len(filled):
             return bool(len(filled))
         first = self.cells[column][: filled[-1] + 1].take(filled).to_pylist()
-        cells = Counter(text.replace(" ", "") for text in first if text not in MISSING)
+        cells = Counter(text.replace(" ", "").lstrip("$€£¥") for text in first if text not in MISSING)
         if or_truth and all(cell.lower() in TRUTHS for cell in cells):
             return True
         return not cells or 2 * sum(n for cell, n in cells.items() if is_number(cell)) > cells.total()

@@ -9,7 +9,8 @@ from sparsebandit.formats.tables.table import Table
 
 _SUMS = {"total", "totals", "sum", "grandtotal", "subtotal", "summe", "gesamt", "totale", "totaal"}
 _LABELS = _SUMS | {"合計", "合计", "average", "avg", "mean", "mittelwert", "moyenne"}
-_MOST_ROWS = 3
+_STATISTICS = {"min", "minimum", "max", "maximum", "median", "sd", "std", "stdev", "stddev", "sem", "count"}
+_MOST_ROWS = 8
 _COMPARED_COLUMNS = 20
 
 
@@ -22,7 +23,7 @@ def _label(table: Table, row: int) -> tuple[int, str] | None:
     """The row's first cell that is no number, if it is a word such as Total."""
     words = ((column, cell) for column, cell in _filled(table, row).items() if not is_number(cell))
     column, word = next(words, (0, ""))
-    return (column, word) if key(word) in _LABELS else None
+    return (column, word) if key(word) in _LABELS | _STATISTICS else None
 
 
 def _adds_up(table: Table, row: int, column: int, body: int) -> bool:
@@ -37,6 +38,7 @@ def _adds_up(table: Table, row: int, column: int, body: int) -> bool:
 
 
 def _is_summary(table: Table, row: int, label_column: int, above: Table) -> bool:
+    is_statistic = key(table.cell(row, label_column)) in _STATISTICS  # Max and Min are also names
     if label_column == 0 and above.integers(0) is not None:
         return True
     cells = _filled(table, row)
@@ -45,7 +47,9 @@ def _is_summary(table: Table, row: int, label_column: int, above: Table) -> bool
         return False
     if not cells:
         return any(table.line(row) in lines for lines in table.uncomputed.values())
-    return any(_adds_up(table, row, column, len(above)) for column in cells)
+    if len(cells) > 1 and (is_statistic or len(table) - len(above) > 1):
+        return table.cell(row, label_column) not in above.head().text(label_column)
+    return not is_statistic and any(_adds_up(table, row, column, len(above)) for column in cells)
 
 
 def without_totals(table: Table) -> tuple[Table, list[int]]:
