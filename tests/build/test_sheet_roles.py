@@ -113,7 +113,7 @@ def test_the_states_of_results():
         "n.d.": (State.BELOW, 2),
         "≥ 99 %": (State.ABOVE, 99),
         "Running": (State.RUNNING, np.nan),
-        "failed": (State.FAILED, np.nan),
+        "Failed (leak)": (State.FAILED, np.nan),
         "PENDING": (State.UNTRIED, np.nan),
         "N/A": (State.UNTRIED, np.nan),
     }

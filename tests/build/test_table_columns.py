@@ -137,7 +137,7 @@ def test_dates_that_tell_rows_apart_are_a_setting(days):
         ),
         ([*range(5), "1O", *range(10, 28)], "line 7: '1O' in column 'x' is not a number"),
         (cycle("30 min", "2", "1 h"), "line 3: '2' in column 'x' has no unit"),
-        (cycle("Co", "CO", "Ni"), "line 2: 'Co' in column 'x' may be the same as 'CO'"),
+        (cycle("CO", "CO", "Co"), "line 4: 'Co' in column 'x' may be the same as 'CO'"),
         ([*"ababa", "#REF!", *"ab" * 9], "line 7: '#REF!' in column 'x' is a spreadsheet's error"),
     ],
 )

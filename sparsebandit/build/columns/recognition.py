@@ -228,12 +228,13 @@ def _categories(cells: Cells) -> Column:
         usual: dict[str, str] = {}
         counts = dict(zip(words, np.bincount(cells.codes), strict=True))
         for alike in (alike for alike in spellings.values() if len(alike) > 1 and MISSING.isdisjoint(alike)):
+            alike.sort(key=counts.__getitem__)
             if differ_only_in_case(alike):
-                usual |= dict.fromkeys(alike, max(alike, key=counts.__getitem__))
+                usual |= dict.fromkeys(alike, alike[-1])
             elif len(words) <= MOST_LABELS:
                 raise cells.refuse(
-                    words.index(alike[1]),
-                    f"may be the same as {alike[0]!r}. If so, spell them alike. If not, pass "
+                    words.index(alike[0]),
+                    f"may be the same as {alike[-1]!r}. If so, spell them alike. If not, pass "
                     f"{_as_category(cells)}.",
                 )
         cells.respell(pa.array([usual.get(word, word) for word in words]))

@@ -19,7 +19,7 @@ UNTRIED_WORDS = ("pending", "todo", "tbd", "planned", "untried", "untested", "no
 _WORDS = dict.fromkeys(UNTRIED_WORDS, State.UNTRIED) | {
     word: state
     for state, words in (
-        (State.BELOW, "nd notdetected bdl bql lod loq trace traces"),
+        (State.BELOW, "nd notdetected nr noreaction bdl bql lod loq trace traces"),
         (State.RUNNING, "running inprogress ongoing started submitted queued"),
         (State.FAILED, "failed fail failure error crashed aborted"),
     )
@@ -51,7 +51,7 @@ class Results:
 def _parse(text: str) -> tuple[State, str, str]:
     """A cell's state, number and unit. A cell that is not understood comes back whole, to be refused."""
     bound = _BOUND.match(text := text.strip())
-    if (word := _WORDS.get(key(text))) is not None and (not bound or bound[1]):
+    if (word := _WORDS.get(key(re.split(r" *[(:]", text)[0]))) is not None and (not bound or bound[1]):
         return word, "", ""
     if (quantity := split_unit(text[bound.end() if bound else 0 :])) is None:
         return State.MEASURED, text, ""
