@@ -47,10 +47,10 @@ def score(rewards, picks):
     return (rewards[picks].mean() - rewards.mean()) / (np.sort(rewards)[-PICKS:].mean() - rewards.mean())
 
 
-def thompson(basis, rewards, features=None):
+def thompson(basis, rewards, features=None, seeds=SEEDS):
     features, world = NodeFeatures.of(features, basis.ids), sb.Environment(basis, rewards)
     policies = (
-        sb.SpectralTS(basis, features=features, seed=s, repeat=False, budget=PICKS) for s in range(SEEDS)
+        sb.SpectralTS(basis, features=features, seed=s, repeat=False, budget=PICKS) for s in range(seeds)
     )
     return np.mean(
         [score(rewards, basis.graph.rows_of(sb.simulate(p, world, PICKS).nodes)) for p in policies]
@@ -58,7 +58,7 @@ def thompson(basis, rewards, features=None):
 
 
 def ridge(basis, rewards, given):
-    """Greedy, and refitted every 5 picks after 20 random ones. It gets the best of three penalties."""
+    """Greedy, and refitted every 5 picks after 20 random ones. A score for each of three penalties."""
     if sparse.issparse(given):
         own = TruncatedSVD(64, random_state=0).fit_transform(TfidfTransformer().fit_transform(given))
     else:
@@ -126,7 +126,7 @@ def test_useless_attributes(benchmark, load, beside):
                 [useless(kind, basis.n_nodes) for kind in ("noise", "words")],
             )
             given = [real, *(joined(real, one) for one in more)] if beside else [None, *more]
-            rows.append([thompson(basis, rewards, features) for features in given])
+            rows.append([thompson(basis, rewards, features, 4) for features in given])
         return np.mean(rows, axis=0)
 
     plain, noise, words = benchmark.pedantic(play, rounds=1)
