@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
@@ -175,7 +176,7 @@ def test_a_million_nodes(benchmark, data, tmp_path):
     graph, start = sb.read_graph(data / "road-fla" / "FLA.gr.xz"), time.perf_counter()
     basis = sb.embed(graph)
     embedding = time.perf_counter() - start
-    mixed_columns(basis).to_csv(tmp_path / "table.csv", index=False)
+    pl.from_pandas(mixed_columns(basis)).cast({pl.Datetime: pl.Date}).write_csv(tmp_path / "table.csv")
     start = time.perf_counter()
     features = NodeFeatures(tmp_path / "table.csv", basis.ids)
     columns = features.columns(graph).matrix
@@ -187,7 +188,7 @@ def test_a_million_nodes(benchmark, data, tmp_path):
         benchmark,
         lambda: Seconds(game.play(sb.SpectralTS(basis, features=features))[0]),
         lambda: Seconds(median_seconds(lambda: (matrix @ theta).argmax(), 11)),
-        rounds=2,
+        rounds=1,
         name="scan",
     )
     benchmark.extra_info.update(

@@ -38,7 +38,7 @@ def _print_attributes(found: "AttributeFit") -> None:
     names = dict.fromkeys([*worths, *found.descriptions])
     rows = [(name, worths.get(name, ""), found.descriptions.get(name, "")) for name in names]
     click.echo()
-    print_rows([("Column", "R² lost without it", "read as"), *rows])
+    print_rows([("Column", "its part of R²", "read as"), *rows])
 
 
 def _print_verdict(result: "Diagnosis") -> None:
@@ -102,6 +102,7 @@ def command(
         check_distinct(plot, [source, rewards, features])
 
     from sparsebandit.bandit.models.node_features import NodeFeatures
+    from sparsebandit.build.attributes.reading import declarations
     from sparsebandit.cli import simulation_tables
     from sparsebandit.experiment.diagnosis import diagnose_with
     from sparsebandit.formats import read_rewards
@@ -122,10 +123,10 @@ def command(
         opened = open_source(source, **reading)
         opened = basis_for(opened, **embedding) if isinstance(opened, Basis) else opened
         graph = opened.graph if isinstance(opened, Basis) else opened
-        types = None if features is None else reward_reading.pop("types", None)
+        declared = {} if features is None else declarations(reward_reading)
         values = read_rewards(rewards, graph, partial=True, **reward_reading)
         attributes = NodeFeatures.of(
-            features, graph.ids, ignore=split_names(ignore), types=types, **reward_reading
+            features, graph.ids, ignore=split_names(ignore), **reward_reading | declared
         )
 
     def basis_of(name: str) -> Basis:

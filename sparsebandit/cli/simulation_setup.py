@@ -102,7 +102,7 @@ def _read_side(request: Request, scenario: Scenario) -> tuple[Known, dict[str, A
     if request.features is not None:
         reading |= {
             "ignore": split_names(request.ignore),
-            "reward_column": request.reward_reading.get("reward_column"),
+            **{name: request.reward_reading.get(name) for name in ("reward_column", "hit")},
         }
         options["features"] = features_for(
             request.features, graph, scenario.rewards.values(), known, **reading

@@ -1,6 +1,5 @@
 """Does a graph predict these rewards? Held-out fit of the default model, and agreement of neighbours."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -52,7 +51,7 @@ class Diagnosis:
     counts the known rewards, and `fits` holds the held-out R² for each Laplacian and k.
 
     With `features=`, `attributes` has the held-out R² of the `graph` alone, of the attributes `alone`, and of
-    `both`. Its `columns` say how much of that R² is lost without each attribute, most first.
+    `both`. Its `columns` say about how much of that R² is each attribute's, most first.
     """
 
     helps: bool
@@ -259,17 +258,18 @@ def _attribute_fit(
     values: Floats,
     minimize: bool,
 ) -> AttributeFit:
-    """A column is worth the rise in the held-out error when its part of each prediction is taken away."""
-    unit, both, count = np.ptp(values[np.concatenate(blocks)]), [], 0
-    rises: dict[str, float] = defaultdict(float)
+    """A column's part of R² is the covariance of its part of the predictions with the held-out rewards."""
+    unit, both, seen, effects = np.ptp(values[np.concatenate(blocks)]), [], [], []
     for core, tested in _trained(basis, blocks, values, minimize, features):
         both.append(core.means(tested))
-        for row, residual in zip(tested[:_MOST_EXPLAINED], (values[tested] - both[-1]) / unit, strict=False):
-            count += 1
-            for name, effect in features.effects(core.parts(int(row))).items():
-                rises[name] += (residual + effect / unit) ** 2 - residual**2
-    spread = count * np.var(values[np.concatenate(blocks)] / unit)
-    columns = {name: float(rises[name] / spread) for name in sorted(rises, key=lambda name: -rises[name])}
+        seen.append(values[some := tested[:_MOST_EXPLAINED]] / unit)
+        effects += [features.effects(core.parts(int(row))) for row in some]
+    centred = np.concatenate([part - part.mean() for part in seen])
+    shares = {
+        name: float(centred @ [one[name] / unit for one in effects] / (centred @ centred or 1.0))
+        for name in effects[0]
+    }
+    columns = dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     n = basis.n_nodes
     bare = Basis(

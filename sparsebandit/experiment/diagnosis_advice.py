@@ -39,7 +39,7 @@ class AttributeFit:
     """Of the attributes, as if there were no edges."""
     both: Fit
     columns: dict[str, float]
-    """The R² that is lost without each attribute, most first."""
+    """Each attribute's part of the R² of `both`, most first."""
     descriptions: dict[str, str]
     """How each column was read."""
 

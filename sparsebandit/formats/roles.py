@@ -40,6 +40,7 @@ _NAMES = {
     rf"|.*(?:user|item|visitor|name|place|{_EVENT})id",
     "counter": rf"(?:{_RUN})(?: ?(?:no|nr|num|number|name|order|index|idx|code))?|no|nr|idx|number|name|node"
     "|(?:std|standard) ?order|(?:cas|catalog|catalogue|lot|part) (?:no|nr|number)",
+    "code": f"{_ANY}(?:(?:zip|post|postal|area)? ?code|zip|mcc|fips|naics|sic)",
     "numbering": f"{_ANY}(?:index|idx|entry|row|no|nr|number|name|order|rank|ranking|position|serial)",
     "note": f"{_ANY}(?:note|comment|remark)s?|status|description|observations?|reference",
     "label": f"{_ANY}(?:type|kind|label|class|category|relation(?:ship)?|predicate|event|action|currency"

@@ -1,15 +1,23 @@
-"""The two sides of a graph that was read as bipartite."""
+"""The side of a graph with two kinds of node, as its ids tell it."""
 
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+_KIND = re.compile(r"left:|right:|\D*")
+
 
 def side_of(ids: NDArray[Any], rows: NDArray[np.int64]) -> NDArray[np.int64] | None:
-    """The rows of the side that holds all of `rows`, or None. The ids tell the sides, in a basis too."""
-    if not len(rows) or not all(str(node).startswith(("left:", "right:")) for node in ids):
+    """The rows whose ids start as all those of `rows` do, such as left:7 or A7, unless that is every row."""
+    if not len(rows) or not isinstance(ids[0], str):
         return None
-    is_left = np.array([node.startswith("left:") for node in ids])
-    side = is_left == is_left[rows[0]]
-    return np.flatnonzero(side) if side[rows].all() and not side.all() else None
+    if len(kinds := {_kind(ids[row]) for row in rows}) > 1:
+        return None
+    side = np.flatnonzero([_kind(node) in kinds for node in ids])
+    return side if len(side) < len(ids) else None
+
+
+def _kind(node: Any) -> str:
+    return found[0] if (found := _KIND.match(str(node))) else ""

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sparsebandit as sb
@@ -115,3 +116,15 @@ def test_the_reason_names_the_good_known_nodes_beside_a_pick(basis, sign):
     known = {22: 5 * sign, 24: 4.5 * sign} | {node: sign * node / 100 for node in (3, 5, 13, 33, 43, 45, 55)}
     for pick in sb.suggest(basis, known, 3, minimize=sign < 0, exploration=0):
         assert pick["reason"].startswith("linked to 22, 24")
+
+
+def test_ids_of_two_kinds_tell_the_sides_too():
+    uses = [(f"A{n}", f"D{n // 4 + more}") for n in range(40) for more in (0, 1)]
+    for edges, kinds in ((uses, {"A"}), ([*uses, ("A0", "A39")], {"A", "D"})):
+        picks = sb.suggest(sb.embed(sb.Graph.from_edges(edges), 10), ["A8", "A9"], 8)
+        assert {pick["node"][0] for pick in picks} == kinds
+
+
+def test_only_is_no_table_of_flags(basis):
+    with pytest.raises(sb.InputError, match="whatever column 'eligible' says"):
+        sb.suggest(basis, [22], only=pd.DataFrame({"node": [1, 2, 3], "eligible": [True, False, True]}))

@@ -1,37 +1,33 @@
 """The attributes that a user gives a policy: checked, kept as they came, and made into columns once."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Hashable, Mapping
-from contextvars import copy_context
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit import checks
-from sparsebandit.build.attributes import encoding, leaks
-from sparsebandit.build.attributes.encoding import AttributeColumns
-from sparsebandit.build.attributes.reading import read_features
-from sparsebandit.build.attributes.table import FeatureTable, zeroed
-from sparsebandit.build.columns.categories import Categories
-from sparsebandit.build.columns.cells import MOST_LABELS, Cells
-from sparsebandit.build.columns.column import Column, principal_components
-from sparsebandit.build.columns.numbers import Numbers
-from sparsebandit.build.columns.recognition import is_declared, recognise
-from sparsebandit.build.columns.text import Text
+from sparsebandit.build import attributes
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal, shown
-from sparsebandit.formats.tables.cells import in_threads
 from sparsebandit.graph import Graph
 from sparsebandit.graph.edges import GraphParts
 from sparsebandit.graph.frames import has_columns
 from sparsebandit.graph.node_features import GroupedFeatures
 from sparsebandit.graph.sides import side_of
 from sparsebandit.progress import caution
+
+if TYPE_CHECKING:
+    from sparsebandit.build.attributes.encoding import AttributeColumns
+    from sparsebandit.build.attributes.table import FeatureTable
+    from sparsebandit.build.columns.column import Column
 
 Rows = NDArray[np.int64]
 
@@ -81,21 +77,14 @@ def _read(values: Any, ids: NDArray[Any], reading: Mapping[str, Any]) -> Feature
     if hasattr(values, "iloc") and hasattr(values, "sparse") and values.ndim == 2:
         checks.node_array("features", values.iloc[:, :0], ids)  # for its index
         if all(dtype.fill_value == 0 for dtype in values.dtypes):
-            return FeatureTable(values.sparse.to_coo(), tuple(map(str, values.columns)))
+            return attributes.table.FeatureTable(values.sparse.to_coo(), tuple(map(str, values.columns)))
     if is_file_or_frame(values):
-        return read_features(values, graph_of_ids(ids), **reading)
+        return attributes.reading.read_features(values, graph_of_ids(ids), **reading)
     if reading.get("ignore"):
         raise InputError("`ignore=` names columns, and these features have no names. Leave it out.")
-    return values if isinstance(values, FeatureTable) else FeatureTable(values)
-
-
-def _attribute(cells: Cells) -> Column | str:
-    """As a table's column, but many labels that are made of parts, such as lists of tags, go by the parts."""
-    found = recognise(cells)
-    is_many = isinstance(found, Categories) and len(found.levels) > MOST_LABELS and not is_declared(cells)
-    if is_many and cells.share(r".*\pL.*[|;, ].*") > 0.5:
-        found = Text(cells.name, cells.codes, cells.levels())
-    return "ids" if isinstance(found, Text) and not found.counts.shape[1] else found
+    return (
+        values if isinstance(values, attributes.table.FeatureTable) else attributes.table.FeatureTable(values)
+    )
 
 
 def _listed(reasons: Mapping[str, str]) -> str:
@@ -112,7 +101,7 @@ class NodeFeatures:
     def __init__(self, values: Any, ids: NDArray[Any], **reading: Any) -> None:
         self.ids, self.grouped = ids, values if isinstance(values, GroupedFeatures) else None
         if self.grouped is not None:
-            table = FeatureTable(values.matrix, values.names)
+            table = attributes.table.FeatureTable(values.matrix, values.names)
         else:
             table = _read(values, ids, reading)
             matrix = _sparse(table.matrix) if sparse.issparse(table.matrix) else _dense(table.matrix, ids)
@@ -133,7 +122,7 @@ class NodeFeatures:
         return {"ids": self.ids, "grouped": self.grouped, "table": self.table, "derived": {}}
 
     @classmethod
-    def of(cls, values: Any, ids: NDArray[Any], **reading: Any) -> "NodeFeatures | None":
+    def of(cls, values: Any, ids: NDArray[Any], **reading: Any) -> NodeFeatures | None:
         """`values` themselves, if they are None or checked already."""
         if values is None and reading.get("ignore"):
             raise InputError("`ignore=` names columns of `features=`, and there are none. Leave it out.")
@@ -149,29 +138,15 @@ class NodeFeatures:
 
     @cached_property
     def _others(self) -> dict[str, Column | str]:
-        others = self.table.others
-        if others is None:
-            return {}
-        contexts = [copy_context() for _ in others.columns]  # which say where progress and warnings go
-        found = in_threads(lambda c: contexts[c].run(_attribute, Cells(others, c)), range(len(contexts)))
-        return dict(zip(others.columns, found, strict=True))
-
-    def _number(self, column: int) -> Column:
-        name, values = self.table.name(column), self.table.numbers(column) + 0.0
-        levels, codes = np.unique(np.nan_to_num(values, nan=np.inf), return_inverse=True)  # NaN sorts slowly
-        levels[levels == np.inf] = np.nan
-        if levels[:2].tolist() != [0, 1] or not np.isnan(levels[2:]).all():
-            return Numbers(name, codes.astype(np.int32), levels)
-        words = np.array(["", "no", "yes"][3 - len(levels) :], dtype=object)  # as a file spells a boolean
-        return Categories(name, ((codes + len(levels) - 2) % len(levels)).astype(np.int32), words)
+        return {} if self.table.others is None else attributes.kinds.from_table(self.table.others)
 
     @cached_property
     def _parts(self) -> tuple[dict[str, Column | str], dict[str, NDArray[np.intp]]]:
         """By name, each attribute or the reason why it says nothing; and the pools of a wide matrix."""
-        filled = encoding.filled_columns(self.matrix)
-        pools = {"numbers": filled} if len(filled) > encoding.MOST_APART else {}
+        filled = attributes.encoding.filled_columns(self.matrix)
+        pools = {"numbers": filled} if len(filled) > attributes.encoding.MOST_APART else {}
         typed: dict[str, Column | str] = {}
-        for column in in_threads(self._number, () if pools else filled):
+        for column in attributes.kinds.from_matrix(self.table, () if pools else filled):
             reason = "empty" if column.is_blank(column.codes[:1]).all() else "the same in every row"
             typed[column.name] = column if len(column.levels) > 1 else reason
         typed |= {name: self._others[name] for name in self.table.other_names}
@@ -205,19 +180,18 @@ class NodeFeatures:
     def columns(self, graph: Graph) -> AttributeColumns:
         """The dense columns that models use. They are made once, and shared."""
         if self.derived.get(Graph) is not graph:
-            self.derived |= {AttributeColumns: self._columns(graph), Graph: graph}
-        return self.derived[AttributeColumns]
+            self.derived |= {"columns": self._columns(graph), Graph: graph}
+        return self.derived["columns"]
 
     def _columns(self, graph: Graph) -> AttributeColumns:
         matrix = self.matrix
         if self.grouped is not None:  # they come at their scale, and say all that their graph does
-            main = principal_components(matrix, 32) if matrix.shape[1] else np.empty(matrix.shape, np.float32)
-            return AttributeColumns(main, np.zeros(main.shape[1], np.int32), np.ones(1), ("columns",))
+            return attributes.encoding.main_columns(matrix)
         pools = {
-            kind: zeroed(matrix, filled) if kind == "counts" else matrix[:, filled]
+            kind: attributes.table.zeroed(matrix, filled) if kind == "counts" else matrix[:, filled]
             for kind, filled in self._parts[1].items()
         }
-        return encoding.attribute_columns(graph.adjacency, self.typed, **pools)
+        return attributes.encoding.attribute_columns(graph.adjacency, self.typed, **pools)
 
     def effects(self, parts: Mapping[str, float]) -> dict[str, float]:
         """Of the `parts` of a model's mean, those due to each attribute, with its average nearby."""
@@ -235,15 +209,22 @@ class NodeFeatures:
         rewards = np.bincount(places, rewards, len(rows)) / counts
         side = side_of(self.ids, rows)  # the other side of a bipartite graph may well have no attributes
         untried = np.delete(np.arange(len(self.ids)), rows) if side is None else np.setdiff1d(side, rows)
-        suspects = leaks.suspects(self.matrix, rows, rewards) if self._parts[1] else []
-        columns = [*self.typed, *map(self._number, suspects)]
-        return {c.name: reason for c in columns if (reason := leaks.leak(c, rows, rewards, untried))}
+        suspects = attributes.leaks.suspects(self.matrix, rows, rewards) if self._parts[1] else []
+        others = self.table.others
+        declared = [] if others is None else [others.columns[place] for place in others.declared_types]
+        columns = [
+            *(c for c in self.typed if c.name not in declared),
+            *attributes.kinds.from_matrix(self.table, suspects),
+        ]
+        return {
+            c.name: reason for c in columns if (reason := attributes.leaks.leak(c, rows, rewards, untried))
+        }
 
     def without_leaks(self, rows: Rows, rewards: NDArray[np.float64]) -> Self:
         """Less the columns that give these rewards away."""
         if not (found := self._leaks(rows, rewards)):
             return self
-        caution(f"features: left out {_listed(found)}.")
+        caution(f"features: left out {_listed(found)}. To keep a column, declare its type in `types=`.")
         kept = type(self)(self.table.without(found), self.ids)
         vars(kept)["_others"] = self._others  # which are slow to recognise
         return kept
@@ -253,21 +234,21 @@ class NodeFeatures:
         if found := self._leaks(rows, rewards):
             raise InputError(
                 f"the features give these rewards away, in {_listed(found)}. A model would learn little "
-                "else. Give the features again without that."
+                "else. Give the features without that column to a new policy, or to the campaign's `rebase`."
             )
 
-    def _like(self, table: FeatureTable, ids: NDArray[Any]) -> "NodeFeatures":
+    def _like(self, table: FeatureTable, ids: NDArray[Any]) -> NodeFeatures:
         return NodeFeatures(
             table if self.grouped is None else replace(self.grouped, matrix=table.matrix), ids
         )
 
-    def at(self, positions: Rows, ids: NDArray[Any]) -> "NodeFeatures":
+    def at(self, positions: Rows, ids: NDArray[Any]) -> NodeFeatures:
         """Some rows, for the nodes `ids`. The position -1 gives a node with every cell blank."""
         return self if (table := self.table.take(positions)) is self.table else self._like(table, ids)
 
-    def stacked(self, new: "NodeFeatures", ids: NDArray[Any]) -> "NodeFeatures":
+    def stacked(self, new: NodeFeatures, ids: NDArray[Any]) -> NodeFeatures:
         """These rows and then the `new` ones, for the nodes `ids`."""
-        table = self.table if self.grouped is None else FeatureTable(self.matrix)
+        table = self.table if self.grouped is None else attributes.table.FeatureTable(self.matrix)
         return self._like(table.stacked(new.table), ids)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -277,9 +258,9 @@ class NodeFeatures:
         return self.table.arrays() | {"feature_groups": grouped.groups, "feature_factors": grouped.factors}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], ids: NDArray[Any]) -> "NodeFeatures | None":
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], ids: NDArray[Any]) -> NodeFeatures | None:
         """The reverse of `arrays`, or None if they hold no features. Damage raises a ValueError."""
-        if (table := FeatureTable.from_arrays(arrays)) is None:
+        if (table := attributes.table.FeatureTable.from_arrays(arrays)) is None:
             return None
         if "feature_groups" not in arrays:
             return cls(table, ids)

@@ -133,6 +133,8 @@ def _encoded(column: Column, sample: NDArray[np.intp]) -> list[_Attribute]:
     for variable in (_ranked(column) if isinstance(column, Numbers) else column).variables():
         blocks = [block.values * np.float32(block.weight**0.5) for block in variable.blocks]
         count = _WAVES if variable.ordered else _COMPONENTS
+        if variable.ordered and np.isnan(column.levels[-1]):  # in records, a blank often says much
+            blocks[0], count = 2 * blocks[0], count + 1
         # On a large graph every level takes part, so that a rare one is not lost with the sample.
         is_short = variable.n_levels <= _QUANTILES and len(sample) < len(variable.codes)
         rows = np.append(np.arange(variable.n_levels * is_short), variable.codes[sample])
@@ -189,10 +191,10 @@ def _attributes(
     columns = sorted(columns, key=lambda column: column.name)  # so that their order plays no part
     encoded = in_threads(lambda column: _encoded(column, neighbourhood.sample), columns)
     attributes = [one for several in encoded for one in several if one.components.shape[1]]
-    narrow = [one for one in attributes if one.components.shape[1] <= _WAVES]
+    narrow = [one for one in attributes if one.components.shape[1] <= _WAVES + 1]
     pools = {}
     if len(attributes) > MOST_APART and narrow:
-        attributes = [one for one in attributes if one.components.shape[1] > _WAVES]
+        attributes = [one for one in attributes if one.components.shape[1] > _WAVES + 1]
         leading = np.column_stack([one.components[one.codes, 0] for one in narrow])
         pools["small columns"] = _pooled(leading, neighbourhood)
     if numbers is not None:
@@ -259,6 +261,14 @@ def attribute_columns(
     groups = np.repeat(np.arange(len(names), dtype=np.int32), widths[widths > 0])
     matrix = _matrix(own_groups, nearby_groups, neighbourhood.walk)
     return AttributeColumns(matrix, groups, variances[widths > 0], tuple(names))
+
+
+def main_columns(matrix: sparse.csr_array) -> AttributeColumns:
+    """Of features that come at their scale, and say all that their graph does, as a table's do."""
+    main = (
+        principal_components(matrix, _COMPONENTS) if matrix.shape[1] else np.empty(matrix.shape, np.float32)
+    )
+    return AttributeColumns(main, np.zeros(main.shape[1], np.int32), np.ones(1), ("columns",))
 
 
 def _matrix(own: list[_Group], nearby: list[_Group], walk: sparse.csr_array) -> Singles:

@@ -32,7 +32,7 @@ def leak(column: Column, rows: Rows, rewards: Floats, untried: Rows) -> str | No
     ):
         return "filled only where the reward is known"
     filled = ~column.is_blank(codes)
-    if _names(filled, rewards, chance):
+    if 2 * filled.sum() < len(filled) and _names(filled, rewards, chance):
         return "whether it is blank gives the reward away"
     codes, rewards = codes[filled], rewards[filled]
     if isinstance(column, Numbers) and len(np.unique(rewards)) > 2:

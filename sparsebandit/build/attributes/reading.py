@@ -4,6 +4,7 @@ Plain numbers go into one matrix, which stays sparse if it is wide and mostly ze
 """
 
 import io
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
@@ -11,6 +12,7 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
@@ -20,7 +22,7 @@ from sparsebandit.build.attributes.table import FeatureTable, as_text
 from sparsebandit.errors import InputError
 from sparsebandit.formats.archives import unpack
 from sparsebandit.formats.graphs.npz import load_matrix
-from sparsebandit.formats.nodes.id_column import find_id_column, frame_id_column
+from sparsebandit.formats.nodes.id_column import could_be_ids, find_id_column, frame_id_column
 from sparsebandit.formats.nodes.joining import Column, open_table, repeated_node
 from sparsebandit.formats.nodes.matching import find_rows, misspelling, unknown_ids
 from sparsebandit.formats.roles import is_named
@@ -31,12 +33,16 @@ from sparsebandit.formats.tables.reader import TableLike, read_table
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.formats.unsupported import refuse_binary
 from sparsebandit.graph import Graph
+from sparsebandit.graph.ids import examples
 from sparsebandit.progress import caution
 
 Rows = NDArray[np.int64]
 
 # A sparse entry takes half as much again as a dense one, and narrow tables gain too little.
 _SPARSE_COLUMNS, _SPARSE_SHARE = 64, 0.25
+_LIKE_AN_ID = re.compile(
+    r"(?![-+]?\d*[.,]\d+$|\d{4}-\d\d-\d\d)\S+"
+)  # one word that is no fraction and no date
 
 
 def _titles(table: Table) -> list[str]:
@@ -93,7 +99,9 @@ def _is_wide_and_empty(table: Table, chosen: list[int]) -> bool:
 def _plain_numbers(table: Table, column: int) -> NDArray[np.float64] | None:
     """None for a column whose type must be worked out from its cells, as for a table of experiments."""
     name = table.columns[column]
-    if column in table.declared_types or is_named(name, "identifier", "counter", "sequence"):
+    if column in table.declared_types or is_named(name, "identifier", "counter", "sequence", "code"):
+        return None
+    if len(table) and table.cell(0, column).endswith("%"):  # so that 45% is 45, as the user sees it
         return None
     try:
         return table.numbers(column, blank=True) if table.is_numeric(column) else None
@@ -129,6 +137,8 @@ def _positions(table: Table, ids: int, graph: Graph, lenient: bool) -> tuple[Row
     """
     rows = find_rows(table, ids, graph)
     found = np.flatnonzero(rows >= 0)[::-1]
+    if not len(found) and not could_be_ids(table, ids):
+        raise InputError(f"{table.name} has no column that lists the nodes. Add one, named `node`.")
     if len(found) < len(rows) and not (lenient and len(found)):
         few = 2 * len(found) <= min(len(rows), graph.n_nodes)
         if few or misspelling(table.ids(ids), table.ids(ids)[rows < 0], graph):
@@ -211,7 +221,38 @@ def _open_frame(frame: Any, graph: Graph, id_column: Column, **dialect: Any) -> 
         )
     if hasattr(frame, "iloc"):
         checks.node_array("features", frame.iloc[:, :0], graph.ids)  # for its index
+    for column in range(table.facts["index_columns"], len(table.columns)):
+        cells = table.cells[column]
+        is_word = cells.type == pa.string() and all(map(_LIKE_AN_ID.fullmatch, table.head().text(column)))
+        if is_word and len(pc.unique(cells)) == len(table) > 2:
+            raise InputError(
+                f"{table.name}: {table.label(column)} looks like ids, but not the graph's, which look like "
+                f"{examples(graph.ids)}. Correct them or, if the rows are in the graph's order, add those as "
+                "a column `node`."
+            )
     return table, None
+
+
+def _check_ids(table: Table, ids: int, graph: Graph) -> None:
+    """Row numbers fit any graph whose ids count from 0 or 1, so they may stand beside the real ids."""
+    numbers = table.integers(ids)
+    if numbers is None or key(table.columns[ids]) == "node" or (np.diff(numbers) != 1).any():
+        return
+    for column, name in enumerate(table.columns):
+        if column != ids and is_named(name, "identifier", "node") and not table.blank(column).any():
+            rows = np.unique(find_rows(table, column, graph))
+            if (rows >= 0).sum() > 0.9 * len(table) and table.text(column) != table.text(ids):
+                raise InputError(
+                    f"{table.name}: both {table.label(ids)}, a row number, and {table.label(column)} "
+                    "may hold the nodes. Name the right one `node`, or give `id_column=`."
+                )
+
+
+def declarations(reading: dict[str, Any]) -> dict[str, Any]:
+    """Take out of options that the rewards share those that can only be meant for the features."""
+    roles, types = reading.pop("roles", None) or {}, reading.pop("types", None)
+    reading["roles"] = {name: role for name, role in roles.items() if role != "note"}
+    return {"roles": {name: role for name, role in roles.items() if role == "note"}, "types": types}
 
 
 def read_features(
@@ -230,6 +271,8 @@ def read_features(
     `ignore`.
     """
     ignore = [ignore] if isinstance(ignore, str) else ignore
+    if isinstance(hit := dialect.get("hit"), str) and "=" in hit:
+        reward_column = hit.partition("=")[0].strip()
     dialect = {name: value for name, value in dialect.items() if name not in ("hit", "missing_reward")}
     reward = reward_column if isinstance(reward_column, str) else "reward"
     if isinstance(given, str | PathLike):
@@ -248,8 +291,14 @@ def read_features(
         ids: int | None = find_id_column(table, graph, id_column if is_named_here else None)
     else:
         table, ids = _open_frame(given, graph, id_column, **dialect)
+    if ids is not None and id_column is None and "id" not in table.declared_roles.values():
+        _check_ids(table, ids, graph)
     roles = _roles(table, ids, ignore, reward)
     read = _described(
         table, roles, *_numbers(table, [c for c in range(len(table.columns)) if c not in roles])
     )
-    return read if ids is None else _in_graph_order(table, ids, graph, read, ignore_unknown)
+    if ids is None:
+        return replace(
+            read, remarks=(*read.remarks, ("rows:", "matched by position, as no column lists the nodes"))
+        )
+    return _in_graph_order(table, ids, graph, read, ignore_unknown)

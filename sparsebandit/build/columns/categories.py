@@ -19,8 +19,5 @@ class Categories(Column):
             return "yes or no"
         return f"categories, {int((self.levels != '').sum()):,}"
 
-    def phrase(self, row: int) -> str:
-        return f"{self.name} {self.levels[self.codes[row]][:40] or 'blank'}"
-
     def variables(self) -> list[Variable]:
         return [Variable(self.name, self.codes, [category_block(len(self.levels))])]

@@ -65,10 +65,6 @@ class Column(ABC):
     def variables(self) -> list[Variable]:
         """The features. They may be slow to make, and are not asked for when the basis is in the cache."""
 
-    def phrase(self, row: int) -> str:
-        """A row's value in a few words, for people."""
-        return f"its {self.name}"
-
     def recipe(self) -> str:
         """All that the features depend on besides the levels, for the cache's key."""
         return type(self).__name__

@@ -12,7 +12,7 @@ class Dates(Numbers):
     """`levels` are seconds since 1970. Dates that are near each other are alike, as numbers are."""
 
     def describe(self) -> str:
-        return f"dates, from {self._spelled(0)} to {self._spelled(len(self._values) - 1)}"
+        return f"dates, from {self.spelled(0)} to {self.spelled(len(self._values) - 1)}"
 
-    def _spelled(self, level: int) -> str:
+    def spelled(self, level: int) -> str:
         return str(np.datetime64(int(self.levels[level] // 86_400), "D"))

@@ -55,12 +55,12 @@ class Numbers(Column):
         scale = ", on a log scale" if _is_logarithmic(values) else ""
         return f"numbers, {len(values):,} values from {values[0]:g} to {values[-1]:g}{scale}"
 
-    def phrase(self, row: int) -> str:
-        level = self.codes[row]
-        return f"{self.name} {'blank' if np.isnan(self.levels[level]) else self._spelled(level)}"
-
-    def _spelled(self, level: int) -> str:
-        return self.labels[level] if self.labels else f"{self.levels[level]:g}"
+    def spelled(self, level: int) -> str:
+        return (
+            self.labels[level]
+            if self.labels
+            else f"{self.levels[level]:.{6 if abs(self.levels[level]) < 1e5 else 12}g}"
+        )
 
     def variables(self) -> list[Variable]:
         values = self._values

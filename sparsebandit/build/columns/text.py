@@ -29,9 +29,16 @@ def tf_idf(counts: Any) -> sparse.csr_array:
 class Text(Column):
     """Case, punctuation and the order of words play no part. A blank is a text with no words."""
 
-    @cached_property
+    @property
     def counts(self) -> sparse.csr_array:
         """A row for each level, and a column for each word that two rows or more share."""
+        return self._counted[0]
+
+    def word(self, column: int) -> str:
+        return str(self._counted[1][column].as_py())
+
+    @cached_property
+    def _counted(self) -> tuple[sparse.csr_array, Any]:
         texts = pa.array(self.levels, pa.large_string())
         if not pc.all(pc.string_is_ascii(texts)).as_py():
             texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), _UNSPACED, r" \1 ")
@@ -45,13 +52,10 @@ class Text(Column):
             (len(self.levels), len(words.dictionary)),
         )
         holders = np.bincount(self.codes, minlength=len(self.levels)) @ counts.sign()
-        return counts[:, np.flatnonzero(holders > 1)]
+        return counts[:, np.flatnonzero(holders > 1)], words.dictionary.filter(holders > 1)
 
     def describe(self) -> str:
         return f"text, {self.counts.shape[1]:,} words that recur"
-
-    def phrase(self, row: int) -> str:
-        return f"words in {self.name}"
 
     def variables(self) -> list[Variable]:
         words = tf_idf(self.counts)

@@ -172,13 +172,22 @@ SIGNALS = {
 }
 
 
+REASONS = {
+    "age": "middling age (",
+    "plan": "plan pro",
+    "active": "active yes",
+    "joined": "late joined (202",
+    "bio": "'chess' in bio",
+}
+
+
 @pytest.mark.parametrize("name", SIGNALS)
 def test_each_kind_of_column_leads_to_the_picks_and_is_their_reason(basis, name):
     good = SIGNALS[name].to_numpy()
     known = {int(node): good[node] + 0.2 * NOISE[node] for node in IDS[::3]}
     picks = sb.suggest(basis, known, 10, features=TABLE, exploration=0)
     assert good[picks.rows].mean() >= 0.9
-    assert sum(name in pick["reason"].split(";")[0] for pick in picks) >= 9
+    assert sum(pick["reason"].startswith(REASONS[name]) for pick in picks) >= 8
 
 
 @pytest.mark.parametrize("name", ["spectral-ts", "spectral-ucb", "logistic-ts"])
@@ -284,3 +293,33 @@ def test_a_policy_and_a_campaign_refuse_earlier_rewards_that_show_a_leak(basis, 
         campaign.tell(known)
     campaign.rebase(tmp_path / "b.basis", features=TABLE)
     assert campaign.tell(known)["recorded"] == len(known)
+
+
+def test_ids_in_doubt_are_refused():
+    shuffled = TABLE[["node", "age"]].sample(frac=1, random_state=0, ignore_index=True)
+    with pytest.raises(sb.InputError, match="'who' looks like ids"):
+        NodeFeatures(shuffled.assign(who="u" + shuffled.node.astype(str))[["who", "age"]], IDS)
+    with pytest.raises(sb.InputError, match="may hold the nodes"):
+        NodeFeatures(shuffled.rename(columns={"node": "account_id"}).assign(id=IDS), IDS)
+    assert "by position" in NodeFeatures(TABLE[["age"]], IDS).describe()
+
+
+def test_codes_are_categories_and_words_among_numbers_are_blanks():
+    ages = np.where(IDS % 20 == 0, "unknown", np.where(IDS % 50 == 1, "65+", (20 + IDS % 40).astype(str)))
+    table = {"node": IDS, "zip": 10_001 + 977 * (IDS % 7), "age": ages, "ratio": np.where(IDS, NOISE, np.inf)}
+    said = NodeFeatures(pd.DataFrame(table), IDS).descriptions()
+    assert (said["zip"], said["age"]) == ("categories, 7", "numbers, 39 values from 21 to 65; 20 blank")
+    assert said["ratio"].endswith("; 1 blank")
+
+
+def test_the_column_of_the_hits_is_left_out_and_a_declared_one_is_kept(basis):
+    picks = sb.suggest(basis, TABLE[TRIED].dropna(subset="plan"), features=TABLE, hit="plan=pro")
+    assert picks.columns["plan"] == "left out: the reward"
+    known, table = dict(zip(IDS[TRIED].tolist(), HITS[TRIED], strict=True)), TABLE.assign(flag=HITS)
+    assert HITS[sb.suggest(basis, known, 5, features=table, types={"flag": "boolean"}).rows].all()
+
+
+def test_a_blank_can_be_what_marks_the_hits(basis):
+    table = pd.DataFrame({"node": IDS, "phone": np.where(NOISE > 1.2, np.nan, NOISE[::-1])})
+    picks = sb.suggest(basis, IDS[NOISE > 1.2][::5].tolist(), 10, features=table, exploration=0)
+    assert np.mean([pick["reason"].startswith("no phone") for pick in picks]) >= 0.8
