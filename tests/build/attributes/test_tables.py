@@ -173,7 +173,7 @@ SIGNALS = {
 
 
 REASONS = {
-    "age": "middling age (",
+    "age": ("middling age (", "low age (3"),
     "plan": "plan pro",
     "active": "active yes",
     "joined": "late joined (202",
