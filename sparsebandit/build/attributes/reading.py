@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit import checks
+from sparsebandit.build.attributes.nonzero import first_lines, nonzero_cells
 from sparsebandit.build.attributes.table import FeatureTable, as_text
 from sparsebandit.errors import InputError
 from sparsebandit.formats.archives import unpack
@@ -28,7 +29,6 @@ from sparsebandit.formats.nodes.matching import find_rows, misspelling, unknown_
 from sparsebandit.formats.roles import is_named
 from sparsebandit.formats.source import Source, damaged
 from sparsebandit.formats.tables.header import key
-from sparsebandit.formats.tables.nonzero import first_lines, nonzero_cells
 from sparsebandit.formats.tables.reader import TableLike, read_table
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.formats.unsupported import refuse_binary
