@@ -82,8 +82,8 @@ class Descriptors:
             right += weighted @ values[rows]
         coefficients = np.linalg.solve(gram, right).astype(np.float32)
         for start in range(0, n, _ROWS_AT_ONCE):
-            rows = slice(start, min(start + _ROWS_AT_ONCE, n))
-            result[rows] = self._of(rows) @ coefficients
+            part = slice(start, min(start + _ROWS_AT_ONCE, n))
+            result[part] = self._of(part) @ coefficients
         residuals = weights * (values[:n] - result[:n])
         near = self._edges @ residuals / (self._edges @ weights + 1)
         agreement = float(np.vdot(near, residuals)) / (float(np.vdot(near, weights * near)) + 1e-30)

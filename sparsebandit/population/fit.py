@@ -65,7 +65,7 @@ class Fit(NamedTuple):
 
 
 def to_arrays(fit: Fit) -> dict[str, NDArray[Any]]:
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for name, field in fit._asdict().items():
         parts = enumerate(field) if isinstance(field, tuple) else [("", field)]
         arrays |= {f"{name}{part}": np.asarray(array) for part, array in parts}

@@ -144,8 +144,8 @@ def _ages(log: Log, half_life: float | timedelta) -> NDArray[np.float64]:
         return (
             np.zeros(len(log.values)) if times is None else (times.max() - times) / half_life.total_seconds()
         )
-    times = np.arange(len(log.values)) if times is None else times
-    return (len(times) - np.sort(times).searchsorted(times, "right")) / half_life
+    order = np.arange(len(log.values), dtype=np.float64) if times is None else times
+    return (len(order) - np.sort(order).searchsorted(order, "right")) / half_life
 
 
 def _users(table: Table, column: int) -> tuple[list[str], NDArray[np.int64]]:

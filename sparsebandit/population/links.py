@@ -26,7 +26,7 @@ _STEPS = 3  # more of them change no list
 def lists_of(matrix: sparse.csr_array) -> Lists:
     """In the one set of types for which the kernels are compiled."""
     arrays = zip((matrix.indptr, matrix.indices, matrix.data), (np.int64, np.int32, np.float32), strict=True)
-    return tuple(array.astype(kind, copy=False) for array, kind in arrays)  # type: ignore[return-value]
+    return tuple(array.astype(kind, copy=False) for array, kind in arrays)
 
 
 @strict_kernel

@@ -61,6 +61,8 @@ class Pool:
         self.features = main_features(features, basis)
         self.log = RewardLog(basis.n_nodes + retired, history, checked.sign)
         self._options: dict[str, Any] = options | {"exploration": self.exploration, "cost": cost}
+        if search == "auto":  # an index would stall a request after every fit, and each has its own offsets
+            self._options["search"] = "scan"
         self._mean_cost = 1.0 if self.costs is None else float(self.costs.array.mean())
         self._nodes = Descriptors(basis, self.features)
         self._cut = self.log.size
