@@ -212,7 +212,7 @@ class Population:
     def expire(self, older_than: timedelta, *, user: User | None = None) -> int:
         """Cancel the picks that have been pending so long, of one user or of all, and count them.
 
-        Late rewards are still taken.
+        Late rewards are still taken. Without repeats, the nodes stay used up.
 
         ```python
         from datetime import timedelta
@@ -288,8 +288,8 @@ class Population:
     def export(self, *, user: User | None = None, pending: bool = False) -> list[dict[str, Any]]:
         """Every reward, of one user or of all, as records of `user`, `node` and `reward`.
 
-        The history comes first, and then the later rewards in order. With `pending`, it gives the unanswered
-        picks instead, whose reward is None.
+        The history comes first: oldest first under `half_life`, and else sorted. The later rewards follow in
+        order. With `pending`, it gives the unanswered picks instead, whose reward is None.
 
         ```python
         rewards = population.export(user="bob")
@@ -302,19 +302,7 @@ class Population:
                 served = self._served(user).items()
                 lines = [(name, row, None) for name, picks in served for _, row, _ in picks.pending]
             else:
-                names, users = list(log.numbers), log.entries.users[: log.size]
-                chosen = (
-                    np.arange(log.size)
-                    if user is None
-                    else np.flatnonzero(users == log.numbers.get(user_name(user), -1))
-                )
-                rows, rewards = log.entries.rows[chosen], log.sign * log.entries.rewards[chosen]
-                lines = zip(
-                    map(names.__getitem__, users[chosen].tolist()),
-                    rows.tolist(),
-                    rewards.tolist(),
-                    strict=True,
-                )
+                lines = log.lines(None if user is None else user_name(user))
         return [{"user": name, "node": ids.item(row), "reward": reward} for name, row, reward in lines]
 
     def rebase(self, basis: Basis, *, features: Any = None, cost: Any = None) -> dict[str, int]:
@@ -360,7 +348,11 @@ class Population:
         return population
 
     def _rows(self, among: Iterable[NodeId] | None) -> Rows | None:
-        return None if among is None else np.unique(self._state.pool.basis.graph.rows_of(among))
+        """Nodes that have left with a `rebase` are passed over."""
+        if among is None:
+            return None
+        rows = np.unique(self._state.nodes.rows_of(among))
+        return rows[rows < self._state.pool.basis.n_nodes]
 
     def _served(self, user: User | None) -> dict[str, Picks]:
         picks = self._state.picks

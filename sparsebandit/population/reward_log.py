@@ -1,6 +1,6 @@
 """Every reward of every user, in order, at 20 bytes each. All else in a pool is computed from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,6 +136,16 @@ class RewardLog:
         """The user's distinct rows from entry `first` on, and the count of rewards of each."""
         unfaded = self.entries._replace(clock=np.empty(0)) if len(self.entries.clock) else self.entries
         return totals(unfaded, self.head(name), first, self.size, 0.0)[:2]
+
+    def lines(self, name: str | None) -> Iterable[tuple[str, int, float]]:
+        """The user, row and reward of one user's entries or of all. If the history has ages, oldest first."""
+        log, order = self.entries, np.arange(self.size)
+        if self.ages is not None:
+            order[: self.history_size] = np.argsort(-self.ages, kind="stable")
+        if name is not None:
+            order = order[log.users[order] == self.numbers.get(name, -1)]
+        names = map(list(self.numbers).__getitem__, log.users[order].tolist())
+        return zip(names, log.rows[order].tolist(), (self.sign * log.rewards[order]).tolist(), strict=True)
 
     def _number(self, names: Sequence[str]) -> list[int]:
         numbers = self.numbers

@@ -270,6 +270,14 @@ def test_export_gives_every_reward_and_pending_pick(basis):
     assert population.export(user="nobody") == population.export(user="ann", pending=True) == []
 
 
+def test_the_export_of_a_fading_history_rebuilds_it(basis):
+    log = pd.DataFrame({"user": list("babab"), "node": 1001, "reward": [3.0, 5.0, 4.0, 0.0, 1.0]})
+    population = sb.Population(basis, log, half_life=1)
+    assert population.export() == log.to_dict("records")
+    rebuilt = sb.Population(basis, population.export(), half_life=1)
+    assert np.array_equal(rebuilt.predict("a", basis.ids), population.predict("a", basis.ids))
+
+
 def test_expire_closes_only_stale_picks(basis, monkeypatch):
     population, now = sb.Population(basis, repeat=False), time.time()
     with monkeypatch.context() as patch:

@@ -87,6 +87,7 @@ def test_a_node_that_leaves_keeps_its_rewards_and_can_come_back(basis, tmp_path)
     population.save(tmp_path / "p")
     population = sb.Population.load(tmp_path / "p", smaller)
     population.update("ann", 1000, 1.0)
+    assert population.recommend(["bob"], 1, among=[1000, 1050]) == [[1050]]
     assert min(population.select_many("ann", 110)) == min(population.recommend(["bob"], 110)[0]) == 1010
     with pytest.raises(sb.InputError, match="none of the population's nodes"):
         population.rebase(catalogue(list(range(20))))
