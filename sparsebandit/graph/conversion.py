@@ -36,7 +36,10 @@ def as_graph(held: Any) -> Graph:
         elif hasattr(held, "edge_index"):
             advice = "Pass its `edge_index`."
         else:
-            advice = "Use read_graph for a file, and Graph.from_edges for pairs or a frame of edges."
+            advice = (
+                "Use read_graph for a file, Graph.from_edges for pairs or a frame of edges, Graph for a "
+                "frame that is a matrix, and numpy.array for an edge index in lists."
+            )
         raise InputError(
             "expected a graph of sparsebandit, NetworkX or igraph, an adjacency matrix or an edge index of "
             f"shape (2, m), not {type_name(held)}. {advice}"
@@ -67,10 +70,12 @@ def _from_edge_index(index: NDArray[Any]) -> Graph:
     if index.dtype.kind not in "iu" or np.ma.is_masked(index) or not index.size or index.min() < 0:
         raise InputError(f"an edge index must hold at least one edge, as whole numbers from 0 up. {remedy}")
     n_nodes = int(index.max()) + 1
-    if n_nodes > min(max(100 * index.size, 1_000_000), 2**31 - 1):
+    if n_nodes > 2 * index.size or n_nodes > 2 * np.count_nonzero(
+        np.bincount(index.ravel().astype(np.int64))
+    ):
         raise InputError(
-            f"an edge index numbers its nodes from 0, so these {index.shape[1]:,} edges would have "
-            f"{n_nodes:,} nodes. {remedy}"
+            f"an edge index numbers its nodes from 0, so most of these {n_nodes:,} would have no edge. "
+            f"{remedy} To keep such nodes, add `ids=range({n_nodes})` to that call."
         )
     sources, targets = np.asarray(index, dtype=np.int64)
     return Graph(parts_from_rows(np.arange(n_nodes, dtype=np.int64), sources, targets))

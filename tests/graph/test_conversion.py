@@ -57,6 +57,7 @@ def test_each_kind_gives_the_graph_and_its_basis(held, expected):
         (INDEX - 5, "from 0 up"),
         (INDEX / 2, "whole numbers"),
         (INDEX + 10**12, r"from_edges\(index.T\)"),
+        (INDEX + 1000, "most of these 1,041 would have no edge"),
         (INDEX.T, "use Graph.from_edges"),
         ({"source": [0], "target": [1]}, "frame of edges"),
         (sb.embed(PLAIN, 2), "Pass its `graph`"),

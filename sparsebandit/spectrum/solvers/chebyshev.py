@@ -190,7 +190,8 @@ class _Plan:
     def _choices(self, top: float, edge: float, alpha: float) -> _Filter:
         """Filters of rising degree. The edge may still fall, so none is far longer than all before it."""
         ceiling, spent = self.density.ceiling, sum(past.degree for past in self.filters)
-        longest = max(2 * spent, 6 * self.density.nodes.shape[1])
+        is_guided = self.density.resolves(len(self.guesses))
+        longest = max(2 * spent, 6 * self.density.nodes.shape[1] if is_guided else 60)
         # If a repeated eigenvalue runs past the block, an edge at the last Ritz value separates nothing.
         edge = max(edge, top + (ceiling - top) * (0.7 / longest) ** 2)
         degrees = np.unique(np.geomspace(3, longest, 100).astype(int))[:, None]
