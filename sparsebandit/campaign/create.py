@@ -29,7 +29,7 @@ from sparsebandit.campaign.records.settings import (
 )
 from sparsebandit.campaign.records.table_words import goal_of
 from sparsebandit.campaign.records.users import checked_name
-from sparsebandit.campaign.store import Database, Ledger, archives
+from sparsebandit.campaign.store import Database, Ledger, archives, refuse_addresses
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
@@ -104,6 +104,7 @@ def create(
             f"the goal cannot be named {goal!r}, as a column of `export` is. Choose another name."
         )
     options["half_life"], seconds = _split_half_life(options["half_life"])
+    refuse_addresses(history)
     ledger.check_new()
     values = node_values.read(given, basis.graph, reading)
     inputs = {name: kept.arrays() for name, kept in values.items()}

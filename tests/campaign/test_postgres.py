@@ -6,6 +6,7 @@ import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from multiprocessing.reduction import ForkingPickler
 from urllib.parse import quote
 
@@ -181,6 +182,10 @@ def test_the_password_is_in_no_output_page_or_file(start, cli, path, ring, tmp_p
         for arguments in (["init", url, "--basis", ring], ["status", url, url], [url], ["tell", url, url]):
             shown += cli("campaign", *arguments, status=2).output
         shown += repr(sb.Campaign(url)) + str(pickle.dumps(sb.Campaign(url)))
+        for misplaced in (campaign.tell, campaign.rebase, partial(sb.Campaign, path), campaign.check_output):
+            with pytest.raises(sb.InputError, match="where a file belongs") as caught:
+                misplaced(url)
+            shown += str(caught.value)
     campaign.copy(tmp_path / "copy.db")
     shown += "".join(str(file.read_bytes()) for file in tmp_path.iterdir()) + str(contents(path))
     assert "tester@127.0.0.1" in shown and PASSWORD not in shown

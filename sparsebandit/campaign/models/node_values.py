@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sparsebandit import checks, formats, progress
 from sparsebandit.bandit.models.node_features import NodeFeatures, is_file_or_frame
 from sparsebandit.bandit.models.side_information import PerNode
-from sparsebandit.campaign.store import Database, archives
+from sparsebandit.campaign.store import Database, archives, refuse_addresses
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 
@@ -106,6 +106,7 @@ def _read_numbers(name: str, values: Any, graph: Graph, reading: Mapping[str, An
 
 def read(given: Mapping[str, Any], graph: Graph, reading: Mapping[str, Any]) -> dict[str, NodeValues]:
     """Check what the user gave, by name."""
+    refuse_addresses(*given.values())
     if unknown := set(reading).difference(_JOINING, _DIALECT):
         raise InputError(f"`reading=` takes {', '.join(_JOINING + _DIALECT)}, not {min(unknown)!r}.")
     return {

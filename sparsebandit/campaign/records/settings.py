@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from sparsebandit.campaign.store import Database, Ledger
+from sparsebandit.campaign.store import Database, Ledger, refuse_addresses
 from sparsebandit.campaign.store.schema import plain_node
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import NodeId
@@ -118,6 +118,7 @@ def use_own_basis(ledger: Ledger, settings: Settings, place: PathLike) -> Basis:
 
 def check_output(ledger: Ledger, path: PathLike) -> None:
     """Refuse a destination that cannot work, or that is the ledger or its basis."""
+    refuse_addresses(path)
     check_writable(path)
     with ledger.reading() as db:
         ours = filter(None, (ledger.path, *read_settings(ledger, db).basis_paths))
@@ -126,6 +127,7 @@ def check_output(ledger: Ledger, path: PathLike) -> None:
 
 
 def basis_path(path: PathLike) -> PathLike:
+    refuse_addresses(path)
     if not isinstance(path, str | os.PathLike):
         raise InputError(
             f"a campaign needs the path of a saved basis, not a {type(path).__name__}, since it must "

@@ -54,14 +54,14 @@ def parse_url(url: str) -> tuple[dict[str, Any], str]:
             options = conninfo_to_dict(f"postgresql://{match[1]}?{others}")
     if options is None or not re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
         raise InputError(
-            "cannot read the campaign's URL, which is not shown in case it holds a password. Write it as "
-            "postgresql://USER@HOST:PORT/DATABASE?campaign=NAME, with libpq's options after &. Within a "
-            "part, write @ as %40, / as %2F, ? as %3F, & as %26 and % as %25, or set PGPASSWORD."
+            "the campaign's URL is malformed, or has an option that libpq does not know. It is not shown, in "
+            "case it holds a password. Write it as postgresql://USER@HOST:PORT/DATABASE?campaign=NAME. "
+            "Within a part, write @ as %40, / as %2F, ? as %3F, & as %26 and % as %25, or set PGPASSWORD."
         )
     if len(names) != 1 or not names[0].strip() or not names[0].isprintable():
         raise InputError(
-            "the URL must name one campaign, since a database holds many. End it in ?campaign=NAME, and put "
-            "it in quotes in a shell."
+            "the URL must have ?campaign=NAME exactly once, since a database holds many campaigns. In a "
+            "shell, put the URL in quotes."
         )
     return options, names[0]
 
@@ -222,7 +222,10 @@ class PostgresLedger(Ledger):
         if isinstance(error, errors.UndefinedTable | errors.UndefinedColumn | psycopg.IntegrityError):
             return self.damaged(said)
         if isinstance(error, psycopg.DataError | errors.ProgramLimitExceeded):
-            return InputError(f"{self.name} cannot hold this: {said}. Nothing was changed.")
+            return InputError(
+                f"{self.name} cannot hold this: {said}. A user's name, a key or a node's id may have up to "
+                "2,600 bytes there, and no NUL. Nothing was changed."
+            )
         if stage == "commit":
             return UnavailableError(
                 f"{self.name} did not confirm the commit ({said}), so all of it is recorded, or none. Run "

@@ -14,6 +14,7 @@ import numpy as np
 from sparsebandit import checks, formats
 from sparsebandit.campaign.records.queries import EXPORT_COLUMNS
 from sparsebandit.campaign.records.users import checked_name
+from sparsebandit.campaign.store import refuse_addresses
 from sparsebandit.checks import LARGEST_REWARD
 from sparsebandit.errors import InputError
 
@@ -102,6 +103,7 @@ def read_sheet(
     rows: Any, reading: Mapping[str, Any], goal: str | None, read_hits: Callable[[Any], list[Any]]
 ) -> Sheet:
     """The rewards may stand under the name of the `goal`. `read_hits` gives the nodes of a bare list."""
+    refuse_addresses(rows)
     is_file = isinstance(rows, str | os.PathLike)
     if not is_file and (isinstance(rows, list | tuple) or not formats.is_frame(rows)):
         if unused := reading.keys() - {"roles", "decimal"}:
@@ -123,7 +125,8 @@ def read_sheet(
     if table is None or table.find("reward", goal or "reward") is None:
         table = formats.read_table(source, **options)
     file = Path(rows) if is_file and os.path.isfile(rows) else None
-    return _from_table(table, goal)._replace(file=file)
+    sheet = _from_table(table, goal)._replace(file=file)
+    return sheet._replace(error=_row_error) if isinstance(rows, list) else sheet
 
 
 def _is_list(table: "Table") -> bool:
