@@ -33,6 +33,7 @@ COMMANDS = [
     "campaign withdraw c.db 1",
     "campaign expire c.db --older-than 0",
     "campaign rebase c.db more.basis",
+    "campaign copy c.db new.db",
     "campaign top c.db -o out.csv",
     "campaign export c.db -o out.csv",
     "campaign report c.db --plot out.png --html out.html",
