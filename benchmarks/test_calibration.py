@@ -17,7 +17,7 @@ def holds(truth, mean, deviation):
 def forecasts(task, seed, size=20):
     """Over 300 picks in batches: each pick's reward, and its mean and deviation as they were stated."""
     basis, rewards = task
-    policy, stated = sb.SpectralTS(basis, seed=seed, repeat=False, budget=300), []
+    policy, stated = sb.SpectralTS(basis, seed=seed, repeat=False, budget=300, search="index"), []
     for _ in range(300 // size):
         batch = policy.select_many(size)
         stated.append([paid := rewards[basis.graph.rows_of(batch)], *policy.predict(batch)])

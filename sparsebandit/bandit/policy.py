@@ -119,7 +119,7 @@ class Policy(Generic[CoreType]):
         """The mean and deviation of each node's expected reward, in the reward's units, without the noise.
 
         The default model gives NaN until the rewards show a scale, as they do not while all are equal or all
-        are hits. Raises `InputError` for an unknown node.
+        are hits; `blank_reason` says why. Raises `InputError` for an unknown node.
 
         ```python
         mean, deviation = policy.predict(basis.ids)

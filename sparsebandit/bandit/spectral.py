@@ -24,7 +24,8 @@ class SpectralPolicy(Policy[ModelCore]):
     - `repeat`: if false, a node that was selected or updated is never offered again.
     - `search`: "auto", "scan" or "index". It changes the speed only.
     - `prior_mean`: a guess at each node's reward, in the order of `basis.ids`, or a file or frame with ids.
-    - `features`: a row of numbers for each node, given likewise. `PaperModel` takes none.
+    - `features`: the nodes' attributes: a file or frame with ids, or an array or sparse matrix with a row for
+      each node. `PaperModel` takes none.
     - `budget`: the tries planned in all, a warm start included. The default model explores early and stops
       before the end. It is no hard limit.
     - `minimize`: whether lower rewards are better. Rewards, priors and predictions all keep your sign.
@@ -89,6 +90,11 @@ class SpectralPolicy(Policy[ModelCore]):
             half_life=half_life,
         )
         super().__init__(basis.graph, core, getattr(self, "name", type(self).__name__))
+
+    @property
+    def blank_reason(self) -> str | None:
+        """Why `predict` gives NaN, or None if it gives numbers."""
+        return self._core.blank_reason()
 
     def save(self, path: PathLike) -> None:
         """Write all but the basis. After `load` the policy goes on exactly as an unbroken run would.

@@ -30,13 +30,18 @@ class Units:
         return (rewards - self.centre) / self.scale
 
 
-def clip_outliers(rewards: Floats, recipe: Recipe = RECIPE) -> Floats:
+def clip_outliers(rewards: Floats, miss: float = 0.0, recipe: Recipe = RECIPE) -> Floats:
     """Pull rewards that lie far beyond all the rest back to one range beyond, so that they cannot flatten it.
 
     Up to a third may be penalties. Of great results only a lone one is clipped, as several are a pattern.
+    Among hits and misses, a penalty is a miss.
     """
     ordered, count = np.sort(rewards), len(rewards)
     least, most = -np.inf, np.inf
+    if count and ordered[0] < miss - recipe.outlier_gap:
+        rest = ordered[ordered > ordered[0]]
+        if len(rest) and np.isin(rest, (miss, miss + 1)).all():
+            return np.maximum(rewards, miss)
     if count < recipe.fewest // 2:
         return rewards
     high = ordered[-2] if count >= recipe.fewest else ordered[-1]

@@ -145,4 +145,4 @@ def test_a_sparse_file_gives_the_same_run_as_a_table(cli, tmp_path):
         as_json(cli("run", edges, "--rewards", rewards, "--features", path, "--steps", 15, "--json"))
         for path in (tmp_path / "f.npz", write_table(tmp_path / "f.csv", "node,high,low", ids, *values.T))
     )
-    assert first["regret"] == second["regret"] and "2 sparse columns" in first["known"][0]
+    assert first["regret"] == second["regret"] and "column 2 (yes or no)" in first["known"][0]

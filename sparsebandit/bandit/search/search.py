@@ -25,7 +25,7 @@ Floats = NDArray[np.float64]
 _SMALLEST_INDEXED = 2_000_000  # numbers in the design; fewer are scanned sooner than the index compiles
 _BUILD_COST = 50  # in scans
 _THREAD_SHARE = 500_000  # numbers: a thread with fewer to read costs more than it saves
-_REFERENCE_COST = 24  # readings of all tiles; a new reference takes as long as about 4
+_REFERENCE_COST = 30  # readings of all tiles; a new reference takes as long as about 4
 _WIDEST = np.float32(1e30)
 _EVERY_ROW, _NONE = np.zeros(0, np.int64), np.zeros(0)
 

@@ -5,6 +5,7 @@ integrated out: after p rewards with mean r, the expected reward is g × common 
 g = noise / (noise + p × own).
 """
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -82,6 +83,7 @@ class Process(Protocol):
 def _tally(
     rows: Rows,
     values: Floats,
+    raw: Floats,
     own: float,
     noise: float,
     slots: NDArray[np.int32],
@@ -99,7 +101,7 @@ def _tally(
         observations[1, i] = (gain * own + noise) / gain**2
         tried.pulls, tried.total, tried.clipped = (
             tried.pulls + 1,
-            tried.total + values[i],
+            tried.total + raw[i],
             tried.clipped + values[i],
         )
     return observations, used
@@ -127,7 +129,7 @@ class AdaptiveBelief(StoredBelief):
             self.process = TableProcess(side, table, recipe)
         self.design, self.posterior = self.process.design, self.process.posterior
         longest_wait = np.inf if table is None else recipe.most_exact
-        self.history = History(partial(_units, side, table is None, recipe), recipe, longest_wait)
+        self.history = History(partial(_units, side, table is None, recipe), side.miss, recipe, longest_wait)
         self._pending: dict[int, None] = {}  # the rows that have a pending pick, oldest first
         self._slots, self._tally = np.zeros(self.design.shape[0], np.int32), np.zeros(1, TALLY)
         self._always_fitted = False
@@ -152,7 +154,8 @@ class AdaptiveBelief(StoredBelief):
             return recipe.table_exploration * steady
         if self.history.units.flat and not warm:  # nothing has been found yet
             return steady + recipe.opening
-        if warm or (self.history.units.levels and self.history.count > 2):  # no place beats a hit
+        levels = self.history.units.levels  # no place beats a hit, unless it is only a 0 among penalties
+        if warm or (levels and levels[1] != self._side.miss and self.history.count > 2):
             return steady
         return steady + recipe.opening * max(0.0, 1 - spent / recipe.opening_share) ** 2
 
@@ -167,7 +170,9 @@ class AdaptiveBelief(StoredBelief):
 
     def terms(self, boost: float) -> Terms:
         offsets = self.process.offsets(boost, self._pending)
-        bonus = self._recipe.own_bonus * self._own**0.5
+        # The bonus grows slowly, or a node whose first tries were unlucky might never get another.
+        growth = 1 + math.log1p(self.history.count / self._recipe.usual_budget)
+        bonus = self._recipe.own_bonus * math.sqrt(self._own * growth)
         return Terms(
             *offsets,
             slots=self._slots,
@@ -221,10 +226,11 @@ class AdaptiveBelief(StoredBelief):
         history = self.history
         if start < history.count:
             rows = history.rows[start : history.count]
-            values = history.units.standard(history.rewards[start : history.count])
+            told = history.clipped(start, history.count), history.rewards[start : history.count]
+            values, raw = map(history.units.standard, told)
             self._reserve(len(rows))
             state = self._slots, self._tally
-            observations, self._used = _tally(rows, values, self._own, self._noise, *state, self._used)
+            observations, self._used = _tally(rows, values, raw, self._own, self._noise, *state, self._used)
             self.process.observe(rows, observations, *state)
             self._calibration = None
 
@@ -249,7 +255,9 @@ class AdaptiveBelief(StoredBelief):
             and not units.only_hits
         ):
             sample = played.sample(process.most_fitted)
-            weights = fit_weights(prior, process.sample(sample.rows), sample)
+            weights = fit_weights(
+                prior, process.sample(sample.rows), sample, len(played.rows) / len(sample.rows)
+            )
         self.variances = prior.variances(weights)
         if units.only_hits and not self._is_table:
             self.variances[[SPECTRUM, DEGREE]] *= recipe.hits_only
@@ -295,7 +303,12 @@ class AdaptiveBelief(StoredBelief):
         if self._calibration is None:
             played, units = self._tally[: self._used], self.history.units
             self._calibration = Calibration(
-                played[played["pulls"] > 0], units, self._own, self._noise, self._recipe
+                played[played["pulls"] > 0],
+                units,
+                self._own,
+                self._noise,
+                self._recipe,
+                self.history.shrinkage,
             )
         return self._calibration
 

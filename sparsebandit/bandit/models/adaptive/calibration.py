@@ -28,6 +28,8 @@ class Calibration:
     own: float
     noise: float
     recipe: Recipe
+    shrinkage: float
+    """As in `History`. It widens what rests on the prior, and not on a node's own rewards."""
 
     @cached_property
     def _forecast(self) -> NDArray[Any]:
@@ -48,9 +50,9 @@ class Calibration:
         recipe = self.recipe
         played = self._forecast[:: 1 + len(self._forecast) // recipe.most_exact]
         hits = np.clip(recipe.hit_rate + recipe.hit_scale * played["clipped"] / played["pulls"], 0.0, 1.0)
-        # The prior agrees with the linear model at the hit rate, and at a half.
+        # The prior starts at the hit rate, and is half as steep as the linear model, which may know nothing.
         odds = special.logit(recipe.hit_rate)
-        start = np.array([odds, -odds * recipe.hit_scale / (0.5 - recipe.hit_rate)])
+        start = np.array([odds, -odds * recipe.hit_scale / (1 - 2 * recipe.hit_rate)])
         rows = np.column_stack([np.ones(len(played)), played["forecast"]])
         intercept, slope = start + fit_logistic(rows, hits, np.ones(2), rows @ start)[0]
         if slope < (least := recipe.hit_rate * start[1]):  # so that chances keep the order of the means
@@ -75,6 +77,7 @@ class Calibration:
         unsure = 1 / (1 + 2 * np.maximum(self.played["pulls"] - 1, 0).sum()) ** 0.5
         gains = self.noise / (self.noise + self.own * (pulls + pending * tried["pending"]))
         variances = gains**2 * (variances + unsure * self.noise) + gains * self.own
+        variances *= (1 + (self.shrinkage - 1) * gains) ** 2
         gaps = tried["total"] / np.where(pulls > 0, pulls, 1.0) - common
         doubts = (pulls > 0) * 2 * unsure * gains * (1 - gains) * gaps
         deviations = units.scale * np.hypot(self._widening * np.sqrt(variances), doubts)

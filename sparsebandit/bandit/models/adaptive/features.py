@@ -144,10 +144,11 @@ def _graph_features(side: SideInformation, recipe: Recipe) -> GraphFeatures:
         )
     groups = np.concatenate([np.full(basis.k, SPECTRUM), np.full(6, DEGREE), [LEVEL], given.groups])
     loadings = np.zeros((3 + len(given.sources), 3 + given.loadings.shape[1]))
-    loadings[:3, :3], loadings[3:, 3:] = recipe.graph_weights * np.eye(3), given.loadings
+    deviation = 1.0 if given.sources else recipe.graph_weights  # attributes may have to displace the graph
+    loadings[:3, :3], loadings[3:, 3:] = deviation * np.eye(3), given.loadings
     prior = Prior.of(
         recipe.own,
-        recipe.graph_weights,
+        deviation,
         np.array([1.0, recipe.shared, 1.0, *np.ones(len(given.sources))]),
         loadings,
     )

@@ -43,15 +43,17 @@ class History:
     """Refits fall on counts that the ordered rewards alone fix, however they are split into calls. So a
     replay can skip every refit but the last. `units` were measured on the first `fitted` rewards."""
 
-    def __init__(self, measure: Callable[[Floats], Units], recipe: Recipe, longest_wait: float) -> None:
-        self._measure, self._recipe, self._longest_wait = measure, recipe, longest_wait
+    def __init__(
+        self, measure: Callable[[Floats], Units], miss: float, recipe: Recipe, longest_wait: float
+    ) -> None:
+        self._measure, self._miss, self._recipe, self._longest_wait = measure, miss, recipe, longest_wait
         self.count = self.fitted = 0
-        self.units = measure(np.zeros(0))
+        self.units, self._widest = measure(np.zeros(0)), 0.0
         self.rows, self.rewards = np.zeros(16, np.int64), np.zeros(16)
         self.clock = np.zeros(16)
         """The time of each reward in half-lives, or 0 where they do not fade. All three have spare room."""
         self._due, self._fades_at, self._surprise = 1.0, np.inf, 0.0
-        self._least = self._most = 0.0
+        self._least = self._most = self._floor = 0.0  # at the last refit; the floor is the least, clipped
 
     def extend(self, rows: Rows, rewards: Floats, clock: Floats | None) -> None:
         start, self.count = self.count, self.count + len(rows)
@@ -62,7 +64,7 @@ class History:
         if clock is not None:
             self.clock[start : self.count] = clock
         for count, reward in enumerate(rewards.tolist(), start + 1):
-            units = self.units
+            units, reward = self.units, self._floor if reward == self._least else reward
             value = (reward - units.centre) / units.scale
             self._surprise += value * value
             if (
@@ -77,10 +79,13 @@ class History:
     def fit_on(self, count: int) -> None:
         recipe, self.fitted, self._surprise = self._recipe, count, 0.0
         rewards = self.rewards[self.first : count]
-        self.units = self._measure(clip_outliers(rewards, recipe))
+        clipped = clip_outliers(rewards, self._miss, recipe)
+        self.units, self._floor = self._measure(clipped), float(clipped.min())
         self._least, self._most = float(rewards.min()), float(rewards.max())
         growth = recipe.growth ** (1 + (count > recipe.most_fitted))  # the fit's sample no longer grows
         self._due = count + 1 if count < recipe.fewest else min(count * growth, count + self._longest_wait)
+        if count >= recipe.fewest:
+            self._widest = max(self._widest, self.units.scale)
         self._fades_at = self.clock.item(count - 1) + recipe.fading_step
 
     @property
@@ -88,11 +93,23 @@ class History:
         """How many rewards had faded away at the last refit."""
         return int(self.clock[: self.fitted].searchsorted(self.clock[self.fitted - 1] - _NEGLIGIBLE))
 
+    @property
+    def shrinkage(self) -> float:
+        """How many times wider the rewards once spread, if some have faded. Those left are mostly the best."""
+        return max(1.0, self._widest / self.units.scale) if self.clock[self.fitted - 1] else 1.0
+
+    def clipped(self, start: int, stop: int) -> Floats:
+        """Of rewards since the last refit. A penalty that it clipped needs no refit when it comes again."""
+        rewards = self.rewards[start:stop]
+        return (
+            rewards if self._floor == self._least else np.where(rewards == self._least, self._floor, rewards)
+        )
+
     def counted(self, stop: int) -> tuple[Rows, Floats, Floats, Floats]:
         """From `first` to `stop`: rows, clipped and raw standard rewards, and what each counts for."""
         kept, fitted = slice(self.first, stop), slice(self.first, self.fitted)
         clipped = np.append(
-            clip_outliers(self.rewards[fitted], self._recipe), self.rewards[self.fitted : stop]
+            clip_outliers(self.rewards[fitted], self._miss, self._recipe), self.clipped(self.fitted, stop)
         )
         weights = np.exp2(np.minimum(self.clock[kept] - self.clock[self.fitted - 1], 0.0))
         return self.rows[kept], self.units.standard(clipped), self.units.standard(self.rewards[kept]), weights

@@ -87,9 +87,12 @@ def _slopes(prior: Prior, weights: Floats, sample: Sample, played: Played) -> tu
     return gradient, information + repeats * (ratio + 1) / 4 * np.outer(of_noise, of_noise)
 
 
-def fit_weights(prior: Prior, sample: Sample, played: Played) -> Floats:
-    """Log weights near the mode of their posterior, by a few Newton steps from 0."""
-    weights, precision = np.zeros(prior.loadings.shape[1]), np.ones(prior.loadings.shape[1])
+def fit_weights(prior: Prior, sample: Sample, played: Played, stands_for: float = 1.0) -> Floats:
+    """Log weights near the mode of their posterior, by a few Newton steps from 0.
+
+    Each node of the sample `stands_for` so many played ones, so that more rewards outweigh the prior more.
+    """
+    weights, precision = np.zeros(prior.loadings.shape[1]), np.full(prior.loadings.shape[1], 1 / stands_for)
     if not played.repeats:  # nothing else tells the noise from a node's own part
         precision[NOISE] = 1e9
     for longest in _LONGEST_STEPS:

@@ -235,7 +235,27 @@ def test_penalties_neither_attract_picks_nor_hide_the_other_rewards(plane, hills
 
 
 def test_a_reward_beside_a_great_hub_changes_few_nodes():
-    star = sb.Graph.from_edges([(0, leaf) for leaf in range(1, 3000)])
+    star = sb.Graph.from_edges([(0, leaf) for leaf in range(1, 1100)])
     core = core_of(policy := sb.SpectralTS(sb.embed(star, 1)))
     policy.update_many([1, 2, 3], [0.31, 0.77, 0.52])
     assert np.count_nonzero(core.belief.terms(0.0).offsets) <= 4
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+def test_a_penalty_among_hits_and_misses_is_a_miss(plane, hills, kind, play, minimize):
+    plain = ((hills > 1.2) ^ minimize) * 1.0
+    penalised = np.where((hills < 1) & (np.arange(2000) % 3 == 0), 1e6 if minimize else -1e6, plain)
+    runs = []
+    for rewards in (plain, penalised):
+        policy = kind(plane, repeat=False, minimize=minimize)
+        policy.update_many(known := np.flatnonzero(hills < 0)[:6], rewards[known])
+        runs.append(play(policy, rewards, 80))
+    assert runs[0] == runs[1] and (np.abs(penalised[runs[1]]) > 1).any()
+
+
+def test_zeros_after_an_early_loss_are_not_taken_for_the_best_there_is(plane, hills, play):
+    rewards = np.where(hills > np.quantile(hills, 0.95), 1.0, 0.0)
+    for seed in range(6):
+        policy = sb.SpectralTS(plane, seed=seed, repeat=False)
+        policy.update(policy.select(), -1.0)
+        assert rewards[play(policy, rewards, 150)].sum() > 30

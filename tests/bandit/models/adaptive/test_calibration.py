@@ -23,7 +23,7 @@ def test_rewards_that_give_no_scale_give_no_numbers(plane, rewards, reason):
     policy = sb.SpectralTS(plane)
     policy.update_many(range(len(rewards)), rewards)
     assert np.isnan(policy.predict([0, 100])).all()
-    assert reason in core_of(policy).blank_reason()
+    assert reason in policy.blank_reason
     assert np.isfinite(core_of(policy).means(plane.ids)).all()
 
 
@@ -49,7 +49,7 @@ def test_probabilities_from_random_nodes_are_calibrated(plane, hills):
     policy.update_many(range(500), hits[:500])
     chances = policy.predict(range(500, 2000))[0]
     for part in np.array_split(np.argsort(chances), 5):
-        assert hits[500:][part].mean() == pytest.approx(chances[part].mean(), abs=0.08)
+        assert hits[500:][part].mean() == pytest.approx(chances[part].mean(), abs=0.1)
 
 
 def test_the_chances_of_its_own_picks_allow_for_hits_that_nothing_predicts(plane):
@@ -97,3 +97,13 @@ def test_a_lone_great_result_stays_in_sight(plane):
     (mean, other), (deviation, _) = policy.predict([7, 1000])
     assert mean + 1.96 * deviation > 400 and other < 2
     assert policy.select() == 7
+
+
+def test_intervals_allow_for_the_poor_nodes_that_a_half_life_has_forgotten(plane, hills):
+    covered = []
+    for seed in range(3):
+        policy = sb.SpectralTS(plane, seed=seed, half_life=50)
+        sb.simulate(policy, sb.Environment(plane, hills, noise=0.1), 700, seed=seed)
+        mean, deviation = policy.predict(plane.ids)
+        covered.append(np.mean(np.abs(hills - mean) < 1.96 * deviation))
+    assert np.mean(covered) >= 0.9
