@@ -86,6 +86,8 @@ def measure(
         levels = (low, low + 1) if low == -1 else (high - (abs(high) or fallback), high)
     elif grades and _are_grades(values, count, recipe) and (len(values) > 2 or count < recipe.fewest):
         levels = 0.0, high
+    elif len(values) == 2 and high == miss and counts[1] > counts[0]:  # misses, and a few penalties
+        levels = miss, miss + (high - low)
     elif len(values) == 2 < count:
         levels = low, high
         if counts.min() == 1:

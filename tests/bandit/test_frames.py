@@ -63,8 +63,8 @@ def test_frames_and_files_give_the_picks_of_arrays(tmp_path, argument):
     picks = []
     for number, given in enumerate([VALUES, *frames, str(tmp_path / "values.csv")]):
         policy = sb.SpectralUCB(basis, **{argument: given})
-        policy.update_many(ids[::4], VALUES[::4])
+        policy.update_many(ids[::4], np.sin(ids[::4]))
         campaign = sb.Campaign.create(tmp_path / f"{number}.db", saved, **{argument: given})
-        campaign.tell(pd.DataFrame({"node": ids[::4], "reward": VALUES[::4]}))
+        campaign.tell(pd.DataFrame({"node": ids[::4], "reward": np.sin(ids[::4])}))
         picks.append((policy.select_many(5), [trial["node"] for trial in campaign.ask(5)]))
     assert picks[1:] == picks[:1] * 3

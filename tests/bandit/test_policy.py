@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import sparsebandit as sb
+from sparsebandit.bandit.policy import core_of
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +80,7 @@ def test_a_refused_call_changes_nothing(plane, hills, play, call, message):
         {"search": "fast"},
         {"prior_mean": [1.0]},
         {"prior_mean": dict.fromkeys(range(2000), 1.0)},
-        {"features": np.full((2000, 2), np.nan)},
+        {"features": np.full((1999, 2), 1.0)},
         {"features": np.ones((2000, 2)), "model": sb.PaperModel()},
     ],
 )
@@ -103,16 +104,17 @@ def test_tiny_and_edgeless_graphs_can_be_played_out(edges, kind, play):
     basis = sb.embed(sb.Graph.from_edges(edges))
     policy = kind(basis, repeat=False)
     assert sorted(play(policy, np.arange(30.0), basis.n_nodes)) == sorted(basis.ids)
-    assert np.isfinite(policy.predict(basis.ids)).all()
+    assert np.isfinite(core_of(policy).means(np.arange(basis.n_nodes))).all()
 
 
 def test_labelled_values_are_never_taken_in_another_order(cycle):
     guess = pd.Series(np.arange(12.0), index=cycle.ids)
     for values in (guess, guess.reset_index(drop=True)):
         assert sb.SpectralTS(cycle, prior_mean=values).predict(cycle.ids)[0].tolist() == guess.tolist()
-    for name, values in (("prior_mean", guess[::-1]), ("features", guess[::-1].to_frame())):
-        with pytest.raises(sb.InputError, match="reindex"):
-            sb.SpectralTS(cycle, **{name: values})
+    with pytest.raises(sb.InputError, match="reindex"):
+        sb.SpectralTS(cycle, prior_mean=guess[::-1])
+    by_label = core_of(sb.SpectralTS(cycle, features=guess[::-1].to_frame("guess"))).side.features
+    assert by_label.matrix[:, 0].tolist() == guess.tolist()
     shuffled = sb.Graph(cycle.graph.adjacency, ids=np.arange(12)[::-1])
     with pytest.raises(sb.InputError, match="reindex"):
         sb.Environment(shuffled, pd.Series(np.arange(12.0)))

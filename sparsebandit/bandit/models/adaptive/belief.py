@@ -154,10 +154,13 @@ class AdaptiveBelief(StoredBelief):
             return recipe.table_exploration * steady
         if self.history.units.flat and not warm:  # nothing has been found yet
             return steady + recipe.opening
-        levels = self.history.units.levels  # no place beats a hit, unless it is only a 0 among penalties
-        if warm or (levels and levels[1] != self._side.miss and self.history.count > 2):
+        if warm:
             return steady
-        return steady + recipe.opening * max(0.0, 1 - spent / recipe.opening_share) ** 2
+        opening = recipe.opening
+        if self.history.units.levels and self.history.count > 2:
+            # No place beats a hit. Only a rule that chance never moves must look beyond its first few.
+            opening = 0.0 if random else math.sqrt(opening)
+        return steady + opening * max(0.0, 1 - spent / recipe.opening_share) ** 2
 
     def opening_rows(self, factor: float, seed: int) -> Rows | None:
         """The opening maps a large graph's regions. Nearly all bounds then tie, so a sample will do."""
@@ -308,7 +311,7 @@ class AdaptiveBelief(StoredBelief):
                 self._own,
                 self._noise,
                 self._recipe,
-                self.history.shrinkage,
+                self.history.forgotten,
             )
         return self._calibration
 

@@ -28,7 +28,7 @@ class Calibration:
     own: float
     noise: float
     recipe: Recipe
-    shrinkage: float
+    forgotten: float
     """As in `History`. It widens what rests on the prior, and not on a node's own rewards."""
 
     @cached_property
@@ -76,8 +76,7 @@ class Calibration:
         units, pulls = self.units, tried["pulls"]
         unsure = 1 / (1 + 2 * np.maximum(self.played["pulls"] - 1, 0).sum()) ** 0.5
         gains = self.noise / (self.noise + self.own * (pulls + pending * tried["pending"]))
-        variances = gains**2 * (variances + unsure * self.noise) + gains * self.own
-        variances *= (1 + (self.shrinkage - 1) * gains) ** 2
+        variances = gains**2 * (variances + unsure * self.noise + self.forgotten) + gains * self.own
         gaps = tried["total"] / np.where(pulls > 0, pulls, 1.0) - common
         doubts = (pulls > 0) * 2 * unsure * gains * (1 - gains) * gaps
         deviations = units.scale * np.hypot(self._widening * np.sqrt(variances), doubts)

@@ -48,7 +48,7 @@ class History:
     ) -> None:
         self._measure, self._miss, self._recipe, self._longest_wait = measure, miss, recipe, longest_wait
         self.count = self.fitted = 0
-        self.units, self._widest = measure(np.zeros(0)), 0.0
+        self.units = self._widest = measure(np.zeros(0))
         self.rows, self.rewards = np.zeros(16, np.int64), np.zeros(16)
         self.clock = np.zeros(16)
         """The time of each reward in half-lives, or 0 where they do not fade. All three have spare room."""
@@ -84,8 +84,8 @@ class History:
         self._least, self._most = float(rewards.min()), float(rewards.max())
         growth = recipe.growth ** (1 + (count > recipe.most_fitted))  # the fit's sample no longer grows
         self._due = count + 1 if count < recipe.fewest else min(count * growth, count + self._longest_wait)
-        if count >= recipe.fewest:
-            self._widest = max(self._widest, self.units.scale)
+        if count <= recipe.fewest or self.units.scale > self._widest.scale:
+            self._widest = self.units
         self._fades_at = self.clock.item(count - 1) + recipe.fading_step
 
     @property
@@ -94,9 +94,16 @@ class History:
         return int(self.clock[: self.fitted].searchsorted(self.clock[self.fitted - 1] - _NEGLIGIBLE))
 
     @property
-    def shrinkage(self) -> float:
-        """How many times wider the rewards once spread, if some have faded. Those left are mostly the best."""
-        return max(1.0, self._widest / self.units.scale) if self.clock[self.fitted - 1] else 1.0
+    def forgotten(self) -> float:
+        """The standard variance that fading has hidden. The rewards that are left are mostly the best, so this
+        is how much further they lay from today's centre when they spread most."""
+        if not self.clock[self.fitted - 1]:
+            return 0.0
+        spread, shift = (
+            self._widest.scale / self.units.scale,
+            self.units.standard(np.array(self._widest.centre)),
+        )
+        return max(float(spread**2 + shift**2) - 1.0, 0.0)
 
     def clipped(self, start: int, stop: int) -> Floats:
         """Of rewards since the last refit. A penalty that it clipped needs no refit when it comes again."""

@@ -88,7 +88,7 @@ def test_it_learns_what_the_basis_misses(plane):
 
 def test_it_learns_that_neighbours_say_nothing(plane):
     runs = [trained(plane, np.random.default_rng(seed).normal(size=2000), 1000) for seed in range(4, 8)]
-    assert np.mean([policy.predict(rest)[0].std() for policy, rest in runs]) < 0.2
+    assert np.mean([policy.predict(rest)[0].std() for policy, rest in runs]) < 0.25
 
 
 def test_repeats_tell_apart_nodes_that_the_basis_cannot(kind):
