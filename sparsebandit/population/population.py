@@ -313,7 +313,8 @@ class Population:
         their nodes, and new nodes get the average. Returns the counts of `new_nodes` and `gone_nodes`.
 
         ```python
-        population.rebase(basis.extend(sb.generators.lattice((10, 11))))
+        basis = basis.extend(sb.generators.lattice((10, 11)))
+        population.rebase(basis)
         ```
         """
         _check_basis(basis)
