@@ -252,11 +252,9 @@ class AdaptiveBelief(StoredBelief):
         prior = process.prior.with_variances(level_variance + level**2 * recipe.guess, guess)
         process.centre(level, slope, centred is None and not units.only_hits)
         weights = None
-        if (
-            history.fitted >= recipe.fewest
-            and np.ptp(played.means) + played.within > 0
-            and not units.only_hits
-        ):
+        # Hits alone, or misses alone, would only shrink the variances, and so end all exploring.
+        one_sided = units.only_hits or (units.levels and history.most <= units.levels[0])
+        if history.fitted >= recipe.fewest and not one_sided:
             sample = played.sample(process.most_fitted)
             weights = fit_weights(
                 prior, process.sample(sample.rows), sample, len(played.rows) / len(sample.rows)

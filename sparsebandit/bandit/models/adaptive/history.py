@@ -53,7 +53,7 @@ class History:
         self.clock = np.zeros(16)
         """The time of each reward in half-lives, or 0 where they do not fade. All three have spare room."""
         self._due, self._fades_at, self._surprise = 1.0, np.inf, 0.0
-        self._least = self._most = self._floor = 0.0  # at the last refit; the floor is the least, clipped
+        self._least = self.most = self._floor = 0.0  # at the last refit; the floor is the least, clipped
 
     def extend(self, rows: Rows, rewards: Floats, clock: Floats | None) -> None:
         start, self.count = self.count, self.count + len(rows)
@@ -71,7 +71,7 @@ class History:
                 count >= self._due
                 or self.clock.item(count - 1) >= self._fades_at
                 or self._surprise > count * self._recipe.growth**2  # the rewards have outgrown their scale
-                or (units.unknown and not self._least <= reward <= self._most)
+                or (units.unknown and not self._least <= reward <= self.most)
                 or (units.binary and reward not in (units.levels or ()))
             ):
                 self.fit_on(count)
@@ -81,7 +81,7 @@ class History:
         rewards = self.rewards[self.first : count]
         clipped = clip_outliers(rewards, self._miss, recipe)
         self.units, self._floor = self._measure(clipped), float(clipped.min())
-        self._least, self._most = float(rewards.min()), float(rewards.max())
+        self._least, self.most = float(rewards.min()), float(rewards.max())
         growth = recipe.growth ** (1 + (count > recipe.most_fitted))  # the fit's sample no longer grows
         self._due = count + 1 if count < recipe.fewest else min(count * growth, count + self._longest_wait)
         if count <= recipe.fewest or self.units.scale > self._widest.scale:
@@ -95,8 +95,8 @@ class History:
 
     @property
     def forgotten(self) -> float:
-        """The standard variance that fading has hidden. The rewards that are left are mostly the best, so this
-        is how much further they lay from today's centre when they spread most."""
+        """The standard variance that fading has hidden. The rewards that are left are mostly the best, so
+        this is how much further they lay from today's centre when they spread most."""
         if not self.clock[self.fitted - 1]:
             return 0.0
         spread, shift = (
