@@ -1,6 +1,6 @@
 """What one policy keeps beside the index: bounds for each row, tile and group. The descent tightens them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,15 +73,18 @@ def _tile_maxima(bases: Singles) -> Singles:
     return maxima
 
 
-def _with_groups(index: Index, of_tiles: NDArray[np.floating], combine: np.ufunc) -> NDArray[np.floating]:
+def _with_groups(index: Index, of_tiles: NDArray[Any], combine: np.ufunc) -> NDArray[Any]:
     return np.append(of_tiles, combine.reduceat(of_tiles, index.first_tiles[:-1]))
 
 
 def new_bounds(index: Index, costs: Floats) -> Bounds:
     if len(costs):
         costs = _with_groups(index, np.append(costs, np.inf)[index.rows].min(axis=1), np.minimum)
-    singles = (np.zeros(size, np.float32) for size in (index.rows.size, len(index.boxes), len(index.boxes)))
-    return Bounds(np.zeros(0), 1.0, *singles, costs)
+    bases, (box_bases, box_widths) = (
+        np.zeros(index.rows.size, np.float32),
+        np.zeros((2, len(index.boxes)), np.float32),
+    )
+    return Bounds(np.zeros(0), 1.0, bases, box_bases, box_widths, costs)
 
 
 def rebased(index: Index, bounds: Bounds, features: Features, offsets: Floats, reference: Floats) -> Bounds:

@@ -82,7 +82,7 @@ def _weigh(boxes: Singles, box: int, span: float, probe: _Probe) -> float:
             zeros(boxes), load(boxes, (2 * box + 1) * blocks + block), load(probe.theta, block)
         )
         store_weights(probe.weights, probe.gains, block, add_product(zeros(boxes), scale, slopes))
-    return probe.size / scale / UP
+    return probe.size / np.float64(scale) / UP
 
 
 @inner
@@ -245,8 +245,9 @@ def descend(
         ceilings[group] = _corner(index.boxes, box, probe)[0] + _beyond_product(bounds, request, box)
 
     # Tiles and rows are listed a few dozen ahead, so that memory is read while others are worked on.
-    zero, eager = np.int64(0), np.bool_(True)
-    listed[0], count, waiting, read = index.places[hint] // TILE, zero + 1, zero, 0
+    zero: Any = np.int64(0)  # numba would compile a callee anew for each literal
+    eager = np.bool_(True)
+    listed[0], count, waiting, read = index.places[hint] // TILE, zero + 1, zero, zero
     for turn in range(-_BEST_FIRST, groups + 1):
         if turn <= 0 or turn == groups or count >= TILE // 2:
             for i in range(-_AHEAD, count):

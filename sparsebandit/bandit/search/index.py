@@ -81,7 +81,7 @@ def _two_means(points: Singles, order: Numbers, axis: Singles, sums: Singles) ->
         beyond = 0
         for i in range(count if turn else 0):
             row = order[i * size // count]
-            side = np.int64(_product(points, row, axis) > level)
+            side = int(_product(points, row, axis) > level)
             beyond += side
             for j in range(len(axis)):
                 sums[side, j] += points[row, j]

@@ -26,7 +26,7 @@ _SMALLEST_INDEXED = 2_000_000  # numbers in the design; fewer are scanned sooner
 _BUILD_COST = 50  # in scans
 _THREAD_SHARE = 500_000  # numbers: a thread with fewer to read costs more than it saves
 _REFERENCE_COST = 30  # readings of all tiles; a new reference takes as long as about 4
-_WIDEST = np.float32(1e30)
+_WIDEST = 1e30
 _EVERY_ROW, _NONE = np.zeros(0, np.int64), np.zeros(0)
 
 
@@ -81,9 +81,19 @@ class Search:
             self._update_bounds(index, terms, posterior)
         if query.exploration:
             self._follow(posterior)
-        weights = float(query.exploration), float(query.boost), float(price)
-        state = self._costs, self._closed.bits, self._lower, self._reach, self._widths, self._places
-        request = Request(theta, int(query.tie_key), *weights, *state)
+        request = Request(
+            theta,
+            int(query.tie_key),
+            float(query.exploration),
+            float(query.boost),
+            float(price),
+            self._costs,
+            self._closed.bits,
+            self._lower,
+            self._reach,
+            self._widths,
+            self._places,
+        )
         if index is None:
             rows, count = (_EVERY_ROW, n) if among is None else (among, len(among))
             leader, *others = split(self._scan, count, rows, terms, request, grain=1 + _THREAD_SHARE // d)

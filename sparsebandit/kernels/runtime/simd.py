@@ -16,8 +16,6 @@ from sparsebandit.kernels.runtime.inner import inner
 
 PANEL = 16
 """Columns in a panel, and numbers in a SIMD value."""
-LANES = 4 * PANEL
-"""Rows in a tile of the search."""
 
 intrinsic: Any = extending.intrinsic  # numba's annotation would make callers pass the typing context
 
@@ -29,8 +27,7 @@ class _Lanes(types.Type):
 
 
 def _vector(dtype: Any) -> ir.VectorType:
-    elements = {types.int8: ir.IntType(8), types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
-    return ir.VectorType(elements[dtype], PANEL)
+    return ir.VectorType(ir.FloatType() if dtype == types.float32 else ir.DoubleType(), PANEL)
 
 
 @register_model(_Lanes)
@@ -43,7 +40,6 @@ def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) -> 
     """Convert lanes to `dtype`, or repeat a scalar."""
     if isinstance(kind, _Lanes):
         convert = builder.fptrunc if dtype == types.float32 else builder.fpext
-        convert = builder.sitofp if kind.dtype == types.int8 else convert
         return value if kind.dtype == dtype else convert(value, _vector(dtype))
     index, blank = ir.IntType(32), ir.Constant(_vector(dtype), ir.Undefined)
     first = builder.insert_element(blank, context.cast(builder, value, kind, dtype), index(0))
@@ -132,25 +128,3 @@ def prefetch(matrix: Any, row: int) -> None:
     width = matrix.shape[1]
     for group in range(row * width >> 4, (row * width + width + PANEL - 1) >> 4):
         prefetch_line(matrix, group)
-
-
-@inner
-def _four_rows(matrix: Any, rows: Any, panels: Any, panel: int, depth: int) -> Any:
-    """matrix[row, :depth] @ panels[panel, :depth] for each of four rows."""
-    width = matrix.shape[1]
-    r0, r1, r2, r3 = rows[0] * width, rows[1] * width, rows[2] * width, rows[3] * width
-    s0 = s1 = s2 = s3 = zeros(panels)
-    for j in range(depth):
-        line = load(panels, panel * panels.shape[1] + j)
-        s0 = add_product(s0, lane(matrix, 0, r0 + j), line)
-        s1 = add_product(s1, lane(matrix, 0, r1 + j), line)
-        s2 = add_product(s2, lane(matrix, 0, r2 + j), line)
-        s3 = add_product(s3, lane(matrix, 0, r3 + j), line)
-    return s0, s1, s2, s3
-
-
-@inner
-def panel_products(matrix: Any, rows: Any, panels: Any, panel: int, out: Any, first: int) -> None:
-    """out[first : first + 4, panel] = matrix[rows] @ panels[panel]; out is (rows, panels, PANEL)."""
-    for place, total in enumerate(_four_rows(matrix, rows, panels, panel, matrix.shape[1])):
-        store(out, (first + place) * out.shape[1] + panel, total)

@@ -66,8 +66,8 @@ class Process(Protocol):
     def observe(self, rows: Rows, observations: Floats, slots: Any, tally: Any) -> None:
         """Learn values (row 0) with noise (row 1), and note the forecast of each tally that has none."""
 
-    def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, ...]:
-        """The `offsets` of `Terms`, and `changes` if they change in place."""
+    def offsets(self, boost: float, pending: Collection[int]) -> Terms:
+        """With its `offsets` alone, and `changes` if they change in place."""
 
     def means(self, rows: Rows) -> Floats: ...
 
@@ -132,6 +132,7 @@ class AdaptiveBelief(StoredBelief):
         self.history = History(partial(_units, side, table is None, recipe), side.miss, recipe, longest_wait)
         self._pending: dict[int, None] = {}  # the rows that have a pending pick, oldest first
         self._slots, self._tally = np.zeros(self.design.shape[0], np.int32), np.zeros(1, TALLY)
+        self._used = 1  # of the tally's places
         self._always_fitted = False
         self._calibration: Calibration | None = None
         self._sample: Rows | None = None
@@ -172,17 +173,12 @@ class AdaptiveBelief(StoredBelief):
         return self._sample
 
     def terms(self, boost: float) -> Terms:
-        offsets = self.process.offsets(boost, self._pending)
+        common = self.process.offsets(boost, self._pending)
         # The bonus grows slowly, or a node whose first tries were unlucky might never get another.
         growth = 1 + math.log1p(self.history.count / self._recipe.usual_budget)
         bonus = self._recipe.own_bonus * math.sqrt(self._own * growth)
-        return Terms(
-            *offsets,
-            slots=self._slots,
-            tally=self._tally[: self._used],
-            ratio=self._own / self._noise,
-            bonus=bonus,
-        )
+        tally, ratio = self._tally[: self._used], self._own / self._noise
+        return Terms(common.offsets, common.changes, self._slots, tally, ratio, bonus)
 
     def pending_row(self, row: int) -> Floats | None:
         # With noise of variance 1, so that the row is the same whenever a stored policy works it out again.

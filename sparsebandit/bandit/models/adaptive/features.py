@@ -68,7 +68,8 @@ class GraphFeatures:
 
 def side_columns(side: SideInformation, first: int) -> SideColumns:
     """The attributes' groups are numbered from `first`."""
-    blocks, scales, groups, sources = [], [], [], []
+    blocks: list[NDArray[Any]] = []
+    scales, groups, sources = [], [], []
     centred, deviation = side.centred_prior
     if centred is not None:
         blocks, scales, groups = [centred[:, None] / (deviation or 1.0)], [1.0], [GUESS]

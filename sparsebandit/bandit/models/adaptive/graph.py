@@ -22,6 +22,7 @@ from sparsebandit.bandit.models.adaptive.recipe import Recipe
 from sparsebandit.bandit.models.belief import Floats, Rows
 from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.search.scoring import Terms
 from sparsebandit.kernels.posterior.cholesky import forward, rotate_in
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.inner import inner
@@ -37,7 +38,7 @@ class Local(NamedTuple):
 
 
 @inner
-def _entry(graph: Neighbourhoods, node: int, place: int) -> tuple[int, float]:
+def _entry(graph: Neighbourhoods, node: int, place: int) -> tuple[Any, Any]:
     """A neighbour and the edge's weight. The place after the last is the node's loop."""
     if place == graph.indptr[node + 1]:
         return np.int64(node), graph.loops[node]
@@ -110,9 +111,9 @@ class GraphProcess:
     def sample(self, rows: Rows) -> Sample:
         dense, (places, columns, values) = self.design.rows(rows), self._features.neighbourhoods.entries(rows)
         near = sparse.csr_array((values, (places, np.unique(columns, return_inverse=True)[1])))
-        columns = np.column_stack([dense, square_root((near @ near.T).toarray())])
+        joined = np.column_stack([dense, square_root((near @ near.T).toarray())])
         return Sample(
-            dense @ self._means, columns, np.append(self._features.groups, np.full(len(rows), SHARED))
+            dense @ self._means, joined, np.append(self._features.groups, np.full(len(rows), SHARED))
         )
 
     def reset(self, variances: Floats, played: Played, noise: Floats, slots: Any, tally: Any) -> None:
@@ -131,8 +132,8 @@ class GraphProcess:
         _observe(self.design.features, graph, factor, self._local, rows, observations, slots, tally)
         self.posterior.added()
 
-    def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, ...]:
-        return self._local[:2]
+    def offsets(self, boost: float, pending: Collection[int]) -> Terms:
+        return Terms(self._local.offsets, self._local.changes)
 
     def means(self, rows: Rows) -> Floats:
         return np.einsum("ij,j->i", self.design.rows(rows), self.posterior.mean()) + self._local.offsets[rows]

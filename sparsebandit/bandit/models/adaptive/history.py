@@ -58,8 +58,8 @@ class History:
     def extend(self, rows: Rows, rewards: Floats, clock: Floats | None) -> None:
         start, self.count = self.count, self.count + len(rows)
         if self.count > len(self.rows):
-            arrays = self.rows, self.rewards, self.clock
-            self.rows, self.rewards, self.clock = (np.pad(array, (0, self.count)) for array in arrays)
+            self.rows = np.pad(self.rows, (0, self.count))
+            self.rewards, self.clock = np.pad([self.rewards, self.clock], ((0, 0), (0, self.count)))
         self.rows[start : self.count], self.rewards[start : self.count] = rows, rewards
         if clock is not None:
             self.clock[start : self.count] = clock

@@ -59,7 +59,7 @@ class Sample:
 
 def square_root(gram: Floats) -> Floats:
     """As many columns as rows, in place of the many whose products are `gram`."""
-    return np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + 1e-15))
+    return np.asarray(np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + 1e-15)), np.float64)
 
 
 def _slopes(prior: Prior, weights: Floats, sample: Sample, played: Played) -> tuple[Floats, Floats]:

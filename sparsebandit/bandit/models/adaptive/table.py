@@ -27,6 +27,7 @@ from sparsebandit.bandit.models.adaptive.recipe import Recipe
 from sparsebandit.bandit.models.belief import Floats, Rows
 from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.search.scoring import Terms
 from sparsebandit.graph.node_features import GroupedFeatures
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.simd import PANEL, add_product, load, store, zeros
@@ -65,7 +66,10 @@ class TableProcess:
         loadings = linalg.block_diag(np.column_stack([np.ones(count), features.factors]), given.loadings)
         self.prior = Prior.of(recipe.table_own, 1.0, np.ones(len(loadings)), loadings)
         self._features, self._sources = features, given.sources
-        self.design, self.posterior = Design(np.zeros((side.basis.n_nodes, 1))), GaussianPosterior([1.0])
+        self.design, self.posterior = (
+            Design(np.zeros((side.basis.n_nodes, 1), np.float32)),
+            GaussianPosterior([1.0]),
+        )
         widths, self.most_fitted = np.bincount(self._groups), 3 * recipe.most_fitted
         while self.most_fitted * np.minimum(widths, self.most_fitted).sum() > _MOST_SAMPLED:
             self.most_fitted = self.most_fitted * 3 // 4
@@ -177,12 +181,12 @@ class TableProcess:
         squares = (self._matrix[part].astype(np.float64).power(2) for part in parts)
         return np.concatenate([part @ self._prior[:-1] for part in squares]) + self._prior[-1]
 
-    def offsets(self, boost: float, pending: Collection[int]) -> tuple[Floats, ...]:
+    def offsets(self, boost: float, pending: Collection[int]) -> Terms:
         rows = np.arange(self.design.shape[0])
         if self._all_means is None:
             self._all_means = self.means(rows)
         if not boost:
-            return (self._all_means,)
+            return Terms(self._all_means)
         self._expect(pending)
         known, held = len(self._whitened), len(self._held)
         self._variances = self._variances or {0: self._prior_variances(rows)}
@@ -190,7 +194,7 @@ class TableProcess:
             if (start := max(self._variances)) < stop:
                 self._variances[stop] = self._narrow(rows, self._variances[start].copy(), start, stop)
         self._variances = {count: self._variances[count] for count in (known, held)}
-        return (self._all_means + boost * np.sqrt(np.maximum(self._variances[held], 0.0)),)
+        return Terms(self._all_means + boost * np.sqrt(np.maximum(self._variances[held], 0.0)))
 
     def _coefficients(self) -> Floats:
         if self._estimates is None:

@@ -257,5 +257,5 @@ def test_zeros_after_an_early_loss_are_not_taken_for_the_best_there_is(plane, hi
     rewards = np.where(hills > np.quantile(hills, 0.95), 1.0, 0.0)
     for seed in range(6):
         policy = sb.SpectralTS(plane, seed=seed, repeat=False)
-        policy.update(policy.select(), -1.0)
+        policy.update(policy.select(among=np.argsort(hills)[:200]), -1.0)
         assert rewards[play(policy, rewards, 150)].sum() > 30
