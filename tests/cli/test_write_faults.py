@@ -22,6 +22,7 @@ COMMANDS = [
     "build points p.csv -o out.csv",
     "build ratings ratings.csv -o out.csv --rewards users.csv --users 2",
     "build table t.csv --ignore yield -o out.basis",
+    "build candidates levels.csv -o out.csv",
     "suggest t.csv --target yield -o out.csv",
     "reproduce barabasi-albert --seeds 2 --workers 1 -o out",
     "population recommend ratings.csv --repeat -n 2 -k 4 --no-cache -o out.csv",

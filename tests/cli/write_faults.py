@@ -37,6 +37,7 @@ INPUTS = {
     + "".join(f"{n // 4 * 10},{'abcd'[n % 4]},{n if n % 3 else ''}\n" for n in NODES),
     "ratings.csv": "user,item,rating\n"
     + "".join(f"{u},{i},{(u + i) % 5}\n" for u in range(12) for i in range(20)),
+    "levels.csv": "heat,kind\n" + "".join(f"{n * 10},{'abcd'[n] if n < 4 else ''}\n" for n in range(12)),
     "told.csv": "trial,reward\n5,1.5\n6,2\n",
     "first.csv": "trial,reward\n1,1\n2,3\n3,0.5\n4,2\n",
 }
