@@ -147,13 +147,8 @@ def _coarsest(
         gap = max(0.03 * float(np.median(matrix.diagonal() / mass.diagonal())) * count / n, 1e-12)
     else:  # the level is too small to tell where eigenvalue number `count` lies
         gap = 0.03 * float(problem.diagonal.mean()) * count / problem.n
-    while True:
-        inverse = scipy.linalg.inv((matrix + gap * mass).toarray())
-        modes = _by_inverse_iteration(matrix, mass, inverse, count, rng)
-        last = modes[:, :count][:, -1]
-        if gap <= max(0.2 * (value := last @ (matrix @ last)), 1e-12):
-            return inverse, gap, modes
-        gap = max(0.03 * value, 1e-12)  # the guess was for the plane, and the graph is more like a line
+    inverse = scipy.linalg.inv((matrix + gap * mass).toarray())
+    return inverse, gap, _by_inverse_iteration(matrix, mass, inverse, count, rng)
 
 
 def _by_inverse_iteration(
