@@ -59,15 +59,15 @@ def thompson(basis, rewards, features=None, seeds=SEEDS):
 
 
 def ridge(basis, rewards, given):
-    """Greedy, and refitted every 5 picks after 20 random ones. A score for each of three penalties."""
+    """Greedy, and refitted every 5 picks after 20 random ones. The best of six settings."""
     if sparse.issparse(given):
         own = TruncatedSVD(64, random_state=0).fit_transform(TfidfTransformer().fit_transform(given))
     else:
         own = pd.get_dummies(given).rank(pct=True).fillna(0.5).to_numpy()
     walk, degrees = normalize(basis.graph.adjacency, "l1"), np.diff(basis.graph.adjacency.indptr)
-    columns = scale(np.column_stack([own, walk @ (walk @ own), np.log(degrees)]))
+    plain = np.column_stack([own, walk @ (walk @ own), np.log(degrees)])
 
-    def play(penalty, seed):
+    def play(columns, penalty, seed):
         picks = list(np.random.default_rng(seed).choice(len(rewards), 20, replace=False))
         while len(picks) < PICKS:
             predicted = columns @ Ridge(penalty).fit(columns[picks], rewards[picks]).coef_
@@ -76,7 +76,8 @@ def ridge(basis, rewards, given):
             picks += list(np.argpartition(-predicted, 5)[:5])
         return score(rewards, picks)
 
-    return [np.mean([play(penalty, seed) for seed in range(SEEDS)]) for penalty in (1, 10, 100)]
+    settings = [(plain, penalty) for penalty in (0.1, 1, 10)] + [(scale(plain), p) for p in (10, 100, 1000)]
+    return max(np.mean([play(*setting, seed) for seed in range(SEEDS)]) for setting in settings)
 
 
 def test_picks(benchmark, load):
@@ -84,11 +85,11 @@ def test_picks(benchmark, load):
         rows = []
         for basis, rewards, path in map(load, TASKS):
             rival = ridge(basis, rewards, attributes(basis, path))
-            rows.append([thompson(basis, rewards, path), thompson(basis, rewards), *rival])
+            rows.append([thompson(basis, rewards, path), thompson(basis, rewards), rival])
         return np.array(rows)
 
     table = benchmark.pedantic(play, rounds=1)
-    ours, without, rival = table[:, 0], table[:, 1], table[:, 2 + table[:, 2:].mean(axis=0).argmax()]
+    ours, without, rival = table.T
     for name, *row in zip(
         [*TASKS, "mean"], *(np.append(c, c.mean()) for c in (ours, without, rival)), strict=True
     ):
