@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
-from sparsebandit.bandit.models.clicks import check_clicks
+from sparsebandit.bandit.clicks import check_clicks
 from sparsebandit.bandit.per_cost import Costs
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.graph import Graph

@@ -13,9 +13,9 @@ from sparsebandit.bandit.core import ClosedRows, Core, Rows, Values
 from sparsebandit.bandit.migration import with_whole_rewards
 from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief, AdaptiveModel
 from sparsebandit.bandit.models.belief import Model, StoredBelief
-from sparsebandit.bandit.models.side_information import PerNode, SideInformation
 from sparsebandit.bandit.rules import Rule
 from sparsebandit.bandit.search.search import Search
+from sparsebandit.bandit.side_information import PerNode, SideInformation
 from sparsebandit.errors import InputError
 from sparsebandit.kernels.posterior.counter_random import step_key
 from sparsebandit.spectrum import Basis

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.models.side_information import PerNode
+from sparsebandit.bandit.side_information import PerNode
 from sparsebandit.errors import InputError
 
 Values = NDArray[np.float64]

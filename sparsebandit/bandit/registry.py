@@ -13,10 +13,10 @@ from sparsebandit import checks
 from sparsebandit.bandit.baselines.independent import BetaArms, GaussianArms
 from sparsebandit.bandit.baselines.pagerank import PageRank
 from sparsebandit.bandit.baselines.simple import Neighbours, RandomPlay
+from sparsebandit.bandit.clicks import check_clicks
 from sparsebandit.bandit.core import Core
 from sparsebandit.bandit.eliminator import Eliminator
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.bandit.models.clicks import check_clicks
 from sparsebandit.bandit.models.logistic import LogisticModel
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.bandit.policy import Policy, core_of

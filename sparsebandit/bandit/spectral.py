@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Self
 from sparsebandit.bandit import saved
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.models.belief import Model
-from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.bandit.policy import Policy
 from sparsebandit.bandit.rules import Rule, Thompson, UpperBound
 from sparsebandit.bandit.settings import arguments_of, settings_of
+from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike, whole_file
 from sparsebandit.spectrum import Basis

@@ -17,10 +17,10 @@ from sparsebandit.build.columns.numbers import Numbers
 from sparsebandit.build.sheet_roles import combinations, find_settings
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.roles import Roles
 from sparsebandit.formats.tables.numbers import MISSING, is_number
 from sparsebandit.formats.tables.reader import read_table
 from sparsebandit.formats.tables.results import Results, State, read_results
+from sparsebandit.formats.tables.roles import Roles
 from sparsebandit.formats.tables.table import Table
 
 MOST_ROWS = 5_000_000

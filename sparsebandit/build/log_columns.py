@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.roles import Roles, listed
+from sparsebandit.formats.tables.roles import Roles, listed
 from sparsebandit.formats.tables.table import Table
 
 USUAL = ("user", "item", "rating", "identifier")

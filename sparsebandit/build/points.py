@@ -10,7 +10,7 @@ from scipy import sparse
 from sparsebandit.build.nearest_search import search, search_sparse
 from sparsebandit.checks import whole_number
 from sparsebandit.errors import InputError, LimitError
-from sparsebandit.formats.roles import is_named
+from sparsebandit.formats.tables.roles import is_named
 from sparsebandit.graph.frames import is_frame
 from sparsebandit.graph.graph import Graph
 from sparsebandit.graph.ids import distinct_ids

@@ -14,7 +14,7 @@ from sparsebandit.build import log_columns
 from sparsebandit.errors import InputError
 from sparsebandit.formats import Table, read_table
 from sparsebandit.formats.graphs.edge_columns import with_unusual_header
-from sparsebandit.formats.roles import DATE, Roles
+from sparsebandit.formats.tables.roles import DATE, Roles
 from sparsebandit.formats.tables.spellings import check_ids, respelled
 from sparsebandit.output import PathLike
 

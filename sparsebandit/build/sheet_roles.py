@@ -17,10 +17,10 @@ from sparsebandit.build.columns.recognition import is_declared, recognise
 from sparsebandit.build.columns.sequences import Sequences
 from sparsebandit.build.columns.text import Text
 from sparsebandit.errors import InputError
-from sparsebandit.formats.roles import Roles, is_named
 from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.numbers import SPREADSHEET_ERROR
 from sparsebandit.formats.tables.results import UNTRIED_WORDS
+from sparsebandit.formats.tables.roles import Roles, is_named
 
 _PREDICTION = re.compile(r"(?:predicted_)*(?:(?:(.+)_)?(?:mean|sd)|chance|pareto|next)")  # from `suggest`
 _UNTRIED = f"(?i:|{'|'.join(UNTRIED_WORDS)})"

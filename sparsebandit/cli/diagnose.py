@@ -101,7 +101,7 @@ def command(
         check_figure_path(plot)
         check_distinct(plot, [source, rewards, features])
 
-    from sparsebandit.bandit.models.node_features import NodeFeatures
+    from sparsebandit.bandit.node_features import NodeFeatures
     from sparsebandit.build.attributes.reading import declarations
     from sparsebandit.cli import simulation_tables
     from sparsebandit.experiment.diagnosis import diagnose_with

@@ -9,8 +9,8 @@ from sparsebandit import checks, progress
 from sparsebandit.advice import type_name
 from sparsebandit.bandit import registry
 from sparsebandit.bandit.models.adaptive.belief import AdaptiveModel
-from sparsebandit.bandit.models.node_features import NodeFeatures
 from sparsebandit.bandit.models.paper import PaperModel
+from sparsebandit.bandit.node_features import NodeFeatures
 from sparsebandit.errors import InputError
 from sparsebandit.experiment.comparison import Comparison
 from sparsebandit.experiment.driver import (

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from sparsebandit import checks, progress
 from sparsebandit.advice import as_flags, type_name
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.bandit.models.node_features import NodeFeatures, graph_of_ids
+from sparsebandit.bandit.models.adaptive.units import clip_outliers
+from sparsebandit.bandit.node_features import NodeFeatures, graph_of_ids
 from sparsebandit.bandit.rules import UpperBound
-from sparsebandit.bandit.units import clip_outliers
 from sparsebandit.errors import ConvergenceError, InputError
 from sparsebandit.experiment.diagnosis_advice import (
     SHORT_RANGE,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsebandit.bandit import registry
-from sparsebandit.bandit.models.node_features import NodeFeatures
+from sparsebandit.bandit.node_features import NodeFeatures
 from sparsebandit.bandit.policy import Policy
 from sparsebandit.errors import InputError
 from sparsebandit.experiment.comparison import condense

@@ -9,8 +9,8 @@ import numpy as np
 from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.models.belief import Belief, Floats, Rows
-from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.kernels.runtime.compiler import strict_kernel
 from sparsebandit.population.fit import Fit
 from sparsebandit.population.reward_log import Entries, RewardLog

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsebandit.bandit.core import Values
-from sparsebandit.bandit.models.node_features import NodeFeatures
+from sparsebandit.bandit.node_features import NodeFeatures
 from sparsebandit.build.columns.column import principal_components
 from sparsebandit.population.links import Singles
 from sparsebandit.spectrum import Basis

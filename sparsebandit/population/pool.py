@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from sparsebandit.bandit.core import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore, checked_half_life
 from sparsebandit.bandit.models.paper import PaperModel
-from sparsebandit.bandit.models.side_information import PerNode
 from sparsebandit.bandit.rules import Thompson
+from sparsebandit.bandit.side_information import PerNode
 from sparsebandit.population.belief import Shared, UserCore, UserModel
 from sparsebandit.population.descriptors import Descriptors, main_features
 from sparsebandit.population.fit import Fit, fit_log, from_arrays, to_arrays

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit.core import Rows, Values
-from sparsebandit.bandit.units import Units, measure
+from sparsebandit.bandit.models.adaptive.units import Units, measure
 from sparsebandit.errors import LimitError
 from sparsebandit.kernels.runtime.compiler import strict_kernel
 from sparsebandit.population.history import History

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsebandit import formats
 from sparsebandit.bandit.core import Rows
-from sparsebandit.bandit.models.node_features import NodeFeatures
+from sparsebandit.bandit.node_features import NodeFeatures
 from sparsebandit.build.attributes.reading import declarations
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.formats.nodes.id_column import find_id_column

@@ -4,7 +4,7 @@ import numpy as np
 
 from sparsebandit.bandit.core import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.bandit.models.node_features import NodeFeatures
+from sparsebandit.bandit.node_features import NodeFeatures
 from sparsebandit.build.columns.categories import Categories
 from sparsebandit.build.columns.column import Column
 from sparsebandit.build.columns.dates import Dates

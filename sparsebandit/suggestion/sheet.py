@@ -16,9 +16,9 @@ from sparsebandit.build.columns import quantities
 from sparsebandit.build.columns.cells import Cells, title
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.roles import is_named
 from sparsebandit.formats.tables.reader import read_table
 from sparsebandit.formats.tables.results import Results, State, read_results
+from sparsebandit.formats.tables.roles import is_named
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.output import PathLike
 from sparsebandit.progress import caution

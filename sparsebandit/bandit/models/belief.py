@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.scoring import Terms
+from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.errors import InputError
 from sparsebandit.spectrum import Basis
 

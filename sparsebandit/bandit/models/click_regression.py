@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from sparsebandit.bandit.models.clicks import check_clicks
+from sparsebandit.bandit.clicks import check_clicks
 from sparsebandit.bandit.models.regression import Regression
 from sparsebandit.errors import ConvergenceError
 

@@ -9,7 +9,7 @@ from sparsebandit.bandit.models.adaptive.recipe import RECIPE
 from sparsebandit.bandit.models.click_regression import ClickRegression
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.bandit.models.regression import RegressionBelief
-from sparsebandit.bandit.models.side_information import SideInformation
+from sparsebandit.bandit.side_information import SideInformation
 
 # Chosen on two real graphs with yes-or-no rewards.
 _LOGIT_VARIANCE = 4.0

@@ -11,7 +11,7 @@ from sparsebandit import checks
 from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.models.belief import Floats, Rows, StoredBelief, shared
 from sparsebandit.bandit.models.regression import Regression, RegressionBelief
-from sparsebandit.bandit.models.side_information import SideInformation
+from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.errors import InputError
 
 

@@ -15,8 +15,8 @@ from sparsebandit.build.columns.column import Column
 from sparsebandit.build.columns.numbers import Numbers
 from sparsebandit.build.columns.recognition import as_column, is_declared, recognise, type_of
 from sparsebandit.build.columns.text import Text
-from sparsebandit.formats.roles import is_named
 from sparsebandit.formats.tables.cells import in_threads
+from sparsebandit.formats.tables.roles import is_named
 from sparsebandit.formats.tables.table import Table
 
 _BOUND = re.compile(r"^[<>≤≥]=?\s*|\+$")

@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from sparsebandit.build.columns.column import Column
 from sparsebandit.build.columns.numbers import Numbers
-from sparsebandit.formats.roles import is_named
+from sparsebandit.formats.tables.roles import is_named
 
 Rows = NDArray[np.int64]
 Floats = NDArray[np.float64]

@@ -26,10 +26,10 @@ from sparsebandit.formats.graphs.npz import load_matrix
 from sparsebandit.formats.nodes.id_column import could_be_ids, find_id_column, frame_id_column
 from sparsebandit.formats.nodes.joining import Column, open_table, repeated_node
 from sparsebandit.formats.nodes.matching import find_rows, misspelling, unknown_ids
-from sparsebandit.formats.roles import is_named
 from sparsebandit.formats.source import Source, damaged
 from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.reader import TableLike, read_table
+from sparsebandit.formats.tables.roles import is_named
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.formats.unsupported import refuse_binary
 from sparsebandit.graph import Graph

@@ -17,9 +17,9 @@ from sparsebandit.build.columns.numbers import Numbers, ranks_of_words
 from sparsebandit.build.columns.sequences import AMINO_ACIDS, Sequences
 from sparsebandit.build.columns.text import Text
 from sparsebandit.errors import InputError
-from sparsebandit.formats.roles import DATE, FRACTION, is_named
 from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.numbers import CODES, MISSING, SPREADSHEET_ERROR
+from sparsebandit.formats.tables.roles import DATE, FRACTION, is_named
 from sparsebandit.formats.tables.spellings import differ_only_in_case
 from sparsebandit.progress import caution
 

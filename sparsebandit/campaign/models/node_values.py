@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks, formats, progress
-from sparsebandit.bandit.models.node_features import NodeFeatures, is_file_or_frame
-from sparsebandit.bandit.models.side_information import PerNode
+from sparsebandit.bandit.node_features import NodeFeatures, is_file_or_frame
+from sparsebandit.bandit.side_information import PerNode
 from sparsebandit.campaign.store import Database, archives, refuse_addresses
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph

@@ -17,7 +17,7 @@ def goal_of(basis: Basis) -> str | None:
     """The column of results that the table was built without, if it is plain which that is."""
     if (words := TableWords.of(basis)) is None:
         return None
-    from sparsebandit.formats.roles import is_named
+    from sparsebandit.formats.tables.roles import is_named
 
     names = [name for name in words.results if name.lower() not in _OURS]
     likely = [name for name in names if is_named(name, "result")] or [

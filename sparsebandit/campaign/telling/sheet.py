@@ -144,7 +144,7 @@ def _hits(nodes: Iterable[Any]) -> Sheet:
 
 def _find_columns(table: "Table", goal: str | None) -> list[int | None]:
     """Those of the trial, user, node and reward: as declared, or else by their names."""
-    from sparsebandit.formats.roles import Roles
+    from sparsebandit.formats.tables.roles import Roles
 
     roles = Roles(table, _COLUMNS)
 

@@ -15,9 +15,9 @@ from sparsebandit.formats.graphs.edges import (
     check_weights,
     named_ids,
 )
-from sparsebandit.formats.roles import NO_SIMILARITY, is_named
 from sparsebandit.formats.source import line_error
 from sparsebandit.formats.tables.numbers import is_number
+from sparsebandit.formats.tables.roles import NO_SIMILARITY, is_named
 
 
 class GraphBuilder:

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
 from sparsebandit.formats.graphs.edges import Options
-from sparsebandit.formats.roles import SIDES, Roles, is_named, named_ends
 from sparsebandit.formats.tables.header import Row, key
 from sparsebandit.formats.tables.numbers import is_number
+from sparsebandit.formats.tables.roles import SIDES, Roles, is_named, named_ends
 from sparsebandit.formats.tables.table import Table
 
 _CODE = re.compile(r"[\d@/.:]")

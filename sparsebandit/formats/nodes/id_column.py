@@ -4,7 +4,7 @@ import numpy as np
 
 from sparsebandit.errors import InputError
 from sparsebandit.formats.nodes.matching import match_ids
-from sparsebandit.formats.roles import Roles
+from sparsebandit.formats.tables.roles import Roles
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
 

@@ -14,8 +14,8 @@ from sparsebandit.advice import type_name
 from sparsebandit.errors import InputError
 from sparsebandit.formats.nodes.id_column import ID_NAMES, could_be_ids
 from sparsebandit.formats.nodes.matching import find_rows, unknown_ids
-from sparsebandit.formats.roles import is_named
 from sparsebandit.formats.tables.reader import TableLike, read_table
+from sparsebandit.formats.tables.roles import is_named
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
 from sparsebandit.graph.frames import is_frame

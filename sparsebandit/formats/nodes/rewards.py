@@ -25,11 +25,11 @@ from sparsebandit.formats.nodes.joining import (
     with_row_numbers,
 )
 from sparsebandit.formats.nodes.matching import find_rows
-from sparsebandit.formats.roles import Roles, is_named
 from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.numbers import CODES, MISSING
 from sparsebandit.formats.tables.reader import TableLike
 from sparsebandit.formats.tables.results import State, read_results
+from sparsebandit.formats.tables.roles import Roles, is_named
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
 from sparsebandit.progress import caution

@@ -10,8 +10,8 @@ from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
 from sparsebandit.formats.nodes.id_column import find_id_column
 from sparsebandit.formats.nodes.joining import Column, by_node, check_complete, join, open_table
-from sparsebandit.formats.roles import Roles, is_named
 from sparsebandit.formats.tables.reader import TableLike
+from sparsebandit.formats.tables.roles import Roles, is_named
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
 

@@ -9,11 +9,11 @@ from typing import Any
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import from_cell, shown
 from sparsebandit.formats import archives, limits
-from sparsebandit.formats.roles import is_named
 from sparsebandit.formats.source import Source
 from sparsebandit.formats.tables.cells import Block, split
 from sparsebandit.formats.tables.frames import frame_table
 from sparsebandit.formats.tables.header import SAMPLE_ROWS, Heading, Row, extent, find_heading, key
+from sparsebandit.formats.tables.roles import is_named
 from sparsebandit.formats.tables.row_names import has_row_names, starts_quoted, with_doubled_quotes
 from sparsebandit.formats.tables.syntax import commented_names, delimiter_name, find_syntax
 from sparsebandit.formats.tables.table import Table, tabulate, uncomputed_error

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import sparsebandit as sb
-from sparsebandit.bandit.models.node_features import NodeFeatures
+from sparsebandit.bandit.node_features import NodeFeatures
 from sparsebandit.build.attributes import encoding
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -21,11 +21,11 @@ from sparsebandit.bandit.models.adaptive.graph import GraphProcess
 from sparsebandit.bandit.models.adaptive.history import History, Played
 from sparsebandit.bandit.models.adaptive.prior import NOISE, OWN, Prior, Sample, fit_weights
 from sparsebandit.bandit.models.adaptive.recipe import RECIPE, Recipe
+from sparsebandit.bandit.models.adaptive.units import Units, measure
 from sparsebandit.bandit.models.belief import Floats, Rows, StoredBelief
-from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.scoring import TALLY, Terms
-from sparsebandit.bandit.units import Units, measure
+from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.resources import single_blas_thread
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy import special
 
 from sparsebandit.bandit.models.adaptive.recipe import Recipe
+from sparsebandit.bandit.models.adaptive.units import Units
 from sparsebandit.bandit.models.belief import Floats
 from sparsebandit.bandit.models.click_regression import fit_logistic
-from sparsebandit.bandit.units import Units
 
 
 @dataclass

@@ -11,7 +11,7 @@ from sparsebandit.bandit.design import Design, Features, read_only, scaled_desig
 from sparsebandit.bandit.models.adaptive.prior import FIRST_GROUP, GUESS, LEVEL, Prior
 from sparsebandit.bandit.models.adaptive.recipe import Recipe
 from sparsebandit.bandit.models.belief import Floats, Rows, shared
-from sparsebandit.bandit.models.side_information import SideInformation
+from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.spectrum import Basis
 
 SPECTRUM, SHARED, DEGREE = range(FIRST_GROUP, FIRST_GROUP + 3)

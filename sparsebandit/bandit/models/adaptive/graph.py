@@ -20,9 +20,9 @@ from sparsebandit.bandit.models.adaptive.history import Played
 from sparsebandit.bandit.models.adaptive.prior import GUESS, LEVEL, Sample, square_root
 from sparsebandit.bandit.models.adaptive.recipe import Recipe
 from sparsebandit.bandit.models.belief import Floats, Rows
-from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.scoring import Terms
+from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.kernels.posterior.cholesky import forward, rotate_in
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.inner import inner

@@ -25,9 +25,9 @@ from sparsebandit.bandit.models.adaptive.prior import (
 )
 from sparsebandit.bandit.models.adaptive.recipe import Recipe
 from sparsebandit.bandit.models.belief import Floats, Rows
-from sparsebandit.bandit.models.side_information import SideInformation
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.scoring import Terms
+from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.graph.node_features import GroupedFeatures
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.simd import PANEL, add_product, load, store, zeros

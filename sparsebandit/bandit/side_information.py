@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks, formats
-from sparsebandit.bandit.models.node_features import NodeFeatures, graph_of_ids, is_file_or_frame
+from sparsebandit.bandit.node_features import NodeFeatures, graph_of_ids, is_file_or_frame
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import examples
 from sparsebandit.spectrum import Basis
