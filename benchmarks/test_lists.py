@@ -27,7 +27,7 @@ def test_precision_at_10(benchmark, data, name):
     """A random fifth of the likes is held out. Items need five likes in the rest."""
 
     def run(seed):
-        log = read_log(likes(data, name, seed), clicks=True)
+        log = read_log(likes(data, name, seed))
         return list_rewards(split_log(log, users=None, seed=seed))
 
     runs = benchmark.pedantic(lambda: [run(seed) for seed in SPLITS], rounds=1)

@@ -20,7 +20,7 @@ SPLITS = range(5)
 
 @pytest.fixture(scope="module")
 def log(data):
-    return read_log(data / "movielens-small" / "ratings.csv", clicks=True)
+    return read_log(data / "movielens-small" / "ratings.csv")
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,10 @@
 """Bandits on large graphs. The names in `__all__` are the public interface; all else may change."""
 
+import ast
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # the one list of public names
     from sparsebandit import kernels as kernels
     from sparsebandit.bandit import parts as parts
     from sparsebandit.bandit import theory as theory
@@ -44,57 +45,23 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
-# Loaded on first use, so that `sparsebandit --help` imports neither numba nor SciPy.
+# Each is imported on first use, so that `sparsebandit --help` loads neither numba nor SciPy.
 _HOMES = {
-    "SparseBanditError": "errors",
-    "InputError": "errors",
-    "ConvergenceError": "errors",
-    "ExhaustedError": "errors",
-    "LimitError": "errors",
-    "UnavailableError": "errors",
-    "Graph": "graph",
-    "read_graph": "formats",
-    "Basis": "spectrum",
-    "embed": "spectrum",
-    "AdaptiveModel": "bandit.models.adaptive.belief",
-    "PaperModel": "bandit.models.paper",
-    "SpectralPolicy": "bandit.spectral",
-    "SpectralTS": "bandit.spectral",
-    "SpectralUCB": "bandit.spectral",
-    "make_policy": "bandit.registry",
-    "FeatureBandit": "bandit.vectors",
-    "nearest_graph": "build.points",
-    "suggest": "suggestion",
-    "candidates": "build.levels",
-    "embed_table": "build.table_basis",
-    "Environment": "experiment",
-    "simulate": "experiment",
-    "compare": "experiment",
-    "compare_population": "experiment.log_replay",
-    "smooth_rewards": "experiment",
-    "diagnose": "experiment.diagnosis",
-    "read_rewards": "formats",
-    "read_ratings": "build.ratings",
-    "item_graph": "build.item_graph",
-    "simulate_users": "build.simulated_users",
-    "Campaign": "campaign",
-    "Population": "population.population",
+    alias.asname: node.module
+    for node in ast.walk(ast.parse(__loader__.get_source(__name__)))  # type: ignore[name-defined]
+    if isinstance(node, ast.ImportFrom)
+    for alias in node.names
+    if alias.asname and node.module
 }
-_MODULES = {
-    "kernels": "kernels",
-    "parts": "bandit.parts",
-    "theory": "bandit.theory",
-    "generators": "graph.generators",
-}
-__all__ = [*_HOMES, *_MODULES]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return import_module(f"{__name__}.{_MODULES[name]}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in ("generators", "kernels", "parts", "theory"):
+        return import_module(f"{_HOMES[name]}.{name}")
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

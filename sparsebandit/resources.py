@@ -1,4 +1,7 @@
-"""The memory and cores that this process may use, and a limit on BLAS that its other threads can share."""
+"""The memory, cores and cache that this process may use, and a limit on BLAS that its threads can share.
+
+psutil knows no container's limits, and `joblib.cpu_count` misses those of a nested group, as under Slurm.
+"""
 
 import ctypes
 import math
@@ -19,6 +22,14 @@ _MEMORY_FILES = [
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 ]
 _CPU_FILES = [("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")]
+
+
+def cache_folder(name: str) -> Path:
+    """The folder `name` in the one cache root. It need not exist."""
+    import platformdirs
+
+    root = os.environ.get("SPARSEBANDIT_CACHE") or platformdirs.user_cache_dir("sparsebandit")
+    return Path(root, name).expanduser()
 
 
 def _cgroups(controller: str) -> Iterator[Path]:
@@ -107,7 +118,8 @@ def _set_threads(library: Any, threads: int) -> None:
 
 @contextmanager
 def single_blas_thread() -> Iterator[None]:
-    """Keep BLAS to one thread within the block."""
+    """Keep BLAS to one thread within the block. Under `threadpool_limits`, one thread's exit would lift
+    another's limit, and change its results."""
     own: list[tuple[Any, int]] = []  # under OpenMP, each thread has its own limit
     with _blas.lock:
         for library in _blas_libraries(len(sys.modules)).lib_controllers:

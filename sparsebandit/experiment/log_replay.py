@@ -239,7 +239,7 @@ def compare_population(
     result = sb.compare_population("clicks.csv", users=5, picks=5, min_ratings=1)
     ```
     """
-    log = log if isinstance(log, Log) else read_log(log, clicks=True, **reading)
+    log = log if isinstance(log, Log) else read_log(log, **reading)
     options: dict[str, Any] = {"at_least": at_least, "missing_reward": missing_reward, "seed": seed}
     options |= {"min_ratings": min_ratings, "withhold": withhold}
     split = split_log(log, basis, users=users, **options)
