@@ -3,22 +3,29 @@
 import hashlib
 from collections.abc import Hashable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit import checks, formats
-from sparsebandit.bandit.node_features import NodeFeatures, graph_of_ids, is_file_or_frame
+from sparsebandit import checks
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import examples
 from sparsebandit.spectrum import Basis
 
+if TYPE_CHECKING:  # a policy without attributes or files does not wait for their code to load
+    pass
+
 Floats = NDArray[np.float64]
 
 
-def _from_table(name: str, table: Any, ids: NDArray[Any]) -> Floats:
-    """By id, from the column called `name`, or else from the one that would be taken for rewards."""
+def _by_id(name: str, table: Any, ids: NDArray[Any]) -> Any:
+    """From a file or frame: the column called `name`, or else the one that would be taken for rewards."""
+    from sparsebandit import formats
+    from sparsebandit.bandit.node_features import graph_of_ids, is_file_or_frame
+
+    if not is_file_or_frame(table):
+        return table
     column = None if formats.read_table(table, expect=[name]).find(name) is None else name
     values = formats.read_rewards(table, graph_of_ids(ids), reward_column=column, partial=True)
     if (absent := np.isnan(values)).any():
@@ -34,8 +41,8 @@ class PerNode:
     in place of the array, and then share the copy."""
 
     def __init__(self, name: str, values: Any, ids: NDArray[Any], dimensions: int) -> None:
-        if dimensions == 1 and is_file_or_frame(values):
-            values = _from_table(name, values, ids)
+        if dimensions == 1 and not isinstance(values, np.ndarray):
+            values = _by_id(name, values, ids)
         array, n_nodes = checks.node_array(name, values, ids), len(ids)
         array = array[:, None] if (array.ndim, dimensions) == (1, 2) else array
         if array.ndim != dimensions or len(array) != n_nodes or array.size == 0:
@@ -70,8 +77,10 @@ class SideInformation:
         self.basis, self.miss = basis, miss
         if prior_mean is not None and not isinstance(prior_mean, PerNode):
             prior_mean = PerNode("prior_mean", prior_mean, basis.ids, 1)
-        if features is not None and not isinstance(features, NodeFeatures):
-            features = NodeFeatures(features.array if isinstance(features, PerNode) else features, basis.ids)
+        if features is not None:
+            from sparsebandit.bandit.node_features import NodeFeatures
+
+            features = NodeFeatures.of(features, basis.ids)
         self.prior: PerNode | None = prior_mean
         self.prior_mean = None if self.prior is None else self.prior.array
         self.features: NodeFeatures | None = features
@@ -88,4 +97,6 @@ class SideInformation:
     @staticmethod
     def from_arrays(arrays: Mapping[str, NDArray[Any]], ids: NDArray[Any]) -> dict[str, Any]:
         """The `prior_mean` and `features` that `arrays` stored."""
+        from sparsebandit.bandit.node_features import NodeFeatures
+
         return {"prior_mean": arrays.get("prior_mean"), "features": NodeFeatures.from_arrays(arrays, ids)}

@@ -52,7 +52,7 @@ def _log_options(function: Callable[..., Any]) -> Callable[..., Any]:
 def _read(source: str, table: dict[str, Any], options: dict[str, Any]) -> "Log":
     from sparsebandit.build.ratings import read_log
 
-    return read_log(source, clicks=True, **{name: options.pop(name) for name in _COLUMNS}, **table)
+    return read_log(source, **{name: options.pop(name) for name in _COLUMNS}, **table)
 
 
 def _described(facts: dict[str, Any]) -> list[tuple[str, str]]:

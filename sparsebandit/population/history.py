@@ -95,7 +95,7 @@ def read_history(
 
     A log of just users and nodes lists clicks: each line pays 1, and `missing_reward` is 0 unless given.
     """
-    return history_of(read_log(source, clicks=True, **options), graph, missing_reward, half_life)
+    return history_of(read_log(source, **options), graph, missing_reward, half_life)
 
 
 def history_of(

@@ -1,5 +1,8 @@
 """The calls that every spectral policy answers."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -134,3 +137,15 @@ def test_exploration_that_would_overflow_is_refused(cycle, kind):
     with pytest.raises(sb.InputError, match="at most"):
         kind(cycle, exploration=1e308)
     assert sorted(kind(cycle, exploration=1e20, repeat=False).select_many(12)) == sorted(cycle.ids)
+
+
+def test_picks_on_a_bare_graph_load_no_code_for_attributes_tables_or_files():
+    code = """
+import sys, sparsebandit as sb
+policy = sb.SpectralTS(sb.embed(sb.generators.lattice((10, 10)), k=5))
+for step in range(12):
+    policy.update(policy.select(), step % 3)
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"scipy.special", "pyarrow", "sparsebandit.build", "sparsebandit.formats"} & set(loaded)

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy  # it loads `special` on first use, which picking never needs
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from sparsebandit.bandit.clicks import check_clicks
 from sparsebandit.bandit.models.regression import Regression
@@ -39,7 +39,7 @@ class ClickRegression(Regression):
             variance = self.posterior.variances(row[None])[0]
             logit = _new_logit(float(row @ self.posterior.mean()), float(variance), click)
             root = math.sqrt(_weight(logit))
-            self.posterior.add(root * row, root * logit + (click - expit(logit)) / root)
+            self.posterior.add(root * row, root * logit + (click - scipy.special.expit(logit)) / root)
         rows.append(row.copy())
         clicks.append(click)
 
@@ -48,16 +48,16 @@ class ClickRegression(Regression):
         return row * math.sqrt(_weight(float(row @ self.posterior.mean())))
 
     def means(self, rows: NDArray[np.floating]) -> Floats:
-        return expit(rows @ self.posterior.mean())
+        return scipy.special.expit(rows @ self.posterior.mean())
 
     def deviations(self, rows: NDArray[np.floating]) -> Floats:
         """Half the range of each row's chance, as its logit moves one deviation either way."""
         logits, widths = rows @ self.posterior.mean(), np.sqrt(self.posterior.variances(rows))
-        return (expit(logits + widths) - expit(logits - widths)) / 2
+        return (scipy.special.expit(logits + widths) - scipy.special.expit(logits - widths)) / 2
 
 
 def _weight(logit: float) -> float:
-    return max(_LEAST_WEIGHT, float(expit(logit) * expit(-logit)))
+    return max(_LEAST_WEIGHT, float(scipy.special.expit(logit) * scipy.special.expit(-logit)))
 
 
 def _new_logit(old: float, variance: float, click: float) -> float:
@@ -87,7 +87,7 @@ def fit_logistic(
 
     theta = np.zeros(len(precision))
     for _ in range(_NEWTON_STEPS):
-        hit, miss = expit(rows @ theta + offsets), expit(-rows @ theta - offsets)
+        hit, miss = scipy.special.expit(rows @ theta + offsets), scipy.special.expit(-rows @ theta - offsets)
         hessian = (rows.T * (hit * miss)) @ rows
         # The second term keeps the matrix positive definite where round-off would swallow the prior.
         hessian += np.diag(precision + 1e-13 * hessian.diagonal())

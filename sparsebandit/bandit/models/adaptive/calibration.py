@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy  # it loads `special` on first use, which picking never needs
 from numpy.typing import NDArray
-from scipy import special
 
 from sparsebandit.bandit.models.adaptive.recipe import Recipe
 from sparsebandit.bandit.models.adaptive.units import Units
@@ -41,7 +41,9 @@ class Calibration:
         played = self._forecast[-self.recipe.most_fitted :]
         errors = played["clipped"] / played["pulls"] - played["forecast"]
         squares = errors**2 / (played["variance"] + self.own + self.noise / played["pulls"])
-        student = special.stdtrit(max(self.played["pulls"].sum() - 1, 1), 0.975) / special.ndtri(0.975)
+        student = scipy.special.stdtrit(max(self.played["pulls"].sum() - 1, 1), 0.975) / scipy.special.ndtri(
+            0.975
+        )
         return float(student * np.sqrt(max(1.0, squares.sum() / max(len(squares), 1))))
 
     @cached_property
@@ -51,7 +53,7 @@ class Calibration:
         played = self._forecast[:: 1 + len(self._forecast) // recipe.most_exact]
         hits = np.clip(recipe.hit_rate + recipe.hit_scale * played["clipped"] / played["pulls"], 0.0, 1.0)
         # The prior starts at the hit rate, and is half as steep as the linear model, which may know nothing.
-        odds = special.logit(recipe.hit_rate)
+        odds = scipy.special.logit(recipe.hit_rate)
         start = np.array([odds, -odds * recipe.hit_scale / (1 - 2 * recipe.hit_rate)])
         rows = np.column_stack([np.ones(len(played)), played["forecast"]])
         intercept, slope = start + fit_logistic(rows, hits, np.ones(2), rows @ start)[0]
@@ -61,7 +63,7 @@ class Calibration:
         return float(intercept), float(slope)
 
     def _chances(self, common: Floats) -> Floats:
-        return special.expit(self._link[0] + self._link[1] * common)
+        return scipy.special.expit(self._link[0] + self._link[1] * common)
 
     def means(self, common: Floats, tried: NDArray[Any]) -> Floats:
         units, recipe, ratio = self.units, self.recipe, self.own / self.noise
