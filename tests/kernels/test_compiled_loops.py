@@ -131,9 +131,9 @@ def test_every_kernel_runs_in_a_compiled_function():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"precision": np.ones(6)}, "normals has the wrong length"),
+        ({"precision": np.ones(6)}, "normals has the wrong shape"),
         ({"precision": np.zeros(7)}, "positive"),
-        ({"variances": np.ones(299)}, "an entry for each row"),
+        ({"variances": np.ones(299)}, "variances has the wrong shape"),
         ({"among": np.array([300])}, "does not have"),
         ({"noise": np.full(60, np.nan)}, "finite"),
     ],

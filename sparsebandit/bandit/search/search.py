@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 from sparsebandit.bandit.core import ClosedRows, Rows
 from sparsebandit.bandit.design import Design
@@ -16,7 +17,6 @@ from sparsebandit.bandit.search.descent import descend
 from sparsebandit.bandit.search.index import TILE, Index, build_index
 from sparsebandit.bandit.search.scoring import ROW, SCORE, UP, Request, Terms
 from sparsebandit.errors import InputError
-from sparsebandit.kernels.posterior import cholesky
 from sparsebandit.kernels.runtime.threads import split
 from sparsebandit.resources import single_blas_thread
 
@@ -153,7 +153,7 @@ class Search:
         factor, d = posterior.narrowed(), len(posterior.factor)
         if self._measured != (posterior, posterior.widenings):
             with single_blas_thread():
-                inverse = cholesky.inverse(factor)
+                inverse = lapack.dtrtri(factor[:, :d])[0]  # the width of x is the length of x' R^-1
                 deviations = np.sqrt((inverse**2).sum(axis=1))
                 self._reach = UP * deviations * _spectral_norm(inverse / deviations[:, None])
                 if self._measured is not None:

@@ -98,19 +98,3 @@ def variances(state: Floats, rows: Floats) -> Floats:
     for i in range(len(rows)):
         result[i] = forward(state, rows[i])
     return result
-
-
-@kernel
-def inverse(state: Floats) -> Floats:
-    """R^-1, upper triangular: the width of x is the length of x' R^-1."""
-    d = len(state)
-    result = np.zeros((d, d))
-    for i in range(d - 1, -1, -1):
-        result[i, i] = 1.0
-        for later in range(i + 1, d):
-            weight = state[i, later]
-            for j in range(np.uint64(later), np.uint64(d)):
-                result[i, j] -= weight * result[later, j]
-        for j in range(np.uint64(i), np.uint64(d)):
-            result[i, j] /= state[i, i]
-    return result
