@@ -8,10 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
-from sparsebandit.bandit.clicks import check_clicks
 from sparsebandit.bandit.per_cost import Costs
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.graph import Graph
+
+
+def check_clicks(rewards: NDArray[np.float64], who: str = "a logistic policy") -> None:
+    if (outside := rewards[(rewards < 0) | (rewards > 1)]).size:
+        raise InputError(
+            f"{who} needs rewards between 0 and 1, such as clicks, but one is {outside[0]:.10g}. "
+            "Rescale them and add no noise, or use a policy for any numbers: spectral-ts, linear-ucb."
+        )
+
 
 Rows = NDArray[np.int64]
 Values = NDArray[np.float64]

@@ -8,9 +8,8 @@ from sparsebandit.bandit.core import Rows
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.bandit.posterior import GaussianPosterior
-from sparsebandit.bandit.rules import Query, UpperBound
+from sparsebandit.bandit.rules import Query, UpperBound, step_key
 from sparsebandit.bandit.search.scoring import Terms
-from sparsebandit.kernels.posterior.counter_random import step_key
 from sparsebandit.spectrum import Basis
 
 

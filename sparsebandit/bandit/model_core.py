@@ -9,15 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
+from sparsebandit.bandit.belief import Model, StoredBelief
 from sparsebandit.bandit.core import ClosedRows, Core, Rows, Values
-from sparsebandit.bandit.migration import with_whole_rewards
 from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief, AdaptiveModel
-from sparsebandit.bandit.models.belief import Model, StoredBelief
-from sparsebandit.bandit.rules import Rule
+from sparsebandit.bandit.rules import Rule, step_key
+from sparsebandit.bandit.saved import with_whole_rewards
 from sparsebandit.bandit.search.search import Search
 from sparsebandit.bandit.side_information import PerNode, SideInformation
 from sparsebandit.errors import InputError
-from sparsebandit.kernels.posterior.counter_random import step_key
 from sparsebandit.spectrum import Basis
 
 # predict works through this many rows at a time, to bound its float64 copies of the features.

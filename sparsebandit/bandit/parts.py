@@ -5,8 +5,8 @@ posterior into a `Query`, and the search finds the node with the best score. The
 arguments; the policy checks nodes and rewards before they reach a belief.
 """
 
+from sparsebandit.bandit.belief import Belief, Model
 from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.models.belief import Belief, Model
 from sparsebandit.bandit.models.paper import LinearBelief
 from sparsebandit.bandit.rules import Query, Rule, Thompson, UpperBound
 

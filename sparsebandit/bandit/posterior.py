@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparsebandit.kernels.posterior import cholesky
+from sparsebandit.kernels import cholesky
 from sparsebandit.resources import single_blas_thread
 
 Floats = NDArray[np.float64]

@@ -10,11 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsebandit import checks
-from sparsebandit.bandit.baselines.independent import BetaArms, GaussianArms
-from sparsebandit.bandit.baselines.pagerank import PageRank
-from sparsebandit.bandit.baselines.simple import Neighbours, RandomPlay
-from sparsebandit.bandit.clicks import check_clicks
-from sparsebandit.bandit.core import Core
+from sparsebandit.bandit.baselines import BetaArms, GaussianArms, Neighbours, PageRank, RandomPlay
+from sparsebandit.bandit.core import Core, check_clicks
 from sparsebandit.bandit.eliminator import Eliminator
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.models.logistic import LogisticModel

@@ -50,3 +50,22 @@ def reading(
         raise InputError(f"cannot read {source}: {error.strerror or error}.") from error
     except (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{source} is not a saved {kind}, or is damaged ({error}).") from error
+
+
+def with_whole_rewards(
+    snapshot: Mapping[str, NDArray[Any]], prior_mean: NDArray[np.float64] | None
+) -> Mapping[str, NDArray[Any]]:
+    """The first model, whose snapshots have an "anchor", stored each reward less its node's prior mean.
+
+    Adding that back may be out in the last bit, and a 1 would then no longer be a hit. So each reward is the
+    shortest decimal that gives the stored difference.
+    """
+    if "anchor" not in snapshot or prior_mean is None:
+        return snapshot
+
+    def whole(difference: float, prior: float) -> float:
+        shortest = (0.0, *(float(f"{difference + prior:.{digits}e}") for digits in range(17)))
+        return next((reward for reward in shortest if reward - prior == difference), difference + prior)
+
+    rewards = map(whole, snapshot["rewards"].tolist(), prior_mean[snapshot["rows"]].tolist())
+    return {**snapshot, "rewards": np.fromiter(rewards, np.float64)}

@@ -3,8 +3,8 @@
 from typing import Any, ClassVar, Self
 
 from sparsebandit.bandit import saved
+from sparsebandit.bandit.belief import Model
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.bandit.models.belief import Model
 from sparsebandit.bandit.policy import Policy
 from sparsebandit.bandit.rules import Rule, Thompson, UpperBound
 from sparsebandit.bandit.settings import arguments_of, settings_of

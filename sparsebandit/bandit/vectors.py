@@ -8,10 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from sparsebandit import checks
 from sparsebandit.bandit.models.click_regression import ClickRegression
 from sparsebandit.bandit.models.regression import Regression
-from sparsebandit.bandit.rules import Thompson, UpperBound
+from sparsebandit.bandit.rules import Thompson, UpperBound, step_key
 from sparsebandit.bandit.theory import linear_radius
 from sparsebandit.errors import InputError, LimitError
-from sparsebandit.kernels.posterior.counter_random import step_key
 
 Floats = NDArray[np.float64]
 

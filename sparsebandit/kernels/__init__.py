@@ -20,8 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsebandit.errors import InputError
-from sparsebandit.kernels import _checks, _scan
-from sparsebandit.kernels.posterior import cholesky
+from sparsebandit.kernels import _checks, _scan, cholesky
 
 __all__ = [
     "best_score",
@@ -73,7 +72,7 @@ def update_posterior(posterior: _Floats, row: NDArray[np.floating], reward: floa
     cholesky.rotate_in(updated, vector, np.float64(reward))
     if not (_scan.is_posterior(updated) and np.isfinite(direction).all()):
         raise InputError("row and reward must be finite, and not overflow the posterior. Scale them down.")
-    posterior[:] = updated
+    _scan.assign(posterior, updated)
     return direction
 
 

@@ -166,6 +166,7 @@ def closed(marks: Any, count: int, steps: int) -> Any:
     if marks is None:
         return np.empty(0, np.bool_)
     shape("closed", marks, (count,))
-    if (left := count - np.count_nonzero(marks)) < steps:
+    left = count - np.count_nonzero(marks)
+    if left < steps:
         refuse("closed must leave a row for each step.", "It leaves {:,} rows open for {:,}.", left, steps)
     return marks

@@ -7,8 +7,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
-from sparsebandit.kernels import _checks
-from sparsebandit.kernels.posterior import cholesky
+from sparsebandit.kernels import _checks, cholesky
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.simd import prefetch
 from sparsebandit.kernels.runtime.threads import split
@@ -16,6 +15,13 @@ from sparsebandit.kernels.runtime.threads import split
 Floats = NDArray[np.float64]
 
 _AHEAD = 8
+
+
+@kernel
+def assign(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """`target[:] = source`, which numba takes seconds to compile."""
+    for i in range(source.size):
+        target.flat[i] = source.flat[i]
 
 
 @kernel
@@ -144,5 +150,6 @@ def play(
     rows, rewards = _play(features, state, values, errors, normals, weight, used)
     if len(rows) < len(noise) or not is_posterior(state):
         raise InputError("a score or the posterior is not finite. Check the features, or scale them down.")
-    posterior[:], marks[:] = state, used
+    assign(posterior, state)
+    assign(marks, used)
     return rows, rewards

@@ -13,12 +13,10 @@ from sparsebandit.bandit.model_core import ModelCore, checked_half_life
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.bandit.rules import Thompson
 from sparsebandit.bandit.side_information import PerNode
-from sparsebandit.population.belief import Shared, UserCore, UserModel
-from sparsebandit.population.descriptors import Descriptors, main_features
-from sparsebandit.population.fit import Fit, fit_log, from_arrays, to_arrays
+from sparsebandit.population.fit import Descriptors, Fit, fit_log, from_arrays, main_features, to_arrays
 from sparsebandit.population.history import History
 from sparsebandit.population.reward_log import RewardLog
-from sparsebandit.population.user import best_rows
+from sparsebandit.population.user import Shared, UserCore, UserModel, best_rows
 from sparsebandit.spectrum import Basis
 
 SETTINGS = ("exploration", "repeat", "budget", "minimize", "half_life")

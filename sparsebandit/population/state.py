@@ -15,7 +15,7 @@ from sparsebandit.bandit.node_features import graph_of_ids
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike, whole_file
-from sparsebandit.population.descriptors import MainFeatures
+from sparsebandit.population.fit import MainFeatures
 from sparsebandit.population.history import History
 from sparsebandit.population.pool import SETTINGS, Pool
 from sparsebandit.spectrum import Basis

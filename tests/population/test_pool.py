@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from sparsebandit.population import links
+from sparsebandit.population import tastes
 from sparsebandit.population.baselines import low_rank
 from sparsebandit.population.history import read_history
 from sparsebandit.population.pool import Pool
@@ -53,15 +53,15 @@ def test_a_newcomers_means_are_the_ridge_solution_and_the_links_of_what_it_leave
 
 @pytest.mark.parametrize("most", [200, 6])
 def test_links_are_each_items_ridge_regression_on_those_linked_to_it(most, monkeypatch):
-    monkeypatch.setattr(links, "_MOST_LINKS", most)
+    monkeypatch.setattr(tastes, "_MOST_LINKS", most)
     table = clicks(200)[:, :40]
-    weights, gram = links.fit_links(sparse.csr_array(table)).toarray(), table.T @ table
+    weights, gram = tastes.fit_links(sparse.csr_array(table)).toarray(), table.T @ table
     cosines = (gram - np.diag(gram.diagonal())) / np.sqrt(gram.diagonal() + 1)
     for item in range(40):
         strongest = np.sort(cosines[item, cosines[item] > 0])[-most:]
         assert np.sort(cosines[item, weights[item] != 0]) == pytest.approx(strongest)
         sources = np.flatnonzero(weights[:, item])
-        system = gram[np.ix_(sources, sources)] + links.RIDGE * np.eye(len(sources))
+        system = gram[np.ix_(sources, sources)] + tastes.RIDGE * np.eye(len(sources))
         expected = np.linalg.solve(system, gram[sources, item])
         assert weights[sources, item] == pytest.approx(expected, abs=0.01)
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy  # it loads `special` on first use, which picking never needs
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.clicks import check_clicks
+from sparsebandit.bandit.core import check_clicks
 from sparsebandit.bandit.models.regression import Regression
 from sparsebandit.errors import ConvergenceError
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsebandit.bandit.models.adaptive.features import graph_features
+from sparsebandit.bandit.models.adaptive.graph import graph_features
 from sparsebandit.bandit.models.adaptive.recipe import RECIPE
 from sparsebandit.bandit.models.click_regression import ClickRegression
 from sparsebandit.bandit.models.paper import PaperModel

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
+from sparsebandit.bandit.belief import Floats, Rows, StoredBelief, shared
 from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.models.belief import Floats, Rows, StoredBelief, shared
 from sparsebandit.bandit.models.regression import Regression, RegressionBelief
 from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.errors import InputError

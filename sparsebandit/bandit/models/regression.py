@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.bandit.belief import Belief, Floats, Rows
 from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.models.belief import Belief, Floats, Rows
 from sparsebandit.bandit.posterior import GaussianPosterior
 
 

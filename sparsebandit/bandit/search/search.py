@@ -12,8 +12,14 @@ from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.rules import Query
 from sparsebandit.bandit.search import scoring
-from sparsebandit.bandit.search.bounds import Bounds, first_widths, follow_changes, new_bounds, rebased
-from sparsebandit.bandit.search.descent import descend
+from sparsebandit.bandit.search.descent import (
+    Bounds,
+    descend,
+    first_widths,
+    follow_changes,
+    new_bounds,
+    rebased,
+)
 from sparsebandit.bandit.search.index import TILE, Index, build_index
 from sparsebandit.bandit.search.scoring import ROW, SCORE, UP, Request, Terms
 from sparsebandit.errors import InputError

@@ -14,15 +14,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.bandit.belief import Floats, Rows, StoredBelief
 from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.models.adaptive.calibration import Calibration
-from sparsebandit.bandit.models.adaptive.features import DEGREE, SPECTRUM
-from sparsebandit.bandit.models.adaptive.graph import GraphProcess
+from sparsebandit.bandit.models.adaptive.graph import DEGREE, SPECTRUM, GraphProcess
 from sparsebandit.bandit.models.adaptive.history import History, Played
 from sparsebandit.bandit.models.adaptive.prior import NOISE, OWN, Prior, Sample, fit_weights
 from sparsebandit.bandit.models.adaptive.recipe import RECIPE, Recipe
 from sparsebandit.bandit.models.adaptive.units import Units, measure
-from sparsebandit.bandit.models.belief import Floats, Rows, StoredBelief
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.scoring import TALLY, Terms
 from sparsebandit.bandit.side_information import SideInformation

@@ -12,9 +12,9 @@ import numpy as np
 import scipy  # it loads `special` on first use, which picking never needs
 from numpy.typing import NDArray
 
+from sparsebandit.bandit.belief import Floats
 from sparsebandit.bandit.models.adaptive.recipe import Recipe
 from sparsebandit.bandit.models.adaptive.units import Units
-from sparsebandit.bandit.models.belief import Floats
 from sparsebandit.bandit.models.click_regression import fit_logistic
 
 

@@ -8,24 +8,173 @@ nodes within two edges alone. Only the sums s'beta are stored, as the search's o
 """
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparsebandit.bandit.design import Features, read_row
-from sparsebandit.bandit.models.adaptive.features import DEGREE, SHARED, Neighbourhoods, graph_features
+from sparsebandit.bandit.belief import Floats, Rows, shared
+from sparsebandit.bandit.design import Design, Features, read_only, read_row, scaled_design
 from sparsebandit.bandit.models.adaptive.history import Played
-from sparsebandit.bandit.models.adaptive.prior import GUESS, LEVEL, Sample, square_root
+from sparsebandit.bandit.models.adaptive.prior import FIRST_GROUP, GUESS, LEVEL, Prior, Sample, square_root
 from sparsebandit.bandit.models.adaptive.recipe import Recipe
-from sparsebandit.bandit.models.belief import Floats, Rows
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.scoring import Terms
 from sparsebandit.bandit.side_information import SideInformation
-from sparsebandit.kernels.posterior.cholesky import forward, rotate_in
+from sparsebandit.kernels.cholesky import forward, rotate_in
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.inner import inner
+from sparsebandit.spectrum import Basis
+
+SPECTRUM, SHARED, DEGREE = range(FIRST_GROUP, FIRST_GROUP + 3)
+"""The graph's groups. Those of the side information follow."""
+_ROWS_AT_ONCE = 4096
+
+
+class Neighbourhoods(NamedTuple):
+    """The rows of (A + I) D^-1/2 at length 1, where a node's loop has the mean weight of its edges."""
+
+    indptr: NDArray[np.integer]
+    indices: NDArray[np.integer]
+    weights: NDArray[np.floating]
+    loops: Floats
+    column_scales: Floats
+    row_scales: Floats
+
+    def entries(self, rows: Rows) -> tuple[Rows, Rows, Floats]:
+        """The place in `rows`, the column and the value of each of their entries."""
+        counts = self.indptr[rows + 1] - self.indptr[rows]
+        edges = np.arange(counts.sum()) + np.repeat(self.indptr[rows] - counts.cumsum() + counts, counts)
+        places = np.append(np.repeat(np.arange(len(rows)), counts), np.arange(len(rows)))
+        columns, weights = (
+            np.append(self.indices[edges], rows),
+            np.append(self.weights[edges], self.loops[rows]),
+        )
+        return places, columns, self.row_scales[rows[places]] * weights * self.column_scales[columns]
+
+
+class SideColumns(NamedTuple):
+    """The prior mean and the attributes, as dense columns whose coefficients have a prior variance of 1."""
+
+    blocks: list[NDArray[Any]]
+    scales: Floats
+    groups: NDArray[np.int64]
+    """Of each column."""
+    loadings: Floats
+    """Of each group of attributes: a weight for all of them together, and one of its own."""
+    sources: list[str]
+
+
+@dataclass(frozen=True)
+class GraphFeatures:
+    """The design's columns: k eigenvectors, the degree's, a constant, and then the `SideColumns`."""
+
+    design: Design
+    groups: NDArray[np.int64]
+    """Of each column."""
+    neighbourhoods: Neighbourhoods
+    prior: Prior
+    sources: list[str]
+    """Of each group, as `StoredBelief.parts` names them."""
+
+
+def side_columns(side: SideInformation, first: int) -> SideColumns:
+    """The attributes' groups are numbered from `first`."""
+    blocks: list[NDArray[Any]] = []
+    scales, groups, sources = [], [], []
+    centred, deviation = side.centred_prior
+    if centred is not None:
+        blocks, scales, groups = [centred[:, None] / (deviation or 1.0)], [1.0], [GUESS]
+    if side.features is not None and side.features.grouped is None:
+        columns = side.features.columns(side.basis.graph)
+        blocks.append(columns.matrix)
+        scales += np.sqrt(columns.variances[columns.groups]).tolist()
+        groups += (first + columns.groups).tolist()
+        sources += [f"feature {name}" for name in columns.names]
+    # Attributes differ widely in worth, so each one's own weight may move twice as far.
+    loadings = np.column_stack([np.ones(len(sources)), 2 * np.eye(len(sources))])
+    return SideColumns(blocks, np.array(scales), np.array(groups, np.int64), loadings, sources)
+
+
+def _neighbourhoods(adjacency: sparse.csr_array, hub: int) -> Neighbourhoods:
+    degrees, totals = np.diff(adjacency.indptr), adjacency @ np.ones(adjacency.shape[0])
+    loops = np.where(totals > 0, totals / np.maximum(degrees, 1), 1.0)
+    column_scales = np.where(degrees <= hub, (totals + loops) ** -0.5, 0.0)
+    squares = np.square(adjacency.data, dtype=np.float64)
+    lengths = (
+        sparse.csr_array((squares, adjacency.indices, adjacency.indptr), adjacency.shape) @ column_scales**2
+    )
+    lengths += (loops * column_scales) ** 2
+    row_scales = np.where(lengths > 0, lengths, np.inf) ** -0.5
+    parts = adjacency.indptr, adjacency.indices, adjacency.data, loops, column_scales, row_scales
+    return Neighbourhoods(*map(read_only, parts))
+
+
+def _degree_waves(adjacency: sparse.csr_array) -> NDArray[np.float32]:
+    """Three cosine waves each of the log degree and of its mean over neighbours. The first rises with it.
+
+    A linear term would be most uncertain at its extremes, and draw UCB's picks there.
+    """
+    own, totals = np.log1p(np.diff(adjacency.indptr)), adjacency @ np.ones(adjacency.shape[0])
+    waves = np.empty((len(own), 6), np.float32)
+    for first, values in ((0, own), (3, adjacency @ own / np.where(totals > 0, totals, 1.0))):
+        # Degrees that hardly vary, as on roads, meshes and neighbour graphs, are not stretched.
+        angles = np.clip((values - values.mean()) / max(values.std(), 0.5), -2, 2).round(9) * np.pi / 4
+        for wave in range(3):
+            waves[:, first + wave] = -np.cos((wave + 1) * (angles + np.pi / 2).astype(np.float32))
+    return waves
+
+
+def _graph_columns(basis: Basis, recipe: Recipe) -> tuple[Features, Neighbourhoods]:
+    """Each node's k numbers are damped and brought to length 1, so that the prior does not shrink as the
+    graph grows. All columns but the constant are centred. This reads the basis once, in order."""
+    vectors, above = basis.vectors, np.maximum(basis.eigenvalues - basis.eigenvalues[0], 0.0)
+    distinct = above[above > 1e-9 * above[-1]][: recipe.gap_at]  # components repeat the first eigenvalue
+    damping = (1.0 + above / (distinct[-1] if len(distinct) else 1.0)) ** -recipe.damping
+    row_scales, total = np.empty(len(vectors), np.float32), np.zeros(len(damping))
+    for start in range(0, len(vectors), _ROWS_AT_ONCE):
+        block = np.asarray(vectors[(rows := slice(start, start + _ROWS_AT_ONCE))], np.float64)
+        squares = np.einsum("ij,ij,j->i", block, block, damping**2)
+        row_scales[rows] = np.where(squares > 1e-60, squares, np.inf) ** -0.5
+        total += np.einsum("i,ij->j", row_scales[rows].astype(np.float64), block)
+    waves, heights = _degree_waves(basis.graph.adjacency), np.tile(1 / np.arange(1.0, 4.0), 2)
+    scales = np.concatenate([damping * recipe.spectrum**0.5, heights * recipe.degree**0.5, [1.0]])
+    centre = np.concatenate([total / len(vectors), waves.mean(axis=0, dtype=np.float64), [0.0]]) * scales
+    extra = np.column_stack([waves, np.ones(len(waves), np.float32)])
+    return Features(vectors, row_scales, extra, scales, centre), _neighbourhoods(
+        basis.graph.adjacency, recipe.hub
+    )
+
+
+def _graph_features(side: SideInformation, recipe: Recipe) -> GraphFeatures:
+    basis, given = side.basis, side_columns(side, DEGREE + 1)
+    features, neighbourhoods = shared(basis, (Features, recipe), lambda: _graph_columns(basis, recipe))
+    if given.blocks:
+        features = features._replace(
+            extra=np.concatenate([features.extra, *given.blocks], axis=1, dtype=np.float32),
+            scales=np.append(features.scales, given.scales),
+            centre=np.append(features.centre, 0 * given.scales),
+        )
+    groups = np.concatenate([np.full(basis.k, SPECTRUM), np.full(6, DEGREE), [LEVEL], given.groups])
+    loadings = np.zeros((3 + len(given.sources), 3 + given.loadings.shape[1]))
+    deviation = 1.0 if given.sources else recipe.graph_weights  # attributes may have to displace the graph
+    loadings[:3, :3], loadings[3:, 3:] = deviation * np.eye(3), given.loadings
+    prior = Prior.of(
+        recipe.own,
+        deviation,
+        np.array([1.0, recipe.shared, 1.0, *np.ones(len(given.sources))]),
+        loadings,
+    )
+    sources = ["level", "own", "own", "prior", "region", "neighbours", "degree", *given.sources]
+    return GraphFeatures(scaled_design(features, len(groups)), groups, neighbourhoods, prior, sources)
+
+
+def graph_features(side: SideInformation, recipe: Recipe) -> GraphFeatures:
+    """Built once for a basis, its features and its prior mean."""
+    given = [numbers for numbers in (side.features, side.prior) if numbers is not None]
+    return shared(side.basis, recipe, lambda: _graph_features(side, recipe), given)
 
 
 class Local(NamedTuple):

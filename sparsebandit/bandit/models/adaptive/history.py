@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsebandit.bandit.belief import Floats, Rows
 from sparsebandit.bandit.models.adaptive.recipe import Recipe
 from sparsebandit.bandit.models.adaptive.units import Units, clip_outliers
-from sparsebandit.bandit.models.belief import Floats, Rows
 
 _NEGLIGIBLE = 7.0  # half-lives, after which a reward counts for under 1%
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
+from sparsebandit.bandit.belief import Floats
 from sparsebandit.bandit.models.adaptive.history import Played
-from sparsebandit.bandit.models.belief import Floats
 
 LEVEL, OWN, NOISE, GUESS, FIRST_GROUP = range(5)
 """The groups that every prior has. GUESS is the user's prior mean. Those of a graph or a table follow."""

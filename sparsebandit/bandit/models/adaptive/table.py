@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from sparsebandit.bandit.belief import Floats, Rows
 from sparsebandit.bandit.design import Design, read_only
-from sparsebandit.bandit.models.adaptive.features import side_columns
+from sparsebandit.bandit.models.adaptive.graph import side_columns
 from sparsebandit.bandit.models.adaptive.history import Played
 from sparsebandit.bandit.models.adaptive.prior import (
     FIRST_GROUP,
@@ -24,7 +25,6 @@ from sparsebandit.bandit.models.adaptive.prior import (
     square_root,
 )
 from sparsebandit.bandit.models.adaptive.recipe import Recipe
-from sparsebandit.bandit.models.belief import Floats, Rows
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.scoring import Terms
 from sparsebandit.bandit.side_information import SideInformation

@@ -13,7 +13,7 @@ from scipy import optimize, sparse
 
 import sparsebandit as sb
 from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief
-from sparsebandit.bandit.models.adaptive.features import SHARED, graph_features
+from sparsebandit.bandit.models.adaptive.graph import SHARED, graph_features
 from sparsebandit.bandit.models.adaptive.prior import NOISE, OWN, fit_weights
 from sparsebandit.bandit.models.adaptive.recipe import RECIPE
 from sparsebandit.bandit.policy import core_of

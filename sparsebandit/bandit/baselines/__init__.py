@@ -1,1 +1,0 @@
-"""Policies that use no eigenvectors, to compare with."""

@@ -1,1 +1,0 @@
-"""The inner loops of the models and their posteriors. Not public."""
