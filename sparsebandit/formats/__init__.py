@@ -7,9 +7,9 @@ from sparsebandit.formats.graphs import registry
 
 if TYPE_CHECKING:
     from sparsebandit.formats.graphs.reader import read_graph as read_graph
-    from sparsebandit.formats.nodes.hits import read_hits as read_hits
     from sparsebandit.formats.nodes.rewards import read_known as read_known
     from sparsebandit.formats.nodes.rewards import read_rewards as read_rewards
+    from sparsebandit.formats.nodes.values import read_hits as read_hits
     from sparsebandit.formats.nodes.values import read_node_values as read_node_values
     from sparsebandit.formats.nodes.values import read_nodes as read_nodes
     from sparsebandit.formats.tables.reader import read_table as read_table
@@ -18,20 +18,17 @@ if TYPE_CHECKING:
     from sparsebandit.graph.frames import is_frame as is_frame
 
 FORMATS = tuple(registry.FORMATS)
-COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
-_MODULES = {
-    "graphs.reader": ["read_graph"],
-    "nodes.values": ["read_node_values", "read_nodes"],
-    "nodes.hits": ["read_hits"],
-    "nodes.rewards": ["read_known", "read_rewards"],
-    "tables.table": ["Table"],
-    "tables.reader": ["is_frame", "read_table"],
-    "tables.writing": ["write_csv"],
+_HOMES = {
+    "formats.graphs.reader": ["read_graph"],
+    "formats.nodes.values": ["read_hits", "read_node_values", "read_nodes"],
+    "formats.nodes.rewards": ["read_known", "read_rewards"],
+    "formats.tables.reader": ["Table", "is_frame", "read_table"],
+    "formats.tables.writing": ["write_csv"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
+    for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
+            return getattr(import_module(f"sparsebandit.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,8 +12,7 @@ from pathlib import PurePosixPath
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal, shown
-from sparsebandit.formats import limits
-from sparsebandit.formats.source import ZIP, Source, damaged, load
+from sparsebandit.formats.source import ZIP, Source, check_size, load, parsing
 from sparsebandit.formats.unsupported import refuse_binary
 from sparsebandit.output import PathLike
 
@@ -35,7 +34,7 @@ def _member(source: Source, names: list[str], read: Callable[[str], bytes]) -> S
 def _unzip(source: Source) -> Source:
     with zipfile.ZipFile(io.BytesIO(source.data)) as archive:
         # zipfile reads no more of a member than its stated size, so this bounds xlsx and npz files too.
-        limits.check_size(source.name, sum(item.file_size for item in archive.infolist()), len(source.data))
+        check_size(source.name, sum(item.file_size for item in archive.infolist()), len(source.data))
         if any(item.flag_bits & 1 for item in archive.infolist()):
             raise InputError(f"{source.name} is protected by a password. Unpack it first.")
         names = [name for name in archive.namelist() if not name.endswith("/")]
@@ -52,25 +51,17 @@ def _unzip(source: Source) -> Source:
 def _untar(source: Source) -> Source:
     with tarfile.open(fileobj=io.BytesIO(source.data), mode="r:") as archive:
         files = {item.name: item for item in archive if item.isfile() and not item.issparse()}
-        member = _member(source, list(files), lambda name: archive.extractfile(files[name]).read())  # type: ignore[union-attr]
-    return _unzip(member) if member.data.startswith(ZIP) else member
+        return _member(source, list(files), lambda name: archive.extractfile(files[name]).read())  # type: ignore[union-attr]
 
 
 def unpack(path: PathLike) -> Source:
     """As `load`, looking inside an archive."""
     source = load(path)
-    try:
-        if source.data.startswith(ZIP):
-            source = _unzip(source)
-        elif source.data[257:263] in (b"ustar\0", b"ustar ") and b"\0" in source.data[:257]:
+    with parsing(source.name):
+        is_tar = source.data[257:263] in (b"ustar\0", b"ustar ") and b"\0" in source.data[:257]
+        if is_tar and not source.data.startswith(ZIP):
             source = _untar(source)
-    except (InputError, MemoryError):
-        raise
-    except NotImplementedError as error:  # such as Deflate64, which Windows uses for large files
-        raise InputError(f"{source.name} is packed in a way that is not read. Unpack it first.") from error
-    except Exception as error:  # each decompressor has exceptions of its own
-        raise damaged(source.name, error) from error
-    return source
+        return _unzip(source) if source.data.startswith(ZIP) else source
 
 
 def open_source(path: PathLike) -> Source:

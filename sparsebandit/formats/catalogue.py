@@ -7,12 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import platformdirs
-
-from sparsebandit import progress
+from sparsebandit import progress, resources
 from sparsebandit.errors import InputError
-
-_CATALOGUE = Path(__file__).with_name("catalogue.toml")
 
 
 @dataclass(frozen=True)
@@ -28,13 +24,12 @@ class Entry:
 
     @property
     def path(self) -> Path:
-        cache_folder = os.environ.get("SPARSEBANDIT_CACHE") or platformdirs.user_cache_dir("sparsebandit")
-        return Path(cache_folder, "datasets", self.name, self.url.rpartition("/")[2])
+        return resources.cache_folder("datasets") / self.name / self.url.rpartition("/")[2]
 
 
 @cache
 def entries() -> dict[str, Entry]:
-    listed = tomllib.loads(_CATALOGUE.read_text(encoding="utf-8"))
+    listed = tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text(encoding="utf-8"))
     return {name: Entry(name, **fields) for name, fields in listed.items()}
 
 
@@ -56,21 +51,18 @@ def fetch(entry: Entry) -> Path:
     """The entry's file in the cache. `SPARSEBANDIT_MIRROR` names a server that has it at /NAME/FILE."""
     import pooch
 
-    name = entry.name
-    path, mirror = entry.path, os.environ.get("SPARSEBANDIT_MIRROR")
+    name, path, mirror = entry.name, entry.path, os.environ.get("SPARSEBANDIT_MIRROR")
     url = f"{mirror.rstrip('/')}/{name}/{path.name}" if mirror else entry.url
     if not path.exists():
-        progress.remark(
-            f"Fetching {name} ({entry.bytes / 1e6:.1f} MB). {entry.credit}. Terms: {entry.terms}."
-        )
+        credit = f"{entry.credit}. Terms: {entry.terms}."
+        progress.remark(f"Fetching {name} ({entry.bytes / 1e6:.1f} MB). {credit}")
     pooch.get_logger().setLevel("WARNING")
     try:
         with progress.bar(name, entry.bytes, "B", unit_scale=True) as bar:
             # A disabled bar is false, and pooch then shows none.
             download = pooch.HTTPDownloader(progressbar=bar, timeout=30, chunk_size=1 << 16)
-            return Path(
-                pooch.retrieve(url, f"sha256:{entry.sha256}", path.name, path.parent, downloader=download)
-            )
+            pooch.retrieve(url, f"sha256:{entry.sha256}", path.name, path.parent, downloader=download)
+            return path
     except OSError as error:
         reason = error.strerror or type(error).__name__
         if (response := getattr(error, "response", None)) is not None:

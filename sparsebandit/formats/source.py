@@ -5,7 +5,8 @@ import io
 import os
 import re
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +16,50 @@ from sparsebandit import progress
 from sparsebandit.advice import type_name
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import for_terminal, shown
-from sparsebandit.formats import COMPRESSED, catalogue, limits
+from sparsebandit.formats import catalogue
 from sparsebandit.output import PathLike
 
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 ZIP, PARQUET = b"PK\x03\x04", b"PAR1"
 _SKIPPABLE_ZSTD_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # pzstd starts with one, and xopen knows none
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_FILE_BYTES, _LINE_BYTES = 4 * 10**9, 64 * 10**6
+# Real edge lists shrink up to about 50 times; a run of one repeated line shrinks 1,000 times or more.
+_EXPANSION, _FREELY_EXPANDED_BYTES = 200, 32 * 10**6
+
+
+def check_size(name: str, size: int, packed_size: int) -> None:
+    if size > _FILE_BYTES:
+        raise LimitError(f"{name} holds more than {_FILE_BYTES / 1e9:g} GB, which is the limit. Use a part.")
+    if size > max(_FREELY_EXPANDED_BYTES, _EXPANSION * packed_size):
+        raise LimitError(
+            f"{name} expands to more than {_EXPANSION} times its size, which is the limit. "
+            "If you trust it, unpack it first."
+        )
+
+
+def damaged(name: str, error: object) -> InputError:
+    reason = for_terminal(str(error)[:200]).rstrip(". ") or type(error).__name__
+    return InputError(f"{name} is cut short or damaged ({reason}). Download or export it again.")
+
+
+def empty(name: str, problem: str = "is empty") -> InputError:
+    return InputError(f"{name} {problem}. Check the export or download that made it.")
+
+
+@contextmanager
+def parsing(name: str, sizes_checked: bool = False) -> Iterator[None]:
+    """Around a library's reader of a binary format. Each has exceptions of its own for a damaged file."""
+    try:
+        yield
+    except NotImplementedError as error:  # such as Deflate64, which Windows uses for large zip files
+        problem = f"{name} uses a part of its format that is not read ({for_terminal(error):.200})."
+        raise InputError(f"{problem} Unpack it, or export plain columns of numbers and text.") from error
+    except Exception as error:
+        if isinstance(error, InputError) or (isinstance(error, MemoryError) and not sizes_checked):
+            raise  # once the sizes are checked, memory runs out only if a header lies
+        if "allow_pickle" in str(error):
+            raise InputError(f"{name} holds pickles, which could run code. Save numbers alone.") from None
+        raise damaged(name, error.__cause__ or error) from error
 
 
 def line_error(name: str, line: int, message: str) -> InputError:
@@ -59,81 +98,59 @@ class Source:
         """Make `data` UTF-8. A byte-order mark settles the encoding, and valid UTF-8 is left as it is."""
         if self._decoded:
             return
-        self._decoded = True
-        if self.data.startswith(_UTF16_MARKS):
-            encoding = "utf-32" if self.data.startswith(codecs.BOM_UTF32_LE) else "utf-16"
-        elif _is_utf8(self.data):
-            encoding = None
-        elif encoding is None:
-            encoding = "utf-8"
+        data, self._decoded = self.data, True
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            encoding = "utf-32" if data.startswith(codecs.BOM_UTF32_LE) else "utf-16"
+        elif encoding is None or (b"\0" not in data and data.decode(errors="ignore").encode() == data):
+            encoding = "utf-8"  # one `encoding=` serves all the files of a command
         advice = "If it is text, give its encoding, such as `encoding='cp1252'` or `encoding='utf-16-le'`."
         try:
-            self.data = self.data.decode(encoding).encode() if encoding else self.data
+            if not (encoding == "utf-8" and data.isascii()):
+                self.data = data.decode(encoding).removeprefix("\ufeff").encode()
         except LookupError:
             raise InputError(f"`encoding={shown(encoding)}` is unknown. Try cp1252 or utf-16.") from None
         except UnicodeError as error:
-            raise self.error_at(
-                getattr(error, "start", 0), f"this is not {encoding} text. {advice}"
-            ) from None
-        self.data = self.data.removeprefix(codecs.BOM_UTF8)
+            place = getattr(error, "start", 0)
+            raise self.error_at(place, f"this is not {encoding} text. {advice}") from None
         if (place := self.data.find(b"\0")) >= 0:
             raise self.error_at(place, f"there is a NUL byte: the file is binary or damaged. {advice}")
 
 
-def _is_utf8(data: bytes) -> bool:
-    try:
-        return b"\0" not in data and (data.isascii() or bool(data.decode()))
-    except UnicodeDecodeError:
-        return False
-
-
-class _Counted(io.RawIOBase):
-    """Counts the bytes that the decompressor takes. It has no name, so content decides the compression."""
-
-    def __init__(self, stream: IO[bytes], size: int | None, bar: Any) -> None:
-        self._stream, self._size, self._bar, self.count = stream, size or 0, bar, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if self.count < self._size - 1:  # the last byte goes alone, to a reader that still wants more
-            buffer = memoryview(buffer)[: self._size - 1 - self.count]
-        size = self._stream.readinto(buffer)  # type: ignore[attr-defined]
-        self.count += size
-        self._bar.update(size)
-        return int(size)
-
-
-class _WithoutReadAhead(io.BufferedReader):
-    read = io.BufferedReader.read1  # type: ignore[assignment]
-
-
-def _expand(stream: IO[bytes], name: str, size: int | None) -> bytes:
-    from xopen import xopen
-
+def _read_all(stream: IO[bytes], name: str, size: int | None, used: Callable[[], int] | None = None) -> bytes:
+    """Stop at once past a limit. For a decompressor, `used` says how much of its `size` bytes it has read."""
     content, unended, has_lines = io.BytesIO(), 0, None
     with progress.bar("reading", size, "B", unit_scale=True) as bar:
-        packed = _Counted(stream, size, bar)
-        buffered = _WithoutReadAhead(packed)
-        format: Any = "zst" if _SKIPPABLE_ZSTD_FRAME.match(buffered.peek(4)) else None
-        with xopen(buffered, "rb", threads=0, format=format) as unpacked:
-            while piece := unpacked.read(1 << 20):
-                content.write(piece)
-                limits.check_size(name, content.tell(), packed.count)
-                if has_lines is None:
-                    has_lines = not piece.removeprefix(codecs.BOM_UTF8).startswith((ZIP, PARQUET, b"<"))
-                end = piece.rfind(b"\n") if b"\n" in piece else piece.rfind(b"\r")
-                unended = len(piece) - end - 1 + (unended if end < 0 else 0)
-                if has_lines and unended > limits.LINE_BYTES:
-                    raise LimitError(
-                        f"{name} has a line longer than {limits.LINE_BYTES // 10**6} MB, which is the limit. "
-                        "Check that it is the right file."
-                    )
-    # The bzip2 and xz modules take a damaged later stream for trailing junk, and stop without a word.
-    if size is not None and packed.count < size:
-        raise ValueError("its compressed data ends before the file does")
+        while piece := stream.read(1 << 20):
+            content.write(piece)
+            check_size(name, content.tell(), done := (used or content.tell)())
+            bar.update(done - bar.n)
+            if has_lines is None:
+                has_lines = not piece.removeprefix(codecs.BOM_UTF8).startswith((ZIP, PARQUET, b"<"))
+            end = piece.rfind(b"\n") if b"\n" in piece else piece.rfind(b"\r")
+            unended = len(piece) - end - 1 + (unended if end < 0 else 0)
+            if has_lines and unended > _LINE_BYTES:
+                problem = f"{name} has a line longer than {_LINE_BYTES // 10**6} MB, which is the limit."
+                raise LimitError(f"{problem} Check that it is the right file.")
     return content.getvalue()
+
+
+class _LastByteAlone(io.BytesIO):
+    """bz2 and lzma take a damaged later stream for junk, and stop in silence. The last byte then remains."""
+
+    def read(self, size: Any = -1) -> bytes:
+        return super().read(min(size, max(len(self.getvalue()) - self.tell() - 1, 1)))
+
+
+def _decompressed(data: bytes, name: str) -> bytes:
+    from xopen import xopen
+
+    packed = _LastByteAlone(data)
+    format: Any = "zst" if _SKIPPABLE_ZSTD_FRAME.match(data) else None
+    with parsing(name), xopen(packed, "rb", threads=0, format=format) as stream:
+        content = data if stream is packed else _read_all(stream, name, len(data), packed.tell)
+        if content is not data and packed.tell() < len(data):
+            raise ValueError("its compressed data ends before the file does")
+    return content
 
 
 def load(path: PathLike) -> Source:
@@ -144,27 +161,17 @@ def load(path: PathLike) -> Source:
     name = "standard input" if given == "-" else for_terminal(given)
     if isinstance(path, str) and not os.path.isfile(given) and given in catalogue.entries():
         given = str(catalogue.fetch(catalogue.entry(given)))
-    opened: AbstractContextManager[IO[bytes]]
     try:
-        opened = nullcontext(sys.stdin.buffer) if given == "-" else open(given, "rb")  # noqa: SIM115
+        with nullcontext(sys.stdin.buffer) if given == "-" else open(given, "rb") as stream:
+            data = _read_all(stream, name, os.path.getsize(given) if os.path.isfile(given) else None)
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. {catalogue.advice(given)}") from None
     except IsADirectoryError:
         raise InputError(f"{name} is a folder. Give the file inside it.") from None
+    except LimitError:
+        raise
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', error)}.") from None
-    with opened as stream:
-        try:
-            data = _expand(stream, name, os.path.getsize(given) if os.path.isfile(given) else None)
-        except (LimitError, MemoryError):
-            raise
-        except Exception as error:  # each decompressor has exceptions of its own
-            raise damaged(name, error) from error
-    if not data or data.isspace():
-        raise InputError(f"{name} is empty. Check the export or download that made it.")
+    if not (data := _decompressed(data, name)) or data.isspace():
+        raise empty(name)
     return Source(name, os.path.basename(given), data)
-
-
-def damaged(name: str, error: object) -> InputError:
-    reason = for_terminal(str(error)[:200]).rstrip(". ") or type(error).__name__
-    return InputError(f"{name} is cut short or damaged ({reason}). Download or export it again.")

@@ -1,6 +1,8 @@
 """Recognises formats that are not read. They would be called damaged, or would pass for an edge list."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 from sparsebandit.errors import InputError
 from sparsebandit.formats.source import Source
@@ -8,7 +10,7 @@ from sparsebandit.formats.source import Source
 _AS_GRAPH = "Export a CSV of edges, or GraphML."
 _AS_TABLE = "Save it as CSV or Parquet."
 _UNPACK = "Unpack it first."
-# What a file is, how it starts, and what to do.
+# What a file is, how it starts or what its extensions are, and what to do.
 _NEVER_READ = [
     ("an old or encrypted Excel file", rb"\xd0\xcf\x11\xe0", "Save it as xlsx or CSV."),
     ("a basis", rb"\x89SBBASIS", "Give its path uncompressed, or use Basis.load in Python."),
@@ -22,21 +24,18 @@ _NEVER_READ = [
     ("an encrypted Parquet file", rb"PARE[^\0]*\0", "Save it without encryption."),
     ("a PDF", rb"%PDF-\d", _AS_TABLE),
     ("compressed twice", rb"\x1f\x8b\x08|\xfd7zXZ\0|\x28\xb5\x2f\xfd|BZh\d1AY&SY", _UNPACK),
-    (
-        "packed by 7-Zip, RAR, LZ4, lzma or compress",
-        rb"7z\xbc\xaf|Rar!\x1a|\x04\x22M\x18|\]\0\0|\x1f\x9d",
-        _UNPACK,
-    ),
+    ("packed by 7-Zip or RAR", rb"7z\xbc\xaf|Rar!\x1a", _UNPACK),
+    ("packed by LZ4, lzma or compress", rb"\x04\x22M\x18|\]\0\0|\x1f\x9d", _UNPACK),
     ("a Git LFS pointer, not the data", rb"version https://git-lfs", "Run `git lfs pull`."),
 ]
 _JSON = ("JSON", rb'\s*(\{\s*"[^"]*"\s*:|\[\s*[\[{])')
 _FENCED = ("a Markdown block", rb"\s*```\w*\s*[\r\n]", "Remove the lines of backticks.")
-_NO_TABLE = [
+NO_TABLE = [
     (*_JSON, _AS_TABLE),
     _FENCED,
     ("a web page or XML", rb"(?i)\s*<(?:\?xml|!doctype|html)", "Get the raw file, or save it as CSV."),
 ]
-_NO_GRAPH = [
+NO_GRAPH: list[tuple[str, Any, str]] = [
     (*_JSON, _AS_GRAPH),
     _FENCED,
     ("GDF", rb"nodedef>", _AS_GRAPH),
@@ -45,36 +44,18 @@ _NO_GRAPH = [
     ("UCINET's DL", rb"(?i)dl[\s,]+nr?\s*=\s*\d", _AS_GRAPH),
     ("Graphviz", rb"(?:/\*[^*]*\*/\s*)?(?:strict )?(?:di)?graph\b[^\r\n{\[,;]*\{(?![}'])", _AS_GRAPH),
     ("a list of neighbours", rb"#[^\r\n]*\s+# GMT \w{3} \w{3} ", _AS_GRAPH),
+    ("Graphviz", (".dot", ".gv"), _AS_GRAPH),
+    ("TGF", (".tgf",), _AS_GRAPH),
+    ("SIF", (".sif",), "With one edge on each line, pass `format='edges'`, `source=1` and `target=3`."),
+    ("a list of neighbours", (".adjlist",), _AS_GRAPH),
 ]
-_GRAPH_SUFFIXES = {
-    **dict.fromkeys((".dot", ".gv"), ("Graphviz", _AS_GRAPH)),
-    ".tgf": ("TGF", _AS_GRAPH),
-    ".sif": ("SIF", "With one edge on each line, pass `format='edges'`, `source=1` and `target=3`."),
-    ".adjlist": ("a list of neighbours", _AS_GRAPH),
-}
 
 
-def _refusal(source: Source, kind: str, advice: str) -> InputError:
-    return InputError(f"{source.name} is {kind}, which is not read. {advice}")
-
-
-def _refuse(source: Source, known: list[tuple[str, bytes, str]]) -> None:
-    for kind, start, advice in known:
-        if re.match(start, source.data[:4096]):
-            raise _refusal(source, kind, advice)
+def refuse_unread(source: Source, formats: Iterable[tuple[str, Any, str]]) -> None:
+    for kind, sign, advice in formats:
+        if source.suffix in sign if isinstance(sign, tuple) else re.match(sign, source.data[:4096]):
+            raise InputError(f"{source.name} is {kind}, which is not read. {advice}")
 
 
 def refuse_binary(source: Source) -> None:
-    _refuse(source, _NEVER_READ)
-
-
-def refuse_as_table(source: Source) -> None:
-    """For decoded text."""
-    _refuse(source, _NO_TABLE)
-
-
-def refuse_as_graph(source: Source) -> None:
-    """For decoded text."""
-    _refuse(source, _NO_GRAPH)
-    if source.suffix in _GRAPH_SUFFIXES:
-        raise _refusal(source, *_GRAPH_SUFFIXES[source.suffix])
+    refuse_unread(source, _NEVER_READ)

@@ -1,6 +1,5 @@
 """Graphs and their Laplacians."""
 
-from sparsebandit.graph.conversion import as_graph, holds_graph
-from sparsebandit.graph.graph import Graph
+from sparsebandit.graph.graph import Graph, as_graph, holds_graph
 
 __all__ = ["Graph", "as_graph", "holds_graph"]

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit.errors import InputError
+from sparsebandit.graph.ids import Rows
 
-Rows = NDArray[np.integer[Any]]
 Weights = NDArray[np.float64]
 _CACHED = 1 << 15  # edges whose temporaries fit in the processor's cache
 
@@ -28,10 +28,8 @@ class GraphParts(NamedTuple):
     """For `Graph.summary`: what was merged or dropped, and how the file was understood."""
 
 
-def first_bad_weight(weights: NDArray[np.float64]) -> int | None:
-    """The position of the first weight that is negative, NaN or infinite."""
-    bad = ~(np.isfinite(weights) & (weights >= 0))
-    return int(bad.argmax()) if bad.any() else None
+def bad_weights(weights: Weights) -> NDArray[np.bool_]:
+    return ~(np.isfinite(weights) & (weights >= 0))
 
 
 def checked_weights(given: Any, count: int, remedy: str) -> Weights | None:
@@ -52,8 +50,8 @@ def checked_weights(given: Any, count: int, remedy: str) -> Weights | None:
         raise InputError(f"weights must be real numbers ({error}). {remedy}") from error
     if weights.shape != (count,):
         raise InputError(f"expected {count:,} weights, one for each edge, not shape {weights.shape}.")
-    if (bad := first_bad_weight(weights)) is not None:
-        raise InputError(f"weights must be finite and not negative, but one is {weights[bad]}. {remedy}")
+    for bad in weights[bad_weights(weights)][:1]:
+        raise InputError(f"weights must be finite and not negative, but one is {bad}. {remedy}")
     return None if (weights == 1).all() else weights
 
 
@@ -68,11 +66,11 @@ def _sort(keys: NDArray[np.int64]) -> None:
         list(pool.map(np.ndarray.sort, (keys[:middle], keys[middle:])))
 
 
-def _row_starts(keys: NDArray[np.int64], n_nodes: int, index_type: type) -> Rows:
-    return keys.searchsorted(np.arange(n_nodes + 1, dtype=np.int64) << 32).astype(index_type)
+def _row_starts(keys: NDArray[np.int64], n_nodes: int, kind: type) -> Rows:
+    return keys.searchsorted(np.arange(n_nodes + 1, dtype=np.int64) << 32).astype(kind)
 
 
-def _unweighted(n_nodes: int, sources: Rows, targets: Rows, index_type: type) -> sparse.csr_array:
+def _unweighted(n_nodes: int, sources: Rows, targets: Rows, kind: type) -> sparse.csr_array:
     """Sorting both directions reads memory in order, where a transpose would miss the cache at each edge."""
     both = np.empty((2, len(sources)), dtype=np.int64)
     for start in range(0, len(sources), _CACHED):
@@ -88,24 +86,22 @@ def _unweighted(n_nodes: int, sources: Rows, targets: Rows, index_type: type) ->
         part = part[np.append(size == 0 or part[0] != keys[size - 1], part[1:] != part[:-1])]
         keys[size : size + len(part)] = part
         size += len(part)
-    starts = _row_starts(keys[:size], n_nodes, index_type)
-    columns: Rows = keys[:size].astype(np.int32).astype(index_type, copy=False)  # the keys' low halves
+    starts = _row_starts(keys[:size], n_nodes, kind)
+    columns: Rows = keys[:size].astype(np.int32).astype(kind, copy=False)  # the keys' low halves
     # Fresh memory is slow to get, so the keys' memory becomes the weights' unless much of it would be idle.
     ones = keys[:size].view(np.float64) if size > 0.9 * len(keys) else np.empty(size)
     ones.fill(1)
     return sparse.csr_array((ones, columns, starts), shape=(n_nodes, n_nodes))
 
 
-def _weighted(
-    n_nodes: int, sources: Rows, targets: Rows, weights: Weights, index_type: type
-) -> sparse.csr_array:
+def _weighted(n_nodes: int, sources: Rows, targets: Rows, weights: Weights, kind: type) -> sparse.csr_array:
     keys = np.minimum(sources, targets).astype(np.int64)
     keys <<= 32
-    keys |= np.arange(len(keys), dtype=index_type)
+    keys |= np.arange(len(keys), dtype=kind)
     _sort(keys)
-    starts = _row_starts(keys, n_nodes, index_type)
+    starts = _row_starts(keys, n_nodes, kind)
     keys &= 0xFFFFFFFF
-    columns: Rows = np.maximum(sources, targets).take(keys).astype(index_type, copy=False)
+    columns: Rows = np.maximum(sources, targets).take(keys).astype(kind, copy=False)
     upper = sparse.csr_array((weights.take(keys), columns, starts), shape=(n_nodes, n_nodes))
     del keys
     upper.sort_indices()
@@ -121,9 +117,8 @@ def _keep_largest(upper: sparse.csr_array) -> None:
     if len(later):
         run_starts = np.flatnonzero(np.diff(later, prepend=-1) > 1)
         firsts = later[run_starts] - 1
-        upper.data[firsts] = np.maximum(
-            upper.data[firsts], np.maximum.reduceat(upper.data[later], run_starts)
-        )
+        largest = np.maximum.reduceat(upper.data[later], run_starts)
+        upper.data[firsts] = np.maximum(upper.data[firsts], largest)
         upper.data[later] = 0
         upper.sum_duplicates()
 
@@ -133,12 +128,12 @@ def parts_from_rows(
 ) -> GraphParts:
     """Merge edges between rows of `ids`. The rows and the weights must be valid."""
     n_nodes, listed, loops = len(ids), len(sources), int(np.count_nonzero(sources == targets))
-    index_type = np.int32 if 2 * listed < 2**31 else np.int64
+    kind = np.int32 if 2 * listed < 2**31 else np.int64
     if weights is None:
-        adjacency, kept = _unweighted(n_nodes, sources, targets, index_type), listed - loops
+        adjacency, kept = _unweighted(n_nodes, sources, targets, kind), listed - loops
     else:
         if not (keep := (sources != targets) & (weights != 0)).all():
             sources, targets, weights = sources[keep], targets[keep], weights[keep]
-        adjacency, kept = _weighted(n_nodes, sources, targets, weights, index_type), len(weights)
+        adjacency, kept = _weighted(n_nodes, sources, targets, weights, kind), len(weights)
     merged = {"zero_weights": listed - loops - kept, "duplicates": kept - adjacency.nnz // 2}
     return GraphParts(adjacency, ids, {"listed": listed, "self_loops": loops, **merged})

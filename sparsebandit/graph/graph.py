@@ -1,4 +1,4 @@
-"""An undirected graph with non-negative weights."""
+"""An undirected graph with non-negative weights, and the ways to one from other libraries' types."""
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
@@ -11,11 +11,10 @@ from scipy import sparse
 
 from sparsebandit.advice import type_name
 from sparsebandit.errors import InputError
+from sparsebandit.graph.arrays import parts_from_matrix, parts_from_pairs
 from sparsebandit.graph.edges import GraphParts, checked_weights, parts_from_rows
 from sparsebandit.graph.frames import is_frame
 from sparsebandit.graph.ids import IdIndex, as_ids, distinct_ids, examples
-from sparsebandit.graph.matrices import parts_from_matrix
-from sparsebandit.graph.pairs import parts_from_pairs
 
 
 class Graph:
@@ -60,12 +59,10 @@ class Graph:
         chain = sb.Graph.from_edges([("a", "b", 2.0), ("b", "c", 0.5)])
         ```
         """
-        nodes = (
-            None
-            if ids is None
-            else distinct_ids(np.sort(as_ids(ids)) if isinstance(ids, set | frozenset) else ids)
-        )
-        holds_pairs = hasattr(type(edges), "to_frame") and _is_pair(next(iter(edges), None))
+        ids = np.sort(as_ids(ids)) if isinstance(ids, set | frozenset) else ids
+        nodes = None if ids is None else distinct_ids(ids)
+        first = next(iter(edges), None) if hasattr(type(edges), "to_frame") else None  # of a Series
+        holds_pairs = hasattr(first, "__len__") and not isinstance(first, str | bytes)
         if isinstance(edges, Iterator) or holds_pairs:
             edges = list(edges)
         if is_frame(edges):
@@ -88,9 +85,8 @@ class Graph:
         """
         _check_kind(graph, "get_edgelist", "an igraph")
         ids = distinct_ids(graph.vs["name"] if "name" in graph.vs.attributes() else range(graph.vcount()))
-        pairs = np.array(graph.get_edgelist(), dtype=np.int64).reshape(-1, 2)
         given = graph.es[weight] if weight in graph.es.attributes() else []
-        return cls(parts_from_rows(ids, pairs[:, 0], pairs[:, 1], _attribute_weights(given, weight)))
+        return cls(_parts(ids, graph.get_edgelist(), given, weight))
 
     @classmethod
     def from_networkx(cls, graph: Any, *, weight: str | None = "weight") -> Self:
@@ -106,10 +102,9 @@ class Graph:
         """
         _check_kind(graph, "adj", "a NetworkX")
         row_of = {node: row for row, node in enumerate(graph)}
-        pairs = np.array([(row_of[u], row_of[v]) for u, v in graph.edges()], dtype=np.int64).reshape(-1, 2)
+        pairs = [(row_of[u], row_of[v]) for u, v in graph.edges()]
         given = [data.get(weight) for *_, data in graph.edges(data=True)]
-        ids = distinct_ids(row_of)
-        return cls(parts_from_rows(ids, pairs[:, 0], pairs[:, 1], _attribute_weights(given, weight)))
+        return cls(_parts(distinct_ids(row_of), pairs, given, weight))
 
     @property
     def n_nodes(self) -> int:
@@ -121,10 +116,23 @@ class Graph:
 
     def summary(self) -> dict[str, Any]:
         """Size, components, degrees and weights, what was merged or dropped, and how the file was read."""
-        from sparsebandit.graph.summary import summarize
+        from scipy.sparse.csgraph import connected_components
 
-        kind = "text" if self.ids.dtype == object else "integer"
-        return {**summarize(self.adjacency), "ids": kind, **deepcopy(dict(self._facts))}
+        # In a symmetric matrix the strong components are the components, and they need no transpose.
+        components, labels = connected_components(self.adjacency, connection="strong")
+        degrees, weighted = np.diff(self.adjacency.indptr), bool((self.adjacency.data != 1).any())
+        return {
+            "nodes": self.n_nodes,
+            "edges": self.n_edges,
+            "components": int(components),
+            "largest_component": int(np.bincount(labels).max()),
+            "isolated": int(np.count_nonzero(degrees == 0)),
+            "degrees": _spread(degrees),
+            "weighted": weighted,
+            "weights": _spread(self.adjacency.data) if weighted else None,
+            "ids": "text" if self.ids.dtype == object else "integer",
+            **deepcopy(dict(self._facts)),
+        }
 
     def rows_of(self, nodes: Iterable[Any]) -> NDArray[np.int64]:
         """The position of each node in `ids`. An unknown node raises `InputError`.
@@ -152,22 +160,84 @@ class Graph:
         return f"Graph({self.n_nodes:,} nodes, {self.n_edges:,} {kind}, ids {examples(self.ids, 3)})"
 
 
-def _is_pair(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+def _spread(values: Any) -> dict[str, Any]:
+    median, mean = float(np.median(values)), float((values / len(values)).sum())
+    return {"min": values.min().item(), "median": median, "mean": mean, "max": values.max().item()}
 
 
-def _attribute_weights(given: list[Any], name: str | None) -> NDArray[np.float64] | None:
-    """An edge that lacks the attribute weighs 1."""
-    if all(value is None for value in given):
-        if name not in (None, "weight"):
-            raise InputError(
-                f"no edge has the attribute {name!r}. Pass `weight=None` for an unweighted graph."
-            )
-        return None
-    filled = [1 if value is None else value for value in given]
-    return checked_weights(filled, len(given), "Pass `weight=None` to ignore them.")
+def _parts(ids: NDArray[Any], pairs: list[tuple[int, int]], given: list[Any], name: str | None) -> GraphParts:
+    """`given` is each edge's attribute `name`. An edge that lacks it weighs 1."""
+    weights = None
+    if any(value is not None for value in given):
+        filled = [1 if value is None else value for value in given]
+        weights = checked_weights(filled, len(given), "Pass `weight=None` to ignore them.")
+    elif name not in (None, "weight"):
+        raise InputError(f"no edge has the attribute {name!r}. Pass `weight=None` for an unweighted graph.")
+    sources, targets = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+    return parts_from_rows(ids, sources, targets, weights)
 
 
 def _check_kind(graph: Any, attribute: str, kind: str) -> None:
     if not hasattr(graph, attribute):
         raise InputError(f"expected {kind} graph, not {type_name(graph)}.")
+
+
+def holds_graph(value: Any) -> bool:
+    """Whether `as_graph` takes a value of this type. Paths, frames and lists are left to other readers."""
+    kind = type(value)
+    is_array = hasattr(kind, "__array__") and hasattr(value, "ndim")
+    is_foreign = hasattr(kind, "get_edgelist") or hasattr(kind, "adj") or is_array
+    return isinstance(value, Graph) or sparse.issparse(value) or (is_foreign and not is_frame(value))
+
+
+def as_graph(held: Any) -> Graph:
+    """A `Graph` from a NetworkX or igraph graph, an adjacency matrix or Laplacian, or an edge index.
+
+    An edge index is an integer array or tensor of shape (2, m). Its nodes are the numbers from 0 to its
+    largest, so that rows of features line up with them.
+    """
+    if isinstance(held, Graph):
+        return held
+    if not holds_graph(held):
+        if isinstance(getattr(held, "graph", None), Graph):
+            advice = "Pass its `graph`."
+        elif hasattr(held, "edge_index"):
+            advice = "Pass its `edge_index`."
+        else:
+            advice = (
+                "Use read_graph for a file, Graph.from_edges for pairs or a frame of edges, Graph for a "
+                "frame that is a matrix, and numpy.array for an edge index in lists."
+            )
+        raise InputError(
+            "expected a graph of sparsebandit, NetworkX or igraph, an adjacency matrix or an edge index of "
+            f"shape (2, m), not {type_name(held)}. {advice}"
+        )
+    if hasattr(type(held), "get_edgelist"):
+        return Graph.from_igraph(held)
+    if hasattr(type(held), "adj"):
+        return Graph.from_networkx(held)
+    if sparse.issparse(held):
+        return Graph(held)
+    array = np.asanyarray(held)
+    if array.ndim != 2 or len(array) != 2 or (array.shape == (2, 2) and array.dtype.kind not in "iu"):
+        return Graph(array)
+    if array.shape == (2, 2) and array.tolist() != [[0, 1], [1, 0]]:
+        raise InputError(
+            "a 2 by 2 array of integers may be an adjacency matrix or an edge index. "
+            "Pass Graph(array) for the one, or Graph.from_edges(array.T) for the other."
+        )
+    return _from_edge_index(array)
+
+
+def _from_edge_index(index: NDArray[Any]) -> Graph:
+    remedy = "If these are ids, pass Graph.from_edges(index.T)."
+    if index.dtype.kind not in "iu" or np.ma.is_masked(index) or not index.size or index.min() < 0:
+        raise InputError(f"an edge index must hold at least one edge, as whole numbers from 0 up. {remedy}")
+    n_nodes = int(index.max()) + 1
+    sources, targets = ends = np.asarray(index, dtype=np.int64)
+    if n_nodes > 2 * index.size or n_nodes > 2 * np.count_nonzero(np.bincount(ends.ravel())):
+        raise InputError(
+            f"an edge index numbers its nodes from 0, so most of these {n_nodes:,} would have no edge. "
+            f"{remedy} To keep such nodes, add `ids=range({n_nodes})` to that call."
+        )
+    return Graph(parts_from_rows(np.arange(n_nodes, dtype=np.int64), sources, targets))

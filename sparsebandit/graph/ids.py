@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -15,6 +16,7 @@ from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
 
 NodeId = int | str
+Rows = NDArray[np.integer[Any]]
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
@@ -25,9 +27,7 @@ def as_integer(node: Any) -> int | None:
     elif isinstance(node, int | np.integer):
         whole = not isinstance(node, bool)
     else:
-        whole = (
-            isinstance(node, Real | Decimal) and abs(number := float(node)) < 2**53 and number.is_integer()
-        )
+        whole = isinstance(node, Real | Decimal) and abs(float(node)) < 2**53 and float(node).is_integer()
     return int(node) if whole and -(2**63) <= int(node) < 2**63 else None
 
 
@@ -66,9 +66,7 @@ def as_ids(values: Iterable[Any]) -> NDArray[Any]:
     if None not in integers:
         return np.array(integers, dtype=np.int64)
     # Among fractions, 2.0 is one of them. Elsewhere it is the node 2.
-    fractions = any(
-        isinstance(i, float | np.floating) and n is None for i, n in zip(items, integers, strict=True)
-    )
+    fractions = any(isinstance(item, float | np.floating) and as_integer(item) is None for item in items)
     return np.array([str(item) if fractions else id_text(item) for item in items], dtype=object)
 
 
@@ -86,6 +84,37 @@ def examples(ids: NDArray[Any], most: int = 5) -> str:
     """The first few ids, for a message."""
     first = (shown(node) if isinstance(node, str) else str(node) for node in ids[:most].tolist())
     return ", ".join(first) + ", ..." * (len(ids) > most)
+
+
+def number_ids(columns: Sequence[Any]) -> tuple[NDArray[Any], list[Rows]]:
+    """The distinct ids of some columns in ascending order, and the row of each cell among them.
+
+    The columns are all int64 or all text, in NumPy or chunked Arrow arrays, and none is empty.
+    """
+    with ThreadPoolExecutor(2) as pool:
+        if isinstance(columns[0], np.ndarray) and columns[0].dtype != object:
+            low, high = min(int(c.min()) for c in columns), max(int(c.max()) for c in columns)
+            if high - low <= (reach := 4 * len(columns[0]) + 1024):  # a table is faster than hashing
+                low = 0 if low >= 0 and high <= reach else low
+                columns, used = [c - low if low else c for c in columns], np.zeros(high - low + 1, dtype=bool)
+                list(pool.map(lambda column: used.__setitem__(column, True), columns))
+                row_of = np.cumsum(used, dtype=np.int32) - 1
+                return np.flatnonzero(used) + low, list(pool.map(row_of.__getitem__, columns))
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        columns = [c if hasattr(c, "chunks") else pa.chunked_array([c]) for c in columns]
+        parts = [encoded.chunks for encoded in pool.map(pc.dictionary_encode, columns)]
+    # Each column was hashed on a thread of its own. A second pass merges what they found.
+    merged = pa.chunked_array([chunks[-1].dictionary for chunks in parts]).dictionary_encode().chunks
+    order = pc.sort_indices(merged[-1].dictionary).to_numpy()
+    rank = np.empty(len(order), dtype=np.int32)
+    rank[order] = np.arange(len(order), dtype=np.int32)
+    rows = []
+    for codes, chunks in zip(merged, parts, strict=True):
+        row_of = rank[codes.indices.to_numpy()]
+        rows.append(np.concatenate([row_of.take(chunk.indices.to_numpy()) for chunk in chunks]))
+    return merged[-1].dictionary.take(order).to_numpy(zero_copy_only=False, writable=True), rows
 
 
 class IdIndex:

@@ -1,8 +1,8 @@
 """The evidence for the roles in an edge list: its two ends, its weight, and whether it is a log of events."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.graphs.edges import Options
 from sparsebandit.formats.tables.header import Row, key
 from sparsebandit.formats.tables.numbers import is_number
+from sparsebandit.formats.tables.reader import Dialect
 from sparsebandit.formats.tables.roles import SIDES, Roles, is_named, named_ends
 from sparsebandit.formats.tables.table import Table
 
@@ -22,6 +22,27 @@ _CODE = re.compile(r"[\d@/.:]")
 _WEIGHTS = ("weight", "similarity", "count", "value")
 _ZEROS = ("0", "0.0")
 _HEADER_OR_EDGE = "may be a header or an edge. Pass `header=True` or `header=False`."
+
+
+@dataclass(frozen=True)
+class Options(Dialect):
+    """The options of `read_graph`."""
+
+    source: str | int | None = None
+    target: str | int | None = None
+    weight: str | int | None = None
+    unweighted: bool = False
+    bipartite: bool | None = None
+    repeats: str | None = None
+    format: str = "edges"
+
+    def is_header(self, row: Row) -> bool:
+        """Whether a row has usual names, or one that the user asked for."""
+        choices = (self.source, self.target, self.weight, *(self.roles or ()))
+        asked = {key(choice) for choice in choices if isinstance(choice, str) and not choice.isdigit()}
+        sides = all(any(is_named(cell, *side) for cell in row[:99]) for side in SIDES)
+        weighted = any(is_named(cell, "weight", "similarity") for cell in row[2:99])
+        return sides or weighted or any(named_ends(row, usual=True)) or any(key(c) in asked for c in row)
 
 
 class EdgeColumns(NamedTuple):
@@ -34,12 +55,6 @@ class EdgeColumns(NamedTuple):
     """The columns of numbers that might be similarities, but are not named so."""
 
 
-def is_usual(row: Row) -> bool:
-    sides = all(any(is_named(cell, *side) for cell in row[:99]) for side in SIDES)
-    weighted = any(is_named(cell, "weight", "similarity") for cell in row[2:99])
-    return sides or weighted or any(named_ends(row, usual=True))
-
-
 def are_two_kinds(table: Table, ends: Sequence[int]) -> bool:
     """Whether two ends are named as different things, such as users and items, or Neo4j's id spaces."""
     names = [table.columns[end] for end in ends]
@@ -47,16 +62,9 @@ def are_two_kinds(table: Table, ends: Sequence[int]) -> bool:
     return kinds == [[False, True], [True, False]] or len({*re.findall(r"_ID\((.*?)\)", " ".join(names))}) > 1
 
 
-def header_test(options: Options) -> Callable[[Row], bool]:
-    """A row is a header if it has usual names, or one that the user asked for."""
-    choices = (options.source, options.target, options.weight, *(options.dialect.roles or ()))
-    asked = {key(choice) for choice in choices if isinstance(choice, str) and not choice.isdigit()}
-    return lambda row: is_usual(row) or any(key(cell) in asked for cell in row)
-
-
 def with_unusual_header(table: Table) -> Table:
     """A first row of words that are never seen again is a header if it looks unlike the rows below."""
-    first, rest = [table.cell(0, column) for column in range(len(table.columns))], table.after_first()
+    first, rest = table.row(0), table.span(1)
     if len(first) < 2 or not len(rest) or any(map(is_number, first)):
         return table
     if any(pc.index(cells, cell).as_py() >= 0 for cells in rest.cells[:2] for cell in first[:2]):
@@ -64,7 +72,7 @@ def with_unusual_header(table: Table) -> Table:
     coded = [all(map(_CODE.search, cells)) for cells in map(rest.head().text, range(min(len(first), 20)))]
     unlike = len(rest) > 2 and any(coded) and not any(map(_CODE.search, first))
     if unlike or all(is_named(cell, *SIDES[0], *SIDES[1], "identifier") for cell in first[:2]):
-        return replace(rest, columns=first, has_header=True, facts=table.facts | {"header": True})
+        return replace(rest, columns=first, has_header=True)
     dense = 2 < len(pc.unique(_both(rest, 0, 1))) <= len(rest) + 2
     if (dense and not (coded[0] and _CODE.search(first[0]))) or any(named_ends(first)):
         raise table.error(0, f"{', '.join(map(shown, first[:2]))} {_HEADER_OR_EDGE}")
@@ -75,7 +83,7 @@ def _both(table: Table, one: int, other: int) -> Any:
     return pa.chunked_array([*table.strings(one).chunks, *table.strings(other).chunks], pa.string())
 
 
-def check_first_row(table: Table, ends: tuple[int, int], ids: Any) -> None:
+def check_first_row(table: Table, ends: Sequence[int], ids: Any) -> None:
     """Refuse a guessed header that may be an edge, and a first edge that may state the graph's size."""
     if not table.has_header:
         nodes, edges = (table.cell(0, end) for end in ends)
@@ -137,18 +145,14 @@ def _evident_ends(roles: Roles) -> list[tuple[int, ...]]:
     own, wanted = [column for column in roles.free if table.columns[column]], 2 - len(given)
     for pairs in named_ends(table.columns):
         found = [ends for pair in pairs if len(ends := tuple(c for c in pair if c in roles.free)) == wanted]
-        fitting = [
-            ends for ends in found if all(roles.holds_ids(c) and not roles.holds_times(c) for c in ends)
-        ]
+        fitting = [p for p in found if all(roles.holds_ids(c) and not roles.holds_times(c) for c in p)]
         if found := fitting or found * (len(own) == wanted):
             return found + _rivals(roles, found[0])
     if len(own) == wanted and len({*map(roles.holds_ids, own)}) == 1:
         return [tuple(own)]
     if not given and 2 < len(own) <= 4 and own == [c for c in roles.named("made up") if c in own]:
-        numbered = (
-            roles.is_counter(own[0]) and not roles.is_counter(own[1]) and _overlap(table, *own[1:3]) > 0.5
-        )
-        if all(map(table.is_numeric, own[2:])) and not numbered:
+        counts_rows = roles.is_counter(own[0]) and not roles.is_counter(own[1])
+        if all(map(table.is_numeric, own[2:])) and not (counts_rows and _overlap(table, *own[1:3]) > 0.5):
             return [tuple(own[:2])]  # two ids, a weight and a time
     readings = list(combinations(roles.id_columns(wanted)[:8], wanted))
     if len(readings) < 2 or (not table.has_header and table.is_numeric(0)):
@@ -172,9 +176,8 @@ def _find_ends(roles: Roles) -> None:
             for ends in readings[:3]
         ]
         advice = ", or ".join(options) or "`source=` and `target=`"
-        raise InputError(
-            f"{table.name}: cannot tell which columns the edges join. {table.listing()} Pass {advice}."
-        )
+        problem = f"cannot tell which columns the edges join. {table.listing()}"
+        raise InputError(f"{table.name}: {problem} Pass {advice}.")
     roles.given |= zip(readings[0], wanted, strict=True)
 
 
@@ -196,13 +199,12 @@ def find_columns(table: Table, options: Options) -> EdgeColumns:
     if weight is not None and not roles.is_named(weight, "made up"):
         is_log = roles.is_named(weight, "count", "amount", *["value"] * bool(is_log))
         is_log = None if key(table.columns[weight]) == "value" and not is_log else is_log
-    for column in others if weight is None and not options.unweighted else ():
-        if roles.is_named(column, "feedback") and set(pc.unique(table.strings(column)).to_pylist()) == {
-            "0",
-            "1",
-        }:
+    if weight is not None or options.unweighted or not table.has_header:
+        return EdgeColumns(*ends, weight, is_log, [])
+    for column in roles.named("feedback"):
+        if column in others and set(pc.unique(table.strings(column)).to_pylist()) == {"0", "1"}:
             raise roles.doubt(column, "is 0 in some rows", weight="those are no edges", note="they are edges")
-    unused = [c for c in others if table.has_header and table.is_numeric(c) and not roles.is_bookkeeping(c)]
+    unused = [c for c in others if table.is_numeric(c) and not roles.is_bookkeeping(c)]
     unused = [c for c in unused if not (len(table) > 20 and roles.holds_ids(c) and roles.is_distinct(c))]
     unused.sort(key=lambda column: not roles.is_named(column, "result"))  # such as combined_score
-    return EdgeColumns(*ends, weight, is_log, [table.columns[column] for column in unused if weight is None])
+    return EdgeColumns(*ends, weight, is_log, [table.columns[column] for column in unused])

@@ -1,39 +1,23 @@
-"""What every format's reader is given, and what it hands back."""
+"""Edges as an input lists them, and the way to them from a table, whether of a file or of a frame."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats import limits
-from sparsebandit.formats.source import Source
-from sparsebandit.formats.tables.numbers import plain_integers
-from sparsebandit.formats.tables.reader import Dialect
+from sparsebandit.formats.graphs.edge_columns import Options, are_two_kinds, check_first_row, find_columns
+from sparsebandit.formats.source import empty
+from sparsebandit.formats.tables.spellings import check_ids, respelled
 from sparsebandit.formats.tables.table import Table
-from sparsebandit.graph.edges import GraphParts, Rows, first_bad_weight, parts_from_rows
+from sparsebandit.graph.edges import GraphParts, parts_from_rows
+from sparsebandit.graph.ids import Rows, number_ids
 from sparsebandit.progress import caution, remark
 
 IGNORE_WEIGHTS = "Correct it, or pass `unweighted=True` to ignore the weights."
-CUT_SHORT = "The file is cut short or was edited: get it again, or correct the count."
-
-
-@dataclass(frozen=True)
-class Options:
-    """The options of `read_graph`."""
-
-    format: str
-    source: str | int | None
-    target: str | int | None
-    weight: str | int | None
-    unweighted: bool
-    bipartite: bool | None
-    dialect: Dialect
-    repeats: str | None = None
 
 
 @dataclass
@@ -64,10 +48,8 @@ class Edges:
             return
         pair = np.unique(pairs, return_inverse=True)[1]
         weights = np.ones(len(pair)) if self.weights is None else self.weights
-        there, back = (
-            np.bincount(pair, weights * way)
-            for way in (self.sources < self.targets, self.sources > self.targets)
-        )
+        ways = self.sources < self.targets, self.sources > self.targets
+        there, back = (np.bincount(pair, weights * way) for way in ways)
         apart = np.array_equal(there, back) if directed is None else directed
         if not np.isfinite(totals := np.maximum(there, back) if apart else there + back).all():
             raise InputError(f"the weights of a repeated pair add up to infinity. {IGNORE_WEIGHTS}")
@@ -84,46 +66,11 @@ class Edges:
         return parts._replace(facts={**self.facts, **parts.facts, "notes": self.notes})
 
 
-def check_weights(
-    weights: NDArray[np.float64], error: Callable[[int, str], InputError]
-) -> NDArray[np.float64]:
-    if (bad := first_bad_weight(weights)) is not None:
-        raise error(
-            bad, f"the weight is {weights[bad]:g}, but must be finite and not negative. {IGNORE_WEIGHTS}"
-        )
-    return weights
-
-
 def column_weights(table: Table, column: int) -> NDArray[np.float64]:
-    return check_weights(table.numbers(column, remedy=IGNORE_WEIGHTS), table.error)
-
-
-def numbered_rows(table: Table, column: int, count: int) -> Rows:
-    """The rows of nodes that the file numbers from 1 to `count`."""
-    numbers: Any = table.integers(column)
-    if numbers is None:
-        numbers = table.numbers(column, remedy="The file is cut short or damaged.")
-    if (bad := (numbers < 1) | (numbers > count) | (numbers != np.floor(numbers))).any():
-        row = int(bad.argmax())
-        raise table.error(
-            row,
-            f"{shown(table.cell(row, column))} is not a node: the header numbers them from 1 to {count:,}. "
-            "Correct one or the other.",
-        )
-    return np.asarray(numbers - 1, dtype=np.int32)
-
-
-def numbered_ids(source: Source, count: int, first: int = 1) -> NDArray[np.int64]:
-    limits.check_nodes(source.name, count, len(source.data))
-    if count < 1:
-        raise InputError(f"{source.name} has no nodes. Check the export that made it.")
-    return np.arange(first, first + count, dtype=np.int64)
-
-
-def named_ids(names: list[str]) -> NDArray[Any]:
-    """int64 if all the names are plain integers, else the text."""
-    integers = plain_integers(pa.chunked_array([names], pa.string()))
-    return np.array(names, dtype=object) if integers is None else integers
+    weights = table.amounts(column, remedy=IGNORE_WEIGHTS)
+    for row in np.flatnonzero(weights < 0)[:1]:
+        raise table.error(row, f"the weight is {weights[row]:g}, but must not be negative. {IGNORE_WEIGHTS}")
+    return weights
 
 
 def two_sided(left: NDArray[Any], right: NDArray[Any], sources: Rows, targets: Rows) -> Edges:
@@ -133,18 +80,59 @@ def two_sided(left: NDArray[Any], right: NDArray[Any], sources: Rows, targets: R
     return Edges(np.array(ids, dtype=object), sources, targets + len(left), facts=facts)
 
 
-def from_matrix(
-    source: Source, shape: tuple[int, int], rows: Rows, columns: Rows, bipartite: bool | None, first: int = 1
-) -> Edges:
-    """A rectangular matrix is bipartite. A square one is too, if the user says so."""
-    if bipartite or shape[0] != shape[1]:
-        left, right = (numbered_ids(source, size, first) for size in shape)
-        return two_sided(left, right, rows, columns)
-    return Edges(numbered_ids(source, shape[0], first), rows, columns)
+def _numbered(table: Table, columns: list[int]) -> tuple[NDArray[Any], list[Rows]]:
+    integers = [values for column in columns if (values := table.integers(column)) is not None]
+    return number_ids(integers if len(integers) == len(columns) else [table.strings(c) for c in columns])
 
 
-def missing_line_end(source: Source) -> list[str]:
-    """Counts cannot show that a file was cut within its last number."""
-    if source.data[-1:].isspace():
-        return []
-    return ["The last line has no line end. If the file was cut short there, its last edge is wrong."]
+def _between(table: Table, ends: list[int], bipartite: bool | None) -> Edges:
+    for end in ends:
+        table.require_ids(end, "An edge needs two ids: fill it in, or remove the row.")
+    table = respelled(table, ends)
+    if bipartite:
+        (left, (sources,)), (right, (targets,)) = (_numbered(table, [end]) for end in ends)
+        check_ids(table, ends[:1], left)
+        check_ids(table, ends[1:], right)
+        return two_sided(left, right, sources, targets)
+    ids, (sources, targets) = _numbered(table, ends)
+    edges, names = Edges(ids, sources, targets), [table.columns[end] for end in ends]
+    may_repeat = table.has_header and ids.dtype == object
+    row = pc.index(table.strings(ends[0]), names[0]).as_py() if may_repeat else -1
+    if row >= 0 and table.cell(row, ends[1]) == names[1]:
+        raise table.error(row, "the header is repeated, as when files are joined. Remove this line.")
+
+    def linked(twins: list[tuple[int, int]]) -> bool:
+        return bool(np.isin([min(pair) << 32 | max(pair) for pair in twins], edges.pairs(False)).any())
+
+    check_ids(table, ends, ids, linked)
+    return edges
+
+
+def from_table(table: Table, options: Options, guessed_header: bool = False) -> Edges:
+    if not len(table):
+        raise empty(table.name, "has a header but no edges")
+    source, target, weight, is_log, unused = find_columns(table, options)
+    edges = _between(table, ends := [source, target], options.bipartite)
+    edges.weights = None if weight is None else column_weights(table, weight)
+    if is_log is None and not options.repeats and not np.diff(np.sort(edges.pairs(directed=True))).all():
+        raise InputError(
+            f"{table.name} repeats pairs. If their values are amounts, pass `repeats='add'`. If they are "
+            "similarities, pass `repeats='largest'`."
+        )
+    if guessed_header:
+        check_first_row(table, ends, edges.ids)
+    if options.bipartite is None and are_two_kinds(table, ends):
+        for row in edges.targets[np.isin(edges.targets, edges.sources, kind="table")][:1]:
+            raise InputError(
+                f"{table.name}: {shown(edges.ids[row])} is in both {table.label(source)} and "
+                f"{table.label(target)}. If those are two things, pass `bipartite=True`. If they are one "
+                "node, pass `bipartite=False`."
+            )
+    if options.repeats == "add" or (is_log and not options.repeats and not options.unweighted):
+        edges.add_repeats()
+    if edges.weights is not None and np.all(edges.weights == 1):
+        edges.weights = None
+    roles = {"source": source, "target": target, "weight": weight}
+    names = {role: None if column is None else table.columns[column] for role, column in roles.items()}
+    edges.facts |= table.facts | {"header": table.has_header, "columns": names, "unused_weights": unused}
+    return edges

@@ -1,22 +1,20 @@
-"""What `Graph.from_edges` does with a frame: as `read_graph`, but with `weights` and `ids` of its own."""
+"""What `Graph.from_edges` does with a frame."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.graphs import edge_columns, edge_list
-from sparsebandit.formats.graphs.edges import Options
-from sparsebandit.formats.tables.reader import Dialect, parse_frame
-from sparsebandit.formats.tables.table import Table
+from sparsebandit.formats.graphs.edge_columns import Options
+from sparsebandit.formats.graphs.edges import from_table
+from sparsebandit.formats.tables.reader import read_table
 from sparsebandit.graph.edges import GraphParts, checked_weights, parts_from_rows
 from sparsebandit.graph.frames import is_default_index
 from sparsebandit.graph.ids import IdIndex
-
-_READ_GRAPH = "sparsebandit.read_graph takes a frame too, with these arguments."
 
 
 def _by_label(weights: Any, labels: Any) -> Any:
@@ -32,54 +30,36 @@ def _by_label(weights: Any, labels: Any) -> Any:
     )
 
 
-def _parts(table: Table, weights: Any, ids: Any) -> GraphParts:
-    named = weights if isinstance(weights, str) else None
-    sides = None if ids is None else False
-    edges = edge_list.from_table(table, Options("edges", None, None, named, False, sides, Dialect()), [])
+def parts_from_frame(frame: Any, weights: Any, ids: NDArray[Any] | None) -> GraphParts:
+    """For `Graph.from_edges`: as `read_graph`, but with `weights` and distinct `ids` of its own."""
+    if hasattr(frame, "iloc") and frame.ndim == 1 and frame.index.nlevels == 2:  # the weights of pairs
+        frame = frame.rename_axis(frame.index.names if all(frame.index.names) else ["source", "target"])
+        frame = frame.rename("weight") if frame.name is None else frame
+    table, named = read_table(frame), weights if isinstance(weights, str) else None
+    if isinstance(frame, Mapping) and not Options().is_header(table.columns):
+        cells = {cell for column in range(min(len(frame), 20)) for cell in table.head().text(column)}
+        if cells.intersection(table.columns[:20]):
+            raise InputError("the dict seems to list nodes' neighbours. Give a pair (id, id) for each edge.")
+    if ids is not None and not len(table):
+        return parts_from_rows(ids, *np.empty((2, 0), dtype=np.int32))
+    try:
+        edges = from_table(table, Options(weight=named, bipartite=None if ids is None else False))
+    except InputError as error:  # it may advise arguments that `from_edges` lacks
+        message = str(error).replace("`weight=", "`weights=")
+        more = " sparsebandit.read_graph takes a frame too, with these arguments."
+        raise InputError(message + more * bool(re.search(r"`(?!weights)\w+=", message))) from None
+    unused, edges.facts["unused_weights"] = edges.facts["unused_weights"], []
     if weights is not None and named is None:
         if edges.facts["columns"]["weight"] is not None:
             raise InputError("the edges have a column of weights and `weights=` is given too. Give only one.")
-        edges.weights = checked_weights(
-            _by_label(weights, table.row_labels), len(table), "Correct `weights=`."
-        )
+        weights = _by_label(weights, table.row_labels)
+        edges.weights = checked_weights(weights, len(table), "Correct `weights=`.")
         if edges.facts.get("repeats"):
             edges.add_repeats()
-    elif (third := edges.facts["unused_weights"]) and len(table.columns) == 3 + table.facts["index_columns"]:
-        raise InputError(
-            f"if {shown(third[0])} holds the weights, pass `weights={third[0]!r}`. If not, drop it."
-        )
-    edges.facts["unused_weights"] = []
+    elif unused and len(table.columns) == 3 + table.facts["index_columns"]:
+        third = unused[0]
+        raise InputError(f"if {shown(third)} holds the weights, pass `weights={third!r}`. If not, drop it.")
     if ids is not None:
         rows = IdIndex(ids).rows(edges.ids)
         edges.ids, edges.sources, edges.targets = ids, rows[edges.sources], rows[edges.targets]
     return edges.parts(table.name)
-
-
-def _for_from_edges(message: str) -> str:
-    """`from_edges` has `weights`, but none of the other arguments that a message may advise."""
-    message = message.replace("`weight=", "`weights=")
-    return f"{message} {_READ_GRAPH}" if re.search(r"`(?!weights|ids)\w+=", message) else message
-
-
-def parts_from_frame(frame: Any, weights: Any, ids: Any) -> GraphParts:
-    """`ids` is None, or an array of distinct ids."""
-    if hasattr(frame, "iloc") and frame.ndim == 1 and frame.index.nlevels == 2:  # the weights of pairs
-        frame = frame.rename_axis(frame.index.names if all(frame.index.names) else ["source", "target"])
-        frame = frame.rename("weight") if frame.name is None else frame
-    table = parse_frame(frame, Dialect())
-    if (
-        isinstance(frame, Mapping)
-        and not edge_columns.is_usual(table.columns)
-        and any(
-            name in table.head().text(column)
-            for column in range(min(len(frame), 20))
-            for name in table.columns[:20]
-        )
-    ):
-        raise InputError("the dict seems to list each node's neighbours. Give a pair (id, id) for each edge.")
-    if ids is not None and not len(table):
-        return parts_from_rows(ids, *np.empty((2, 0), dtype=np.int32))
-    try:
-        return _parts(table, weights, ids)
-    except InputError as error:
-        raise InputError(_for_from_edges(str(error))) from None

@@ -7,19 +7,22 @@ import numpy as np
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.graphs.builder import character, labelled
-from sparsebandit.formats.graphs.edges import (
+from sparsebandit.formats.graphs.builder import (
     CUT_SHORT,
-    IGNORE_WEIGHTS,
-    Edges,
-    Options,
-    check_weights,
+    character,
+    labelled,
     missing_line_end,
     numbered_ids,
+    numbered_rows,
 )
+from sparsebandit.formats.graphs.edge_columns import Options
+from sparsebandit.formats.graphs.edges import Edges, column_weights
 from sparsebandit.formats.source import Source, line_error
+from sparsebandit.formats.tables.cells import Block
 from sparsebandit.formats.tables.numbers import is_number
+from sparsebandit.formats.tables.table import Table, tabulate
 
+Line = tuple[int, list[str]]  # its number and its words
 _WORD = re.compile(r'"((?:\\"(?!\s|$)|[^"])*+)"|(\S+)')
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#x[0-9a-fA-F]{1,6}|quot|amp|apos|lt|gt);")
 _RELATION = re.compile(r"([0-9]+):(.*)")
@@ -32,119 +35,87 @@ def _label(word: str) -> str:
     return _ENTITY.sub(character, text) if "&" in text else text
 
 
-def _lines(source: Source) -> Iterator[tuple[int, list[str]]]:
+def _sections(source: Source) -> Iterator[tuple[str, Line, list[Line]]]:
+    """Each section's name, its heading and its lines. What precedes the first heading has no name."""
+    name, heading = "", (0, [""])
+    body: list[Line] = []
     for line, raw in enumerate(source.data.splitlines(), 1):
-        text = raw.decode().strip()
-        if text and not text.startswith("%"):
-            yield line, [a or b for a, b in _WORD.findall(text)] if '"' in text else text.split()
+        if (text := raw.decode().strip()) and not text.startswith("%"):
+            words = [a or b for a, b in _WORD.findall(text)] if '"' in text else text.split()
+            if words[0].startswith("*"):
+                yield name, heading, body
+                name, heading, body = words[0].lower().partition(":")[0], (line, words), []
+            else:
+                body.append((line, words))
+    yield name, heading, body
 
 
-class _Network:
-    def __init__(self, source: Source, line: int, sizes: list[str]) -> None:
-        if not 1 <= len(sizes) <= 2 or not all(re.fullmatch("[0-9]{1,30}", size) for size in sizes):
-            raise line_error(source.name, line, "*Vertices needs the number of nodes. Add it.")
-        self.name, self.ids = source.name, numbered_ids(source, int(sizes[0]))
-        self.first_mode = int(sizes[1]) if len(sizes) == 2 else 0  # of a two-mode network
-        self.labels: dict[int, str] = {}
-        self.edges: list[tuple[int, int, int]] = []  # two rows and a line
-        self.weights: list[float] = []
-        self.dotted = False
-
-    def row(self, word: str, line: int) -> int:
-        if not (word.isdecimal() and len(word) < 19 and 1 <= int(word) <= len(self.ids)):
-            problem = f"{shown(word)} is not a node: *Vertices numbers them from 1 to {len(self.ids):,}."
-            raise line_error(self.name, line, f"{problem} Correct one or the other.")
-        return int(word) - 1
-
-    def weight(self, word: str, line: int) -> float:
-        try:
-            return float(word)
-        except ValueError:
-            raise line_error(self.name, line, f"{shown(word)} is not a number. {IGNORE_WEIGHTS}") from None
-
-    def add(self, source: int, target: int, line: int, weight: float = 1.0) -> None:
-        self.edges.append((source, target, line))
-        self.weights.append(weight)
-
-    def add_edge(self, words: list[str], line: int, unweighted: bool) -> None:
-        if len(words) < 2:
-            raise line_error(self.name, line, "an edge needs two nodes. The file is cut short or damaged.")
-        timed = len(words) > 2 and words[2].startswith("[")  # such as [1-5], when the edge exists
-        has_weight = (len(words) == 3 and not timed) or (len(words) > 3 and is_number(words[2]))
-        weight = self.weight(words[2], line) if has_weight and not unweighted else 1.0
-        if weight < 0 and "c" in words[3::2]:
-            # Beside a colour, a minus sign is part of the drawing: Pajek dots such a line.
-            weight, self.dotted = -weight, True
-        self.add(self.row(words[0], line), self.row(words[1], line), line, weight)
-
-    def add_matrix(self, entries: list[tuple[str, int]], line: int) -> None:
-        height, width = self.first_mode or len(self.ids), len(self.ids) - self.first_mode
-        if len(entries) != height * width:
-            problem = f"the matrix has {len(entries):,} entries, not {height:,} by {width:,}."
-            raise line_error(self.name, line, f"{problem} {CUT_SHORT}")
-        for place, (word, entry_line) in enumerate(entries):
-            if weight := self.weight(word, entry_line):
-                self.add(place // width, self.first_mode + place % width, entry_line, weight)
+def _table(source: Source, lines: list[Line], width: int) -> Table:
+    rows = Block.of([words for _, words in lines], [line for line, _ in lines])
+    return tabulate(source.name, [rows], width, 1, "")
 
 
-def _parse(source: Source, unweighted: bool, relations: set[str]) -> _Network:
-    """The numbers of the relations, of which a network may have several, are added to `relations`."""
-    network, section, section_line, has_edges = None, "", 0, False
-    entries: list[tuple[str, int]] = []
-    for line, words in _lines(source):
-        if section in _EDGE_SECTIONS and (numbered := _RELATION.fullmatch(words[0])):
-            relations.add(numbered[1])
-            words = [word for word in (numbered[2], *words[1:]) if word] or words
-        if words[0].startswith("*"):
-            if network and section == "*matrix" and (entries or not relations):
-                network.add_matrix(entries, section_line)
-            section, section_line, entries = words[0].lower().partition(":")[0], line, []
-            if section in _EDGE_SECTIONS and (number := re.match(r"\S+? ?: ?([0-9]+)", " ".join(words))):
-                relations.add(number[1])
-            if section in ("*partition", "*vector", "*permutation", "*cluster") and has_edges:
-                break  # a project file goes on with values for the nodes
-            if section == "*vertices" and network is None:
-                network = _Network(source, line, words[1:])
-            elif section in _EDGE_SECTIONS:
-                has_edges = network is not None  # before the nodes, it only names a relation
-            elif section != "*network" or network:
-                raise line_error(
-                    source.name, line, f"{shown(words[0])} is out of place. Give one Pajek network."
-                )
-        elif network is None:
-            break
-        elif section == "*vertices":
-            network.labels[network.row(words[0], line)] = _label("".join(words[1:2]))
-        elif section == "*matrix":
-            entries += [(word, line) for word in words]
-        elif section.endswith("list"):
-            for word in words[1:]:
-                network.add(network.row(words[0], line), network.row(word.removeprefix("-"), line), line)
-        else:
-            network.add_edge(words, line, unweighted)
-    if network is None or not has_edges:
-        raise InputError(
-            f"{source.name} needs *Vertices, and then *Edges, *Arcs or *Matrix. It is cut short, or is not "
-            "a Pajek file."
-        )
-    if section == "*matrix":
-        network.add_matrix(entries, section_line)
-    return network
+def _matrix(source: Source, line: int, body: list[Line], count: int, first_mode: int) -> Iterator[Line]:
+    """In a two-mode network, the rows are the `first_mode` nodes and the columns are the rest."""
+    entries = [(place, [word]) for place, words in body for word in words]
+    height, width = first_mode or count, count - first_mode
+    if len(entries) != height * width:
+        problem = f"the matrix has {len(entries):,} entries, not {height:,} by {width:,}."
+        raise line_error(source.name, line, f"{problem} {CUT_SHORT}")
+    for i in np.flatnonzero(_table(source, entries, 1).numbers(0)):
+        yield entries[i][0], [str(1 + i // width), str(1 + first_mode + i % width), *entries[i][1]]
+
+
+def _edge(words: list[str], notes: set[str]) -> list[str]:
+    """Two nodes and a weight, without drawing attributes or times such as [1-5]."""
+    has_weight = (len(words) == 3 and words[2][:1] != "[") or (len(words) > 3 and is_number(words[2]))
+    weight = words[2] if has_weight else "1"
+    if weight.startswith("-") and "c" in words[3::2]:
+        notes.add("Minus signs beside drawing attributes were read as Pajek's dotted lines.")
+        weight = weight[1:]
+    return [*[*words, ""][:2], weight]
 
 
 def read(source: Source, options: Options) -> Edges:
-    relations: set[str] = set()
-    network = _parse(source, options.unweighted, relations)
-    listed = np.array(network.edges, dtype=np.int32).reshape(-1, 3)
-    edges = Edges(network.ids, listed[:, 0], listed[:, 1], notes=missing_line_end(source))
-    if not options.unweighted:
-        weights = np.array(network.weights)
-        edges.weights = check_weights(weights, lambda i, text: line_error(source.name, listed[i, 2], text))
+    ids, first_mode, has_edges, vertices = None, 0, False, []
+    listed: list[Line] = []  # each with two nodes and a weight
+    relations: set[str] = set()  # the numbers of a network's several kinds of edge
+    notes: set[str] = set()
+    for name, (line, heading), body in _sections(source):
+        if name in ("*partition", "*vector", "*permutation", "*cluster") and has_edges:
+            break  # a project file goes on with values for the nodes
+        if name == "*vertices" and ids is None:
+            if not re.fullmatch("[0-9]{1,30}( [0-9]{1,30})?", " ".join(heading[1:])):
+                raise line_error(source.name, line, "*Vertices needs the number of nodes. Add it.")
+            ids, first_mode = numbered_ids(source, int(heading[1])), int([*heading, "0"][2])
+            vertices, body = body, []
+        elif name in _EDGE_SECTIONS:
+            has_edges = ids is not None  # before the nodes, it only names a relation
+            relations.update(re.findall(r"^\S+? ?: ?([0-9]+)", " ".join(heading)))
+            for _, words in body:
+                if numbered := _RELATION.fullmatch(words[0]):
+                    relations.add(numbered[1])
+                    words[:] = [word for word in (numbered[2], *words[1:]) if word] or words
+        elif name and (name != "*network" or ids is not None):
+            raise line_error(source.name, line, f"{shown(heading[0])} is out of place. Give one network.")
+        if ids is None:
+            if body:
+                break
+        elif name == "*matrix" and (body or not relations):
+            listed += _matrix(source, line, body, len(ids), first_mode)
+        elif name.endswith("list"):
+            listed += [(i, [words[0], end.removeprefix("-"), "1"]) for i, words in body for end in words[1:]]
+        else:
+            listed += [(i, _edge(words, notes)) for i, words in body]
+    if ids is None or not has_edges:
+        problem = f"{source.name} needs *Vertices, and then *Edges, *Arcs or *Matrix."
+        raise InputError(f"{problem} It is cut short, or is not a Pajek file.")
+    nodes, table = _table(source, [(i, words[:2]) for i, words in vertices], 2), _table(source, listed, 3)
+    labels = dict(zip(numbered_rows(nodes, 0, len(ids)).tolist(), nodes.cells[1].to_pylist(), strict=True))
+    edges = Edges(ids, numbered_rows(table, 0, len(ids)), numbered_rows(table, 1, len(ids)))
+    edges.weights = None if options.unweighted else column_weights(table, 2)
+    edges.notes = missing_line_end(source) + ([] if options.unweighted else list(notes))
     if len(relations) > 1:
-        edges.notes.append(
-            f"The network's {len(relations)} relations are merged into one graph. "
-            "If some do not mean likeness, remove them."
-        )
-    if network.dotted:
-        edges.notes.append("Minus signs beside drawing attributes were read as Pajek's dotted lines.")
-    return labelled(edges, [label for _, label in sorted(network.labels.items())])
+        merged = f"The network's {len(relations)} relations are merged into one graph."
+        edges.notes.append(f"{merged} If some do not mean likeness, remove them.")
+    return labelled(edges, [_label(label) for _, label in sorted(labels.items())])

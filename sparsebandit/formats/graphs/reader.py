@@ -10,12 +10,12 @@ import pyarrow as pa
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
 from sparsebandit.formats.archives import open_source
-from sparsebandit.formats.graphs import edge_list
-from sparsebandit.formats.graphs.edges import Edges, Options
-from sparsebandit.formats.graphs.registry import ALIASES, FORMATS
+from sparsebandit.formats.graphs.edge_columns import Options
+from sparsebandit.formats.graphs.edges import Edges, from_table
+from sparsebandit.formats.graphs.registry import ALIASES, COLUMNS, FORMATS
 from sparsebandit.formats.source import Source
-from sparsebandit.formats.tables.reader import Dialect, TableLike, parse_frame
-from sparsebandit.formats.unsupported import refuse_as_graph
+from sparsebandit.formats.tables.reader import TableLike, parse_table
+from sparsebandit.formats.unsupported import NO_GRAPH, refuse_unread
 from sparsebandit.graph import Graph
 from sparsebandit.graph.frames import is_frame
 from sparsebandit.output import PathLike
@@ -29,23 +29,10 @@ def _text_format(source: Source) -> str:
         if root := re.search(rb"<(?:\w+:)?(graphml|gexf)\b", source.data):
             return root[1].decode()
         raise InputError(f"{source.name} is a web page or other XML, not GraphML or GEXF. Get the raw file.")
-    refuse_as_graph(source)
+    refuse_unread(source, NO_GRAPH)
     by_start = (name for name, known in FORMATS.items() if known.start and re.match(known.start, source.data))
     by_suffix = (name for name, known in FORMATS.items() if source.suffix in known.suffixes)
     return next(by_start, None) or next(by_suffix, "edges")
-
-
-def _check_options(name: str, options: Options) -> None:
-    """An option that the format has no use for is refused, not ignored."""
-    known = FORMATS[options.format]
-    for option in ("source", "target", "weight", "bipartite", "repeats"):
-        given = getattr(options, option)
-        if given is not None and given is not False and option not in known.options:
-            raise InputError(
-                f"`{option}=` does not apply to {name}, whose format is {options.format}. Leave it out."
-            )
-    if "source" not in known.options:
-        options.dialect.check_applies(name, f"in the {options.format} format", ())
 
 
 def _read_file(path: PathLike, format: str | None, options: Options) -> tuple[str, Edges]:
@@ -57,10 +44,17 @@ def _read_file(path: PathLike, format: str | None, options: Options) -> tuple[st
         raise InputError(f"{file.name} is in the {binary} format, not {format}. Leave `format=` out.")
     if not binary:
         declared = re.match(rb"<\?xml[^>]*encoding=.([\w-]+)", file.data)
-        file.decode(options.dialect.encoding or (declared[1].decode() if declared else None))
+        file.decode(options.encoding or (declared[1].decode() if declared else None))
     options = replace(options, format=binary or format or _text_format(file))
-    _check_options(file.name, options)
-    edges = import_module(f"{__package__}.{FORMATS[options.format].module}").read(file, options)
+    known = FORMATS[options.format]
+    for option in (name for name in COLUMNS if name not in known.options):  # refused, not ignored
+        if (given := getattr(options, option)) is not None and given is not False:
+            problem = f"`{option}=` does not apply to {file.name}, whose format is {options.format}."
+            raise InputError(f"{problem} Leave it out.")
+    if "source" not in known.options:
+        options.check_applies(file.name, f"in the {options.format} format", ())
+    module, _, function = known.reader.partition(":")
+    edges = getattr(import_module(f"{__package__}.{module}"), function or "read")(file, options)
     edges.facts = {"format": options.format, **edges.facts}
     return file.name, edges
 
@@ -110,7 +104,6 @@ def read_graph(
     graph = sb.read_graph("edges.csv", weight="similarity")
     ```
     """
-    dialect = Dialect(header, encoding, delimiter, decimal, sheet, comments, roles, types)
     if unweighted and weight is not None:
         raise InputError("`weight=` and `unweighted=True` contradict each other. Give one of them.")
     if repeats not in (None, "add", "largest"):
@@ -120,12 +113,13 @@ def read_graph(
         format = ALIASES.get(format, format)
         if format not in FORMATS:
             raise InputError(f"the format {shown(format)} is unknown. Choose one of {', '.join(FORMATS)}.")
-    options = Options("edges", source, target, weight, unweighted, bipartite, dialect, repeats)
+    dialect = header, encoding, delimiter, decimal, sheet, comments, roles, types
+    options = Options(*dialect, source, target, weight, unweighted, bipartite, repeats)
     if is_frame(path):
         if format not in (None, "edges"):
             raise InputError(f"a frame is a list of edges, not {format}. Leave `format=` out.")
-        table = parse_frame(path, dialect)
-        name, edges = table.name, edge_list.from_table(table, options, [])
+        table = parse_table(path, options.is_header, options)
+        name, edges = table.name, from_table(table, options)
     else:
         name, edges = _read_file(path, format, options)
     pa.default_memory_pool().release_unused()  # or Arrow keeps the table's memory, which NumPy cannot use

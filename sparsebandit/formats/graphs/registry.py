@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 
 class Format(NamedTuple):
-    module: str
-    """The module of this folder that reads it."""
+    reader: str
+    """A module of this folder that has `read`, or `module:function`."""
     suffixes: tuple[str, ...] = ()
     start: bytes | None = None
     """A pattern that only the start of such a file matches. It counts for more than the suffix."""
@@ -19,29 +19,23 @@ DIMACS_PROBLEM_LINE = (
     rb"\s*+(?:(?:c\b|[#%])[^\r\n]*+\s*+)*+"
     rb"p[ \t]+([A-Za-z]\w*)[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t\d]*(?![^\r\n])"
 )
-_COLUMNS = ("source", "target", "weight", "bipartite", "repeats")
+COLUMNS = ("source", "target", "weight", "bipartite", "repeats")
+_GML_START = rb"\s*+(?:(?:#|Creator\b|Version\b)[^\r\n]*+\s*+)*+graph\s*\["
+_PAJEK_START = rb"(?i)\s*+(?:%[^\r\n]*+\s*+)*+\*(?:(?:network|vertices)\b|(?:arcs|edges) *:)"
 
 FORMATS = {
-    "edges": Format("edge_list", options=_COLUMNS),
-    "csv": Format("edge_list", options=_COLUMNS),
-    "tsv": Format("edge_list", options=_COLUMNS),
-    "konect": Format("konect", start=KONECT_BANNER, options=_COLUMNS),
-    "ncol": Format("edge_list", (".ncol",), options=_COLUMNS),
-    "parquet": Format("edge_list", options=_COLUMNS),
-    "xlsx": Format("edge_list", options=_COLUMNS),
-    "mtx": Format("matrix_market", (".mtx",), MATRIX_MARKET_BANNER, ("bipartite",)),
-    "metis": Format("metis", (".graph", ".mgraph", ".metis")),
-    "dimacs": Format("dimacs", (".dimacs",), DIMACS_PROBLEM_LINE),
-    "pace": Format("dimacs"),
-    "npz": Format("npz", (".npz",), options=("bipartite",)),
-    "graphml": Format("graphml_gexf", (".graphml",), options=("weight",)),
-    "gml": Format(
-        "gml", (".gml",), rb"\s*+(?:(?:#|Creator\b|Version\b)[^\r\n]*+\s*+)*+graph\s*\[", ("weight",)
-    ),
-    "gexf": Format("graphml_gexf", (".gexf",), options=("weight",)),
-    "pajek": Format(
-        "pajek", start=rb"(?i)\s*+(?:%[^\r\n]*+\s*+)*+\*(?:(?:network|vertices)\b|(?:arcs|edges) *:)"
-    ),
-    "lgl": Format("lgl", (".lgl",)),
+    **dict.fromkeys(("edges", "csv", "tsv", "parquet", "xlsx"), Format("edge_list", options=COLUMNS)),
+    "konect": Format("edge_list:read_konect", start=KONECT_BANNER, options=COLUMNS),
+    "ncol": Format("edge_list", (".ncol",), options=COLUMNS),
+    "lgl": Format("edge_list:read_lgl", (".lgl",)),
+    "mtx": Format("npz:read_matrix_market", (".mtx",), MATRIX_MARKET_BANNER, ("bipartite",)),
+    "npz": Format("npz:read_npz", (".npz",), options=("bipartite",)),
+    "metis": Format("dimacs:read_metis", (".graph", ".mgraph", ".metis")),
+    "dimacs": Format("dimacs:read_dimacs", (".dimacs",), DIMACS_PROBLEM_LINE),
+    "pace": Format("dimacs:read_dimacs"),
+    "graphml": Format("markup:read_xml", (".graphml",), options=("weight",)),
+    "gexf": Format("markup:read_xml", (".gexf",), options=("weight",)),
+    "gml": Format("markup:read_gml", (".gml",), _GML_START, ("weight",)),
+    "pajek": Format("pajek", start=_PAJEK_START),
 }
 ALIASES = {"edgelist": "edges", "snap": "edges", "matrixmarket": "mtx", "mm": "mtx", "net": "pajek"}

@@ -8,6 +8,7 @@ from sparsebandit.formats.tables.roles import Roles
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
 
+Column = str | int | None
 ID_NAMES = ("node", "node id", "id", "vertex", "vertex id", "nodes", "ids", "item", "item id")
 """In the order in which they count."""
 _OUTER_COLUMNS = 20  # at each end of a wide table; those between count only if they are named like ids
@@ -34,11 +35,7 @@ def _shares(roles: Roles, graph: Graph) -> dict[int, float]:
 
 
 def find_id_column(
-    table: Table,
-    graph: Graph | None,
-    choice: str | int | None,
-    besides: int | None = None,
-    is_list: bool = False,
+    table: Table, graph: Graph | None, choice: Column, besides: int | None = None, is_list: bool = False
 ) -> int:
     """A column with a usual name, or else the one that lists the graph's nodes."""
     roles = Roles(table, ("id", "reward"))
@@ -84,9 +81,8 @@ def frame_id_column(table: Table, graph: Graph) -> int | None:
         if numbers is None or numbers.max() > graph.n_nodes or roles.is_named(column, "person", "thing"):
             return column
         # Where ids count the nodes, a feature may look the same.
-        if len(table.columns) > indexes + 1 and not (
-            roles.is_named(column, "numbering") or is_in_order(column)
-        ):
+        is_alone = len(table.columns) <= indexes + 1
+        if not (is_alone or roles.is_named(column, "numbering") or is_in_order(column)):
             problem = "may hold the ids. If so, name it `node`. If it is a feature, add a column `node`."
             raise InputError(f"{table.name}: {table.label(column)} {problem}")
     # Ids that match no node, as when they lost their leading zeros, are reported by the join.

@@ -100,6 +100,5 @@ def unknown_ids(table: Table, column: int, graph: Graph, rows: NDArray[np.int64]
     cause = _likely_cause(ids, unknown, graph)
     if not table.has_header and len(unknown) == 1 < len(ids) and rows[0] < 0:
         cause += " If this row is a header, name its column of ids `node`."
-    return table.error(
-        int(rows.argmin()), f"{count} not in the graph: {examples(unknown)}. {cause} {remedy}".rstrip()
-    )
+    message = f"{count} not in the graph: {examples(unknown)}. {cause} {remedy}"
+    return table.error(int(rows.argmin()), message.rstrip())

@@ -68,30 +68,22 @@ def read_points(
     ids = None if row_ids else _id_column(roles)
     used = place or chosen or _coordinate_columns(roles)
     reason = "not chosen" if chosen else "the latitude and longitude are used" if place else None
-    dropped = {
-        table.columns[c] or table.label(c): reason
-        or ("no coordinate" if table.is_numeric(c) else "not numeric")
-        for c in sorted(set(range(len(table.columns))) - {ids, *used})
-    }
-    return Points(
-        np.arange(len(table))
-        if ids is None
-        else table.distinct_ids(ids, "Choose another `id_column=`, or give `row_ids=True`."),
-        np.column_stack([table.numbers(column) for column in used]),
-        bool(place),
-        _ROW_NUMBERS if ids is None else table.label(ids),
-        [table.columns[column] for column in used],
-        dropped,
-    )
+    dropped = {}
+    for column in sorted(set(range(len(table.columns))) - {ids, *used}):
+        kind = "no coordinate" if reason or table.is_numeric(column) else "not numeric"
+        dropped[table.columns[column] or table.label(column)] = reason or kind
+    remedy = "Choose another `id_column=`, or give `row_ids=True`."
+    nodes = np.arange(len(table)) if ids is None else table.distinct_ids(ids, remedy)
+    values, names = np.column_stack([table.amounts(c) for c in used]), [table.columns[c] for c in used]
+    id_source = _ROW_NUMBERS if ids is None else table.label(ids)
+    return Points(nodes, values, bool(place), id_source, names, dropped)
 
 
 def _read_array(path: PathLike) -> Points:
     try:
         values = np.load(path, allow_pickle=False, mmap_mode="r").astype(np.float64, casting="same_kind")
     except (OSError, ValueError, TypeError, EOFError, AttributeError) as error:
-        raise InputError(
-            f"cannot read {path} as an array of numbers, saved by numpy.save: {error}"
-        ) from error
+        raise InputError(f"cannot read {path} as an array of numbers from numpy.save: {error}") from error
     if values.ndim != 2:
         raise InputError(f"{path} holds the shape {values.shape}. Save one row for each point, (n, d).")
     return Points(np.arange(len(values)), values, False, _ROW_NUMBERS, [], {})
@@ -99,8 +91,7 @@ def _read_array(path: PathLike) -> Points:
 
 def _without_numeric_header(table: Table) -> Table:
     """Drop a first line that only looks like data: word2vec's sizes, or pandas's column names 0,1,2,..."""
-    first = [table.cell(0, column) for column in range(len(table.columns))]
-    rest = table.after_first()
+    first, rest = table.row(0), table.span(1)
     if len(first) > 2 and first == [str(len(rest)), str(len(first) - 1), *[""] * (len(first) - 2)]:
         return rest
     counted = [column for column, cell in enumerate(first) if is_number(cell)]
@@ -110,9 +101,7 @@ def _without_numeric_header(table: Table) -> Table:
     if len(counted) > 2 and (above_fractions or len(counted) == len(first) - first.count("")):
         return replace(rest, columns=first, has_header=True)
     if len(counted) > 2 or above_fractions:
-        raise table.error(
-            0, "this may be a point, or the columns' names. Give `header=True` or `header=False`."
-        )
+        raise table.error(0, "this may be a point, or column names. Give `header=True` or `header=False`.")
     return table
 
 
@@ -129,9 +118,8 @@ def _place_columns(table: Table, among: list[int]) -> list[int]:
     pairs = {stem: [column, longitudes[stem]] for stem, column in latitudes.items() if stem in longitudes}
     if len(pairs) > 1 and "" not in pairs:
         choices = [f"`columns={[table.columns[column] for column in pair]}`" for pair in pairs.values()]
-        raise InputError(
-            f"{table.name} has several latitudes and longitudes. Give {' or '.join(choices[:3])}."
-        )
+        problem = f"{table.name} has several latitudes and longitudes."
+        raise InputError(f"{problem} Give {' or '.join(choices[:3])}.")
     return pairs.get("") or next(iter(pairs.values()), [])
 
 
@@ -147,12 +135,8 @@ def _coordinate_columns(roles: Roles) -> list[int]:
     if not (used := [c for c in roles.free if c >= indexes and c not in labels and table.is_numeric(c)]):
         raise InputError(f"{table.name} has no numeric columns but its ids. {table.listing()}")
     axes = [table.columns[column] for column in used if roles.is_named(column, "axis")]
-    if (
-        len({re.sub(r"\d+|^[xyz]$|(east|north)ing", "", name.lower()) for name in axes})
-        == 1
-        < len(axes)
-        < len(used)
-    ):
+    stems = {re.sub(r"\d+|^[xyz]$|(east|north)ing", "", name.lower()) for name in axes}
+    if len(stems) == 1 < len(axes) < len(used):
         other = next(column for column in used if table.columns[column] not in axes)
         example = f", as in `columns={axes}`" * (len(axes) < 9)
         problem = f"{table.label(other)} may or may not be a coordinate like {shown(axes[0])}."

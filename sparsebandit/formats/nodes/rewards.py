@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, SupportsFloat
 
 import numpy as np
@@ -13,18 +13,17 @@ from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.nodes.hits import hit_ids, refuse_if_ids, refuse_values
 from sparsebandit.formats.nodes.id_column import could_be_ids, find_id_column
 from sparsebandit.formats.nodes.joining import (
     Column,
     by_node,
     check_complete,
-    check_graph,
     join,
     open_table,
     with_row_numbers,
 )
 from sparsebandit.formats.nodes.matching import find_rows
+from sparsebandit.formats.nodes.values import hit_ids, refuse_values
 from sparsebandit.formats.tables.header import key
 from sparsebandit.formats.tables.numbers import CODES, MISSING
 from sparsebandit.formats.tables.reader import TableLike
@@ -34,6 +33,7 @@ from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
 from sparsebandit.progress import caution
 
+Rows = NDArray[np.int64]
 _REWARD_NAMES = ("reward", "rewards", "value", "score", "outcome", "y")
 
 
@@ -41,27 +41,19 @@ def _named_reward(table: Table) -> int | None:
     roles = Roles(table, ("id", "reward"))
     named = [c for c in roles.named("reward") if key(table.columns[c]) != "y" or table.find("x") is None]
     exact = [column for column in named if key(table.columns[column]).startswith("reward")]
-    named += [
-        c for c in roles.named("feedback") if named and c not in named and not roles.is_named(c, "axis")
-    ]
-    return roles.take("reward", exact, named, argument="reward_column")
+    rivals = [c for c in roles.named("feedback") if c not in named and not roles.is_named(c, "axis")]
+    return roles.take("reward", exact, named and named + rivals, argument="reward_column")
 
 
-def _reward_column(table: Table, ids: int) -> int:
-    if (named := _named_reward(table)) is not None and named != ids:
-        return named
+def _unnamed_reward(table: Table, ids: int) -> int:
     roles = Roles(table)
     others = [column for column in roles.free if column != ids and not roles.is_named(column, "index")]
     numeric = [column for column in others if table.is_numeric(column, or_truth=True)]
     # A further id, or the date on which a hit was found, is no reward. A count or a duration may be.
     numeric = [c for c in numeric if not roles.is_named(c, "identifier", "event", "counter", "numbering")]
     numeric = [column for column in numeric if not (table.has_header and roles.holds_times(column))]
-    labels = [
-        c
-        for c in roles.named("label", "deed")
-        if c not in numeric and 1 < len(set(table.text(c))) < len(table)
-    ]
-    if len(numeric) == 1 and not labels:
+    labels = [column for column in roles.named("label", "deed") if column not in numeric]
+    if len(numeric) == 1 and not any(1 < len(set(table.text(column))) < len(table) for column in labels):
         return numeric[0]
     raise InputError(
         f"{table.name}: cannot tell which column holds the rewards. {table.listing()} "
@@ -72,19 +64,17 @@ def _reward_column(table: Table, ids: int) -> int:
 
 def _rewards(table: Table, column: int) -> NDArray[np.float64]:
     results = read_results(table, column, "Correct it, or pass `hit='COLUMN=VALUE'` for labels.")
-    for row in np.flatnonzero(results.states > State.MEASURED)[:1]:
-        problem = f"{shown(table.cell(row, column))} in {table.label(column)} is no reward."
-        raise table.error(row, f"{problem} Give the number that it is worth, or leave it blank.")
-    return results.values / (100 if results.unit == "%" else 1)
+    problem = "is no reward. Give the number that it is worth, or leave it blank."
+    table.refuse(results.states > State.MEASURED, problem, column)
+    return results.values
 
 
 def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
     """1 for the wanted label, whatever its case and spaces, and 0 elsewhere. 1, 1.0 and true are alike."""
 
     def plain(label: str) -> str:
-        label = re.sub(
-            r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", "", unicodedata.normalize("NFKC", label).strip().casefold()
-        )
+        label = unicodedata.normalize("NFKC", label).strip().casefold()
+        label = re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", "", label)
         whole, point, zeros = {"true": "1", "false": "0"}.get(label, label).rpartition(".")
         return whole if whole.lstrip("-").isdigit() and not zeros.strip("0") else whole + point + zeros
 
@@ -93,10 +83,8 @@ def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
     matching = {label for label in counts if plain(label) == plain(wanted)}
     if not matching:
         commonest = ", ".join(shown(label) for label, _ in counts.most_common(8))
-        raise InputError(
-            f"{table.name}: no row has {shown(wanted)} in {table.label(column)}. "
-            f"Give `hit=` one of its values, such as {commonest}."
-        )
+        problem = f"no row has {shown(wanted)} in {table.label(column)}."
+        raise InputError(f"{table.name}: {problem} Give `hit=` one of its values, such as {commonest}.")
     unknown = table.blank(column) | np.isin(labels, sorted(MISSING - CODES - matching))
     return np.where(unknown, np.nan, [label in matching for label in labels])
 
@@ -119,29 +107,15 @@ class _Choice:
         self.names = [*_REWARD_NAMES, self.id_column, self.reward_column, self.label or None]
 
 
-def _observations(
-    table: Table, graph: Graph, choice: _Choice, skip_blanks: bool, count_blanks: bool = False
-) -> tuple[Table, NDArray[np.int64], NDArray[np.float64]]:
-    hit, chosen = choice.hit, choice.label or choice.reward_column
-    column = None if chosen is None else table.column(chosen, "`hit=`" if hit else "`reward_column=`")
-    ids = find_id_column(
-        table, graph, choice.id_column, besides=_named_reward(table) if column is None else column
-    )
-    column = _reward_column(table, ids) if column is None else column
+def _observed(table: Table, graph: Graph, choice: _Choice) -> tuple[Table, Rows, NDArray[np.float64], int]:
+    """The rows that are nodes, the graph's row and the reward or NaN of each, and the rewards' column."""
+    chosen, argument = (choice.label, "`hit=`") if choice.hit else (choice.reward_column, "`reward_column=`")
+    column = _named_reward(table) if chosen is None else table.column(chosen, argument)
+    ids = find_id_column(table, graph, choice.id_column, besides=column)
+    if column is None or (chosen is None and column == ids):
+        column = _unnamed_reward(table, ids)
     table, rows = join(table, ids, graph, choice.ignore_unknown)
-    rewards = _hits(table, column, choice.wanted) if hit else _rewards(table, column)
-    if not skip_blanks and np.isnan(rewards).any():
-        problem = (
-            f"{table.label(column)} is blank or missing. A blank is not zero: fill it in, or say what it"
-        )
-        raise table.error(int(np.isnan(rewards).argmax()), f"{problem} means with `missing_reward=`.")
-    given = ~np.isnan(rewards)
-    if count_blanks and (count := int((~given).sum())):
-        caution(
-            f"{table.name}: skipped {count:,} row{'s' * (count > 1)} with a blank reward, starting at "
-            f"{table.place(int(given.argmin()))}. A blank means untried, so give each hit its reward."
-        )
-    return table.select(given), rows[given], rewards[given]
+    return table, rows, _hits(table, column, choice.wanted) if choice.hit else _rewards(table, column), column
 
 
 def read_rewards(
@@ -172,14 +146,17 @@ def read_rewards(
     rewards = sb.read_rewards("pages.csv", graph, hit="page_type=tvshow")
     ```
     """
-    if missing_reward is not None and not (
-        isinstance(missing_reward, SupportsFloat) and math.isfinite(missing_reward)
-    ):
+    is_number = isinstance(missing_reward, SupportsFloat) and math.isfinite(missing_reward)
+    if missing_reward is not None and not is_number:
         raise InputError(f"`missing_reward=` must be a finite number, not {missing_reward!r}.")
     choice = _Choice(id_column, reward_column, hit, ignore_unknown)
     table = open_table(path, graph, choice.names, **dialect)
-    table, rows, values = _observations(table, graph, choice, partial or missing_reward is not None)
-    rewards = by_node(table, graph, rows, values)
+    table, rows, values, column = _observed(table, graph, choice)
+    given = ~np.isnan(values)
+    if missing_reward is None and not partial:
+        remedy = "A blank is not zero: fill it in, or say what it means with `missing_reward=`."
+        table.refuse(~given, f"{table.label(column)} is blank or missing. {remedy}")
+    rewards = by_node(table.select(given), graph, rows[given], values[given])
     if missing_reward is not None:
         rewards[np.isnan(rewards)] = missing_reward
     elif not partial:
@@ -188,13 +165,28 @@ def read_rewards(
     return rewards
 
 
-def _one_id_a_row(table: Table, graph: Graph) -> Table:
+def _one_id_a_row(table: Table) -> Table:
     """Turn a single line of ids into a column. An id and a number are a node and its reward."""
     if table.has_header or len(table) > 1 or (len(table.columns) == 2 and table.is_numeric(1, or_truth=True)):
         return table
     cells = pa.chunked_array([chunk for column in table.cells for chunk in column.chunks])
     turned = replace(table, columns=["1"], cells=[cells], lines=table.lines.repeat(len(cells)))
     return turned.select(~turned.blank(0))
+
+
+def _refuse_if_ids(table: Table, column: int, graph: Graph) -> None:
+    """For a Series that is read as rewards by its index. Filtering a Series of hits leaves such an index."""
+    table = table.select(~table.blank(column))
+    rows = find_rows(table, column, graph)
+    if (rows < 0).any() or len(np.unique(rows)) < len(rows):
+        return
+    values = table.numbers(column)
+    filtered = getattr(table.row_labels, "is_monotonic_increasing", False)
+    if filtered and (values % 1 == 0).all() and values.max() > max(1, min(10, graph.n_nodes / 2)):
+        raise InputError(
+            f"{table.name}: each value is a node's id. If the values are hits, pass list(series). If they "
+            "are the rewards of the nodes in the index, pass series.rename('reward')."
+        )
 
 
 def _column_of_hits(table: Table, graph: Graph, id_column: Column) -> int | None:
@@ -216,44 +208,40 @@ def _column_of_hits(table: Table, graph: Graph, id_column: Column) -> int | None
         problem = "may hold rewards, or the ids of hits. Name it reward or node."
         raise InputError(f"{table.name}: {table.label(column)} {problem}")
     if table.columns[column] == "value" and table.row_labels is not None:  # a Series with no name
-        refuse_if_ids(table, column, graph)
+        _refuse_if_ids(table, column, graph)
     return None
 
 
 def read_known(
-    path: TableLike,
-    graph: Graph,
-    *,
-    id_column: Column = None,
-    reward_column: Column = None,
-    hit: str | None = None,
-    missing_reward: float | None = None,
-    ignore_unknown: bool = False,
-    minimize: bool = False,
-    **dialect: Any,
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    path: TableLike, graph: Graph, *, minimize: bool = False, **options: Any
+) -> tuple[Rows, NDArray[np.float64]]:
     """The graph's rows and their rewards, in the file's order. Nodes may repeat, and blanks are skipped.
 
     The options are those of `read_rewards`. Ids alone are a list of hits, each of which paid 1 once.
     Such a list is a file with or without a header, or a list, array, set or Series of ids. It is refused
     with `minimize`, under which a reward of 1 would make each hit a node to avoid.
     """
-    check_graph(graph)
-    choice = _Choice(id_column, reward_column, hit, ignore_unknown)
-    table = open_table(path, graph, choice.names, is_list=True, **dialect)
+    options.pop("missing_reward", None)
+    choice = _Choice(**{f.name: options.pop(f.name) for f in fields(_Choice) if f.name in options})
+    table, id_column = open_table(path, graph, choice.names, is_list=True, **options), choice.id_column
     if not len(table):
         return np.empty(0, dtype=np.int64), np.empty(0)
-    may_be_hits = reward_column is None and hit is None
+    may_be_hits = choice.reward_column is None and choice.hit is None
     if may_be_hits and id_column is None:
-        table = _one_id_a_row(table, graph)
+        table = _one_id_a_row(table)
     column = _column_of_hits(table, graph, id_column) if may_be_hits else None
     if column is None:
         if may_be_hits and len(table.columns) == 1 and not table.default_index:
             refuse_values(table, 0, graph)
-        table = with_row_numbers(table, choice.names)
-        return _observations(table, graph, choice, skip_blanks=True, count_blanks=True)[1:]
-    guessed = dialect.get("header") is None and id_column is None
-    ids = hit_ids(table, column, graph, ignore_unknown, guessed)
+        table, rows, values, _ = _observed(with_row_numbers(table, choice.names), graph, choice)
+        if count := int((blank := np.isnan(values)).sum()):
+            caution(
+                f"{table.name}: skipped {count:,} row{'s' * (count > 1)} with a blank reward, starting at "
+                f"{table.place(int(blank.argmax()))}. A blank means untried, so give each hit its reward."
+            )
+        return rows[~blank], values[~blank]
+    guessed = options.get("header") is None and id_column is None
+    ids = hit_ids(table, column, graph, choice.ignore_unknown, guessed)
     if minimize:
         raise InputError(
             "a bare list of hits gives each the reward 1, but with `minimize=True` lower is better. "

@@ -36,6 +36,7 @@ class Syntax:
     marked_ids: bool = False  # "#word" is data, and only "# word" is a comment
     keep_empty: bool = False
     literal: bool = False  # there are neither comments nor quotes
+    quoted_names: bool = False  # the header and the first row's name are in quotes, as R's usually are
 
     @property
     def comment(self) -> str:
@@ -58,12 +59,12 @@ class Block:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def row(self, index: int, most: int | None = None) -> list[str]:
+    def row(self, index: int, most: int) -> list[str]:
         return list(self.cells[self.starts[index] : self.starts[index + 1]][:most].to_pylist())
 
-    def filled_rows(self) -> NDArray[np.int64]:
-        """The rows that are more than bare separators."""
-        return np.flatnonzero(np.diff(raw(self.cells)[0][self.starts]))
+    def filled(self) -> NDArray[np.bool_]:
+        """Which rows are more than bare separators."""
+        return np.diff(raw(self.cells)[0].take(self.starts)) > 0
 
     def overlong_rows(self, width: int) -> NDArray[np.int64]:
         """The rows that have something beyond their first `width` cells."""
@@ -138,9 +139,8 @@ def _split_quoted(source: Source, start: int, stop: int, syntax: Syntax) -> tupl
     end = rf"(?:{line_end}(\r\n?|\n|\Z)|{'' if blanks else pad}{gap})"
     in_quotes = re.compile(rf'{pad}"((?:[^"]++|"")*+)"{end}'.encode())
     bare = re.compile(rf"{pad}((?:(?!{gap})[^\r\n])*+){end}".encode())
-    skipped = re.compile(
-        rf"{pad}(?:(?={syntax.comment}|[{syntax.marks}]\r)[^\r\n]*+)?(?:\r\n?|\n|\Z)".encode()
-    )
+    comment = rf"(?={syntax.comment}|[{syntax.marks}]\r)[^\r\n]*+"
+    skipped = re.compile(rf"{pad}(?:{comment})?(?:\r\n?|\n|\Z)".encode())
     rows, lines, line, place = [], [], 0, start
     while place < stop:
         if match := skipped.match(text, place):

@@ -4,14 +4,15 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
-from sparsebandit.formats.tables.numbers import is_number
+from sparsebandit.formats.tables.cells import Syntax
+from sparsebandit.formats.tables.numbers import UNCOMPUTED, is_number
 
 Row = list[str]
 SAMPLE_ROWS = 200
 _TITLE_ROWS = 30
-_UNIT = re.compile(r"\(\D*\)|\[\D*\]|-")
 
 
 def key(name: str) -> str:
@@ -32,12 +33,15 @@ def _count_from_zero(cells: Row) -> bool:
     return cells == [str(number) for number in range(len(cells))]
 
 
+def _holds_units(row: Row) -> bool:
+    return any(row) and all(re.fullmatch(r"\(\D*\)|\[\D*\]|-", cell) for cell in row if cell)
+
+
 def _shape(cell: str) -> str:
     return re.sub(r"\d+", "0", cell)
 
 
-@dataclass
-class Heading:
+class Heading(NamedTuple):
     header: int | None  # positions among the rows
     first_row: int
     named: bool = False  # whether the header has usual names
@@ -124,16 +128,17 @@ def find_heading(
     rows: list[Row], lines: list[int], is_usual: Callable[[Row], bool], header: bool | None
 ) -> Heading:
     """A header has usual names, or words where the rest have numbers. `header` overrides the guess."""
+    rows = [[cell.strip(UNCOMPUTED) for cell in row] if UNCOMPUTED in row else row for row in rows]
     sample = _Sample(rows, lines)
     last = min(len(rows) - 1, _TITLE_ROWS)
     for index in range(0 if header is False else last + 1):
         if sample.has_names(index, is_usual) and all(sample.may_precede(i, index) for i in range(index)):
             below = rows[index + 1] if index < last else ["data"]
-            units = all(_UNIT.fullmatch(cell) for cell in below if cell) or below[0] == "-"
+            units = _holds_units(below) or below[0] == "-"
             return Heading(index, index + 1 + (units and sample.is_unlike(index + 1)), named=True)
 
     first = next((index for index in range(last) if not sample.is_preamble(index)), last)
-    if first and header is not False and all(_UNIT.fullmatch(cell) for cell in rows[first] if cell):
+    if first and header is not False and _holds_units(rows[first]):
         return Heading(first - 1, first + 1)
     if header is None:
         header = first < last and sample.is_unlike(first) and not sample.recurs(first)
@@ -141,3 +146,24 @@ def find_heading(
         later = range(first + 1, len(rows) - 1 if 0 in sample.numeric else first + 2)
         header = header and not any(sample.is_unlike(index) and rows[index] != rows[first] for index in later)
     return Heading(first, first + 1) if header else Heading(None, first)
+
+
+def _may_be_split_decimal(row: Row) -> bool:
+    return any(re.fullmatch(r"-?\d+", whole) and fraction.isdigit() for whole, fraction in pairwise(row[1:]))
+
+
+def has_row_names(rows: list[Row], heading: Heading, syntax: Syntax) -> bool:
+    """Whether the first row is a header of R's `write.table`, which has no cell for the rows' names."""
+    names, body = rows[0], rows[1:]
+    if not body or not all(names) or any(len(row) != len(names) + 1 for row in body):
+        return False
+    firsts = [row[0] for row in body]
+    if max(map(extent, body)) <= len(names) or not all(firsts) or len(set(firsts)) < len(firsts):
+        return False
+    if syntax.quoted_names:
+        return True
+    if heading.header != 0 or (syntax.delimiter == "," and all(map(_may_be_split_decimal, body))):
+        return False
+    counted = firsts == [str(number) for number in range(1, len(body) + 1)]
+    numbers_after_words = not any(map(is_number, firsts)) and all(is_number(row[1]) for row in body)
+    return counted or numbers_after_words

@@ -20,6 +20,8 @@ CODES = frozenset({"NA", "na", "None", "null", "-", "?", "."})
 """The spellings of a missing value that, in a column of words, may be a word like any other."""
 MISSING = CODES | {"", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "\\N", "<NA>", "\u2013", "\u2014"}
 """How people, R, pandas, databases and spreadsheets write a missing value."""
+UNCOMPUTED = "\0"
+"""The cell of a workbook's formula that has no stored value. No file's text holds this character."""
 SPREADSHEET_ERROR = re.compile(r"#(?:REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 _QUANTITY = re.compile(
     r"([$€£¥]?)\s*([-+−\u2013]?[\d.,]*\d(?:[eE][-+]?\d+)?)\s*((?:[^\d\s.,+\\-][^\d\\]{0,9})?)"
@@ -113,39 +115,42 @@ def _spelled(strings: Any, decimal: str | None, likely: str | None) -> NDArray[n
     encoded = pc.dictionary_encode(strings).combine_chunks()
     codes = encoded.indices.to_numpy()
     written = ["" if text.strip() in MISSING else text[:400] for text in encoded.dictionary.to_pylist()]
-    written = [
-        re.sub("[−\u2013]", "-", unicodedata.normalize("NFKC", text)).strip().lower() for text in written
-    ]
-    spellings = [re.sub(r"(?<=\d) ?%$", "", text) for text in written]
+    written = [unicodedata.normalize("NFKC", text).strip().lower() for text in written]
+    spellings = [re.sub(r"(?<=\d) ?%$", "", re.sub("[−\u2013]", "-", text)) for text in written]
     mark = decimal or _decimal_mark(spellings, likely)
     # Points beside decimal commas are thousands only if the user says so, or a cell such as 1.234,5 shows it.
     grouping = mark != "," or decimal or any("." in text and "," in text for text in spellings)
-    values = np.full(len(spellings), np.nan)
+    values, point = np.full(len(spellings), np.nan), mark or "."
+
+    def refuse(bad: Any, problem: str) -> None:
+        if np.any(bad):
+            raise NotANumber(int(np.argmax(np.asarray(bad)[codes])), problem)
+
+    if mark is None:
+        problem = "could have a decimal or a thousands comma. Pass `decimal='comma'` or `decimal='point'`."
+        refuse(["," in text and is_number(text) for text in spellings], problem)
     for code, text in enumerate(spellings):
-        if mark is None and "," in text and is_number(text):
-            problem = (
-                "could have a decimal or a thousands comma. Pass `decimal='comma'` or `decimal='point'`."
-            )
-            raise NotANumber(int(np.argmax(codes == code)), problem)
-        point = mark or "."
         text = TRUTHS.get(text, text)
         if _GROUPED[point].fullmatch(text) and (grouping or "." not in text):
             text = re.sub(rf"[^-+\d{point}]", "", text)
         if _PLAIN[point].fullmatch(text):
-            values[code] = float(text.replace(",", ".")) / (100 if written[code].endswith("%") else 1)
+            values[code] = float(text.replace(",", "."))
         elif text:
             beside = f" with a decimal {'comma' if point == ',' else 'point'}" if is_number(text) else ""
-            advice = " If its points mark thousands, pass `decimal='comma'`." * bool(
-                _GROUPED[","].fullmatch(text)
-            )
-            raise NotANumber(int(np.argmax(codes == code)), f"is not a number{beside}.{advice}")
-    percent = np.array([text.endswith("%") for text in written], dtype=bool)
-    for code in np.flatnonzero(~percent & (np.abs(values) > 1) & percent.any())[:1]:
-        raise NotANumber(int(np.argmax(codes == code)), "is no percentage, as other cells are.")
+            advice = " If its points mark thousands, pass `decimal='comma'`."
+            advice *= bool(_GROUPED[","].fullmatch(text))
+            refuse(np.arange(len(values)) == code, f"is not a number{beside}.{advice}")
+    if (percent := np.array([text.endswith("%") for text in written], dtype=bool)).any():
+        refuse(may_be_fractions(values, ~percent), "is no percentage, as other cells are.")
     if not np.isin(values[~np.isnan(values)], (0, 1)).all():  # among amounts, `no` may mean not done
-        for code in np.flatnonzero([text in TRUTHS for text in spellings])[:1]:
-            raise NotANumber(int(np.argmax(codes == code)), "is not a number, as the other cells are.")
+        refuse([text in TRUTHS for text in spellings], "is not a number, as the other cells are.")
     return values[codes]
+
+
+def may_be_fractions(values: NDArray[np.float64], bare: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Beside 45%, a `bare` 50 is a percentage too, but 0.5 may be either."""
+    bare = bare & (np.abs(values) > 0)
+    return np.asarray(bare & ((np.abs(values) < 1) | (values[bare] == 1).all()))
 
 
 def _check_points(strings: Any) -> None:
@@ -163,7 +168,9 @@ def _float_part(chunk: Any) -> Any:
 
 
 def to_floats(strings: Any, decimal: str | None, likely: str | None) -> NDArray[np.float64]:
-    """A missing value becomes NaN. `decimal` is the user's mark, and `likely` settles `1,234` otherwise."""
+    """45% is 45, and a missing value NaN. `decimal` is the user's mark; else `likely` settles `1,234`."""
+    if strings.type != pa.string():
+        return np.asarray(strings).astype(np.float64)
     if likely and not decimal:
         _check_points(strings)
     values = None if decimal == "," and len(strings) else _gather(_float_part, strings, np.float64)

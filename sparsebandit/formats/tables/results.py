@@ -1,7 +1,7 @@
 """A column of results as people fill it in: numbers, bounds, and words for runs that have no number."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.escaping import shown
 from sparsebandit.formats.tables.header import key
-from sparsebandit.formats.tables.numbers import TRUTHS, split_unit
+from sparsebandit.formats.tables.numbers import TRUTHS, may_be_fractions, split_unit
 from sparsebandit.formats.tables.table import Table
 
 State = IntEnum("State", ["UNTRIED", "MEASURED", "BELOW", "ABOVE", "RUNNING", "FAILED"], start=0)
@@ -69,16 +69,12 @@ def read_results(table: Table, column: int, remedy: str = _REMEDY) -> Results:
             parsed = np.array(list(map(_parse, encoded.dictionary.to_pylist())), object)
             states[worded], numbers, units[worded] = parsed[encoded.indices.to_numpy()].T
             in_words = any(text.lower() in TRUTHS for text in parsed[:, 1])
-            cells = list(table.cells)
-            cells[column] = pa.chunked_array([pc.replace_with_mask(texts, worded, pa.array(numbers))])
-            table = replace(table, cells=cells)
-    values = table.numbers(column, blank=True, remedy=remedy)
+            table = table.with_cells({column: pc.replace_with_mask(texts, worded, pa.array(numbers))})
+    values = table.amounts(column, blank=True, remedy=remedy)
     states[np.isnan(values) & (states == State.MEASURED)] = State.UNTRIED
     stated = np.flatnonzero(units != "")
     unit = units[stated[0]] if len(stated) else ""
-    bare = (units == "") & (states == State.MEASURED) & (values != 0)
-    # Beside 45%, a bare 50 is a percentage too, but 0.5 may be either.
-    doubtful = bare & (unit == "%") & ((np.abs(values) < 1) | (values[bare] == 1).all())
+    doubtful = may_be_fractions(values, (units == "") & (states == State.MEASURED) & (unit == "%"))
     for row in np.flatnonzero(doubtful | ((units != "") & (units != unit)))[:1]:
         cell = shown(f"{table.cell(row, column)} {units[row]}".strip())
         problem = f"{cell} in {table.label(column)} is not in {shown(unit)}, as other cells are."

@@ -88,18 +88,7 @@ _PAIRS += ", subject object"
 _PATTERNS = {meaning: re.compile(pattern) for meaning, pattern in _NAMES.items()}
 SIDES = ("user", "person"), ("item", "thing", "device")
 """The names of the two kinds of thing that a log joins."""
-_MEASURES = (
-    "note",
-    "count",
-    "tally",
-    "amount",
-    "distance",
-    "time",
-    "weight",
-    "similarity",
-    "value",
-    "rating",
-)
+_MEASURES = ("count", "tally", "amount", "distance", "time", "weight", "similarity", "value", "rating")
 NO_SIMILARITY = ("event", "identifier", "note", "label", "count", "amount", "distance", "time", "numbering")
 FRACTION = r"[-+]?\d*(?:\.\d*[1-9]\d*|,\d?[1-9]|,\d{4,})(?:[eE][-+]?\d+)?"  # 1,001 may be a whole number
 # Years, days such as 20250312, and Unix times from 1973 to 2128 in seconds or their thousandths.
@@ -141,9 +130,7 @@ def named_ends(names: Sequence[str], usual: bool = False) -> list[list[tuple[int
     for patterns in (_TWINS, _ENDS):
         first, second = (_by_stem(side, words) for side in patterns)
         pairs |= {stem: (first[stem], second[stem]) for stem in first if stem in second}
-    pairs = {
-        stem: pair for stem, pair in pairs.items() if f"{stem}0" not in keys and not is_named(stem, "label")
-    }
+    pairs = {stem: p for stem, p in pairs.items() if f"{stem}0" not in keys and not is_named(stem, "label")}
     fixed = [(keys[a], keys[b]) for a, b in map(str.split, _PAIRS.split(", ")) if a in keys and b in keys]
     users, items = ([i for i, name in enumerate(words) if is_named(name, side[0])] for side in SIDES)
     lone = list(product(first.values(), second.values())) if len(first) == 1 == len(second) else []
@@ -202,24 +189,17 @@ class Roles:
         return [column for column in self.free if self.is_named(column, *meanings)]
 
     def is_named(self, column: int, *meanings: str) -> bool:
-        return (
-            is_named(self.table.columns[column], *meanings)
-            if self.table.has_header
-            else "made up" in meanings
-        )
+        table = self.table
+        return is_named(table.columns[column], *meanings) if table.has_header else "made up" in meanings
 
     def take(self, role: str, *tiers: Sequence[int], argument: str | None = None) -> int | None:
         """The one column with this role: as declared, or else from the first tier that has a free one."""
         tiers = (self.of(role), *([c for c in tier if c not in self.given] for tier in tiers))
         if len(found := next(filter(None, tiers), [])) > 1:
-            options = [
-                f"`{argument}={self.table.choice(c)!r}`" if argument else self.option(c, role)
-                for c in found[:4]
-            ]
-            raise InputError(
-                f"{self.table.name}: {listed(map(self.table.label, found[:4]))} could each be the {role}. "
-                f"Pass {listed(options, 'or')}."
-            )
+            table, few = self.table, found[:4]
+            options = [f"`{argument}={table.choice(c)!r}`" if argument else self.option(c, role) for c in few]
+            problem = f"{listed(map(table.label, few))} could each be the {role}."
+            raise InputError(f"{table.name}: {problem} Pass {listed(options, 'or')}.")
         self.given |= dict.fromkeys(found, role)
         return found[0] if found else None
 
@@ -253,7 +233,8 @@ class Roles:
 
     def id_columns(self, wanted: int) -> list[int]:
         """The free columns that could name the things in a row, without the unlikelier if enough remain."""
-        columns = [c for c in self.free[:100] if not self.is_named(c, *_MEASURES) and self.holds_ids(c)]
+        columns = [c for c in self.free[:100] if not self.is_named(c, "note", *_MEASURES)]
+        columns = list(filter(self.holds_ids, columns))
         row_ids = set(self.named("identifier")).difference(self.named(*SIDES[0], *SIDES[1]))
         for is_unlikely in (
             lambda column: self.is_named(column, "index", "label", "feedback"),

@@ -6,9 +6,9 @@ from itertools import islice
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.source import Source
+from sparsebandit.formats.source import Source, empty
 from sparsebandit.formats.tables.cells import BLANKS, Syntax, line_end_after
-from sparsebandit.formats.tables.numbers import is_number
+from sparsebandit.formats.tables.numbers import SPREADSHEET_ERROR, is_number
 
 _DELIMITERS = ["\t", ";", ",", "::", "|"]
 _NAMES = {"tab": "\t", "blanks": BLANKS, "comma": ",", "semicolon": ";", "space": BLANKS, "\\t": "\t"}
@@ -18,7 +18,10 @@ _SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _MARKED_LINE = re.compile(rb"[#%](?<![^\r\n].)[^ \t\r\n#%][^\r\n]*")
 _NUMBER = rb"[-+]?[\d.]++(?:[eE][-+]?\d++)?"
 _WORD_VECTOR = re.compile(rb"\S++(?:[ \t]%s)++[ \t]*" % _NUMBER)
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+# A line of several names, of R's name for a bare vector, or of one name above numbers. Else it is a title.
+_QUOTED_START = re.compile(
+    rb'(?:(?:"[^"\r\n]*"[ \t,;]?){2,}|"x")[\r\n]+"|"[^"\r\n]*"[\r\n]+"[^"]*"[ \t,;][^"]'
+)
 
 
 def delimiter_name(delimiter: str) -> str:
@@ -77,7 +80,7 @@ def _has_marked_ids(source: Source, lines: list[str], delimiter: str) -> bool:
         if len(_QUOTED.sub("q", match[0].decode()).split(gap)) == len(later[-1])
     ]
     for match in like_rows:
-        if error := _SPREADSHEET_ERROR.match(match[0].decode()):
+        if error := re.match(f"#N/A|{SPREADSHEET_ERROR.pattern}", match[0].decode()):
             raise source.error_at(match.start(), f"{error[0]} is a spreadsheet's error, not an id. Mend it.")
     if not like_rows or all(is_number(row[0].strip()) for row in later):
         return False
@@ -136,22 +139,20 @@ def leading_comments(text: bytes) -> bytes:
 
 def find_syntax(source: Source, delimiter: str | None, comments: bool | None, blanks: bool = True) -> Syntax:
     """`blanks=False` is for a list whose entries may hold spaces. Excel's `sep=` line is used and removed."""
+    quoted = _QUOTED_START.match(source.data) is not None
+    if quoted and re.search(rb'\\"\w', source.data):  # R escapes a quote so, which is no valid CSV
+        source.data = source.data.replace(b'\\"', b'""')
     if declared := _SEPARATOR_LINE.match(source.data):
-        delimiter = delimiter or declared[1].decode()
-        source.data = source.data[declared.end() :]
-    if (
-        not comments
-        and _NAMES.get(delimiter or "space", delimiter) in (BLANKS, "\t")
-        and (found := _word_vector_delimiter(source.data))
-    ):
-        return Syntax(found, literal=True)
-    lines = _sample(source.data)
-    if not lines:
-        raise InputError(f"{source.name} is empty. Check the export or download that made it.")
+        delimiter, source.data = delimiter or declared[1].decode(), source.data[declared.end() :]
+    may_be_words = not comments and _NAMES.get(delimiter or "space", delimiter) in (BLANKS, "\t")
+    if may_be_words and (found := _word_vector_delimiter(source.data)):
+        return Syntax(found, literal=True, quoted_names=quoted)
+    if not (lines := _sample(source.data)):
+        raise empty(source.name)
     delimiter = _guess_delimiter(lines, blanks) if delimiter is None else _NAMES.get(delimiter, delimiter)
     if not delimiter or not delimiter.isascii() or re.search(r'[\w"\r\n]', delimiter):
         raise InputError(
             f"`delimiter={shown(delimiter)}` cannot be used. Give tab, blanks, or a sign like ';'."
         )
     marked_ids = _has_marked_ids(source, lines, delimiter) if comments is None else not comments
-    return Syntax(delimiter, marked_ids=marked_ids)
+    return Syntax(delimiter, marked_ids=marked_ids, quoted_names=quoted)

@@ -1,7 +1,7 @@
 """A table that was read: named columns of cells, and the line of each row."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,28 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparsebandit.errors import InputError
+from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import for_terminal, from_cell, shown
-from sparsebandit.formats import limits
 from sparsebandit.formats.source import line_error
+from sparsebandit.formats.tables import numbers
 from sparsebandit.formats.tables.cells import Block, in_threads, raw, starts_with
 from sparsebandit.formats.tables.header import SAMPLE_ROWS, key
-from sparsebandit.formats.tables.numbers import (
-    MISSING,
-    TRUTHS,
-    NotANumber,
-    is_number,
-    to_floats,
-    whole_numbers,
-)
 from sparsebandit.graph.ids import id_text
 
-
-def uncomputed_error(name: str, line: int, column: str) -> InputError:
-    return InputError(
-        f"{name}, row {line}: {column} holds a formula with no stored value, as when a program wrote the "
-        "workbook. Open it in a spreadsheet and save it, which computes the formulas."
-    )
+MOST_COLUMNS = 100_000
 
 
 @dataclass
@@ -49,9 +36,14 @@ class Table:
     default_index: bool = False  # pandas numbered the rows from 0, and no column holds those numbers
     counts_index: bool = False  # when columns go by number, the index comes first and not last
     row_labels: Any = None  # a pandas frame's index, by `lines`
-    uncomputed: dict[int, list[int]] = field(default_factory=dict)  # by column, lines of valueless formulas
     declared_roles: Mapping[str | int, str] = field(default_factory=dict)  # `roles=`, as the user gave it
     declared_types: dict[int, str] = field(default_factory=dict)  # `types=`, by position
+    uncomputed: Any = None  # unused
+
+    @classmethod
+    def of_text(cls, name: str, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> Self:
+        cells = [pa.chunked_array([texts], pa.string()) for texts in columns.values()]
+        return cls(name, list(columns), True, cells, np.array(lines, dtype=np.int64))
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -67,9 +59,8 @@ class Table:
             found = [i for i, column in enumerate(self.columns) if column == name]
             found = found or [i for i, column in enumerate(self.columns) if key(column) == key(name)]
             if len(found) > 1:
-                raise InputError(
-                    f"{self.name} has {len(found)} columns named {shown(name)}. Rename all but one."
-                )
+                problem = f"{self.name} has {len(found)} columns named {shown(name)}."
+                raise InputError(f"{problem} Rename all but one.")
             if found:
                 return found[0]
         return None
@@ -77,21 +68,21 @@ class Table:
     def column(self, choice: str | int, argument: str) -> int:
         """The column that the user chose, by name or by number from 1. `argument` is for the message."""
         is_label = isinstance(choice, str) or self.row_labels is not None  # pandas's may be numbers
-        found = self.find(str(choice)) if is_label else None
-        if found is not None:
+        if is_label and (found := self.find(str(choice))) is not None:
             return found
         if str(choice) in map(str, range(1, len(self.columns) + 1)):
-            skipped = 0 if self.counts_index else self.facts.get("index_columns", 0)
-            return (int(choice) - 1 + skipped) % len(self.columns)
+            return (int(choice) - 1 + self._first_counted) % len(self.columns)
         raise InputError(f"{self.name} has no column {shown(choice)} for {argument}. {self.listing()}")
 
     def choice(self, column: int) -> str | int:
         """How the user would choose a column: by its name, or else by its number."""
         if self.has_header and (name := self.columns[column]) and self.columns.count(name) == 1:
             return name
-        return (column - (0 if self.counts_index else self.facts.get("index_columns", 0))) % len(
-            self.columns
-        ) + 1
+        return (column - self._first_counted) % len(self.columns) + 1
+
+    @property
+    def _first_counted(self) -> int:
+        return 0 if self.counts_index else self.facts.get("index_columns", 0)
 
     def listing(self) -> str:
         """A sentence for messages that says which columns there are."""
@@ -119,26 +110,53 @@ class Table:
     def error(self, row: int, message: str) -> InputError:
         return InputError(f"{self.name}, {self.place(row)}: {message}")
 
+    def refuse(self, bad: Any, problem: str, column: int | None = None) -> None:
+        """Raise for the first `bad` row, if any. A `column` puts its cell before the problem."""
+        for row in np.flatnonzero(bad)[:1]:
+            cell = "" if column is None else f"{shown(self.cell(row, column))} in {self.label(column)} "
+            raise self.error(row, cell + problem)
+
     def select(self, keep: NDArray[np.bool_]) -> Self:
         """The rows where `keep` is true."""
         if keep.all():
             return self
         return replace(self, cells=[cells.filter(keep) for cells in self.cells], lines=self.lines[keep])
 
+    def span(self, start: int, stop: int | None = None) -> Self:
+        return replace(self, cells=[cells[start:stop] for cells in self.cells], lines=self.lines[start:stop])
+
     def head(self) -> Self:
         """The rows from which a table's layout is judged."""
-        return replace(self, cells=[c[:SAMPLE_ROWS] for c in self.cells], lines=self.lines[:SAMPLE_ROWS])
+        return self.span(0, SAMPLE_ROWS)
 
-    def after_first(self) -> Self:
-        return replace(self, cells=[cells[1:] for cells in self.cells], lines=self.lines[1:])
+    def with_cells(self, changed: Mapping[int, Any]) -> Self:
+        """With other cells, each a NumPy or Arrow array, in some columns."""
+        cells = [changed.get(column, old) for column, old in enumerate(self.cells)]
+        return replace(self, cells=[c if hasattr(c, "chunks") else pa.chunked_array([c]) for c in cells])
+
+    def only(self, columns: slice) -> Self:
+        return replace(self, cells=self.cells[columns], columns=self.columns[columns])
 
     def cell(self, row: int, column: int) -> str:
         value = self.cells[column][int(row)].as_py()
-        return "" if value is None else str(value)
+        return "" if value in (None, numbers.UNCOMPUTED) else str(value)
+
+    def row(self, row: int, most: int | None = None) -> list[str]:
+        return [self.cell(row, column) for column in range(len(self.columns))[:most]]
+
+    def first_uncomputed(self, column: int) -> int:
+        """The first row whose formula has no value, or -1."""
+        is_text = (cells := self.cells[column]).type == pa.string()
+        return pc.index(cells, numbers.UNCOMPUTED).as_py() if "sheet" in self.facts and is_text else -1
 
     def _values(self, column: int) -> Any:
-        if column in self.uncomputed:
-            raise uncomputed_error(self.name, self.uncomputed[column][0], self.label(column))
+        """A formula with no value is an error once its column is used."""
+        if (row := self.first_uncomputed(column)) >= 0:
+            raise self.error(
+                row,
+                f"{self.label(column)} holds a formula with no stored value, as when a program wrote the "
+                "workbook. Open it in a spreadsheet and save it, which computes the formulas.",
+            )
         return self.cells[column]
 
     def blank(self, column: int) -> NDArray[np.bool_]:
@@ -149,8 +167,7 @@ class Table:
 
     def require(self, column: int, remedy: str = "Fill it in, or remove the row.") -> None:
         """Refuse blank cells."""
-        if (blank := self.blank(column)).any():
-            raise self.error(int(blank.argmax()), f"{self.label(column)} is blank or missing. {remedy}")
+        self.refuse(self.blank(column), f"{self.label(column)} is blank or missing. {remedy}")
 
     def require_ids(self, column: int, remedy: str = "Fill it in, or remove the row.") -> None:
         self.require(column, remedy)
@@ -165,15 +182,9 @@ class Table:
         cells = self._values(column)
         if cells.type != pa.string():
             return pc.cast(cells, pa.string()).fill_null("")
-        if self.is_typed:
+        if self.is_typed or not any(starts_with(chunk, "'").any() for chunk in cells.chunks):
             return cells
-        chunks = [
-            pa.array(map(from_cell, chunk.to_pylist()), pa.string())
-            if starts_with(chunk, "'").any()
-            else chunk
-            for chunk in cells.chunks
-        ]
-        return pa.chunked_array(chunks, pa.string())
+        return pa.chunked_array([map(from_cell, chunk.to_pylist()) for chunk in cells.chunks], pa.string())
 
     def text(self, column: int) -> list[str]:
         return list(self.strings(column).to_pylist())
@@ -184,10 +195,8 @@ class Table:
         if self.declared_types.get(column) == "text":
             return None
         if cells.type == pa.string():
-            return None if self.facts.get("format") == "frame" else whole_numbers(cells)
-        if cells.type == pa.int64() and not cells.null_count:
-            return np.asarray(cells)
-        return None
+            return None if self.facts.get("format") == "frame" else numbers.whole_numbers(cells)
+        return np.asarray(cells) if cells.type == pa.int64() and not cells.null_count else None
 
     def ids(self, column: int) -> NDArray[Any]:
         """int64 if all are plain integers, else objects of `str`. A blank is an error."""
@@ -203,56 +212,72 @@ class Table:
 
     def is_numeric(self, column: int, or_truth: bool = False) -> bool:
         """Whether most of the first filled cells look like numbers, or else are all `true` and the like."""
-        if column in self.declared_types or column in self.uncomputed:
+        if column in self.declared_types or self.first_uncomputed(column) >= 0:
             return self.declared_types.get(column, "number") in ("number", *["boolean"] * or_truth)
         filled = np.flatnonzero(~self.blank(column))[:100]
         if self.cells[column].type != pa.string() or not len(filled):
             return bool(len(filled))
         first = self.cells[column][: filled[-1] + 1].take(filled).to_pylist()
-        cells = Counter(text.replace(" ", "").lstrip("$€£¥") for text in first if text not in MISSING)
-        if or_truth and all(cell.lower() in TRUTHS for cell in cells):
+        cells = Counter(text.replace(" ", "").lstrip("$€£¥") for text in first if text not in numbers.MISSING)
+        if or_truth and all(cell.lower() in numbers.TRUTHS for cell in cells):
             return True
-        return not cells or 2 * sum(n for cell, n in cells.items() if is_number(cell)) > cells.total()
+        return not cells or 2 * sum(n for cell, n in cells.items() if numbers.is_number(cell)) > cells.total()
 
     def numbers(self, column: int, blank: bool = False, remedy: str = "Correct it.") -> NDArray[np.float64]:
         """Finite numbers. A blank or a mark such as `NA` is an error, or NaN with `blank=True`."""
         if not blank:
             self.require(column, remedy)
         cells = self._values(column)
+        likely = "," if self.facts.get("delimiter") == "semicolon" else None
+        in_workbook = "sheet" in self.facts and cells.type == pa.string()
+        # A workbook's own numbers have no trailing zero, so 1.500 was typed as text.
+        if in_workbook and np.any(pc.match_substring_regex(cells, r"^\d+\.\d\d0$")):
+            likely = ","
         try:
-            if cells.type == pa.string():
-                # A workbook's own numbers have no trailing zero, so 1.500 was typed as text.
-                typed = (
-                    "sheet" in self.facts and pc.any(pc.match_substring_regex(cells, r"^\d+\.\d\d0$")).as_py()
-                )
-                likely = "," if typed or self.facts.get("delimiter") == "semicolon" else None
-                values = to_floats(cells, self.decimal, likely)
-            else:
-                values = np.asarray(cells).astype(np.float64)
-            if (bad := np.isinf(values) if blank else ~np.isfinite(values)).any():
-                raise NotANumber(int(bad.argmax()), "is not a finite number.")
-        except NotANumber as error:
+            values = numbers.to_floats(cells, self.decimal, likely)
+        except numbers.NotANumber as error:
             row, problem = error.args
-            advice = "" if "`decimal=" in problem else f" {remedy}"
-            said = f"{shown(self.cell(row, column))} in {self.label(column)} {problem}{advice}"
-            raise self.error(row, said) from None
+            said = f"{shown(self.cell(row, column))} in {self.label(column)} {problem}"
+            raise self.error(row, said if "`decimal=" in problem else f"{said} {remedy}") from None
+        bad = np.isinf(values) if blank else ~np.isfinite(values)
+        self.refuse(bad, f"is not a finite number. {remedy}", column)
         return values
+
+    def amounts(self, column: int, blank: bool = False, remedy: str = "Correct it.") -> NDArray[np.float64]:
+        """`numbers`, for a role that needs them, such as a weight. A declared type must agree."""
+        if (kind := self.declared_types.get(column, "number")) not in ("number", "boolean", "duration"):
+            raise InputError(
+                f"{self.name}: {self.label(column)} is used as numbers, but `types=` declares it {kind}. "
+                f"Leave that out, or set the column aside with `roles={{{self.choice(column)!r}: 'note'}}`."
+            )
+        values = self.numbers(column, blank, remedy)
+        if kind == "boolean":
+            self.refuse(np.abs(values * (values - 1)) > 0, "is no boolean, as `types=` declares.", column)
+        return values
+
+
+def check_shape(name: str, rows: int, columns: int, filled: int) -> None:
+    """Short rows are padded, so a few very long ones could make a small file into a huge table."""
+    problem = f"{name} has {columns:,} columns"
+    if columns > MOST_COLUMNS:
+        raise LimitError(f"{problem}, and the limit is {MOST_COLUMNS:,}. Check its line ends.")
+    if rows * columns > 100 * filled + 10**7:
+        raise LimitError(f"{problem}, but under 1% of its cells exist. Check its header.")
 
 
 def tabulate(name: str, blocks: Iterable[Block], width: int, first_line: int, too_long: str) -> Table:
     """Rows from `first_line` on, in `width` columns. A row with more gets the advice `too_long`."""
-    limits.check_shape(name, 0, width, 0)
+    check_shape(name, 0, width, 0)
 
     def to_columns(whole: Block) -> tuple[list[Any], NDArray[np.uint32]]:
         skip = int(whole.lines.searchsorted(first_line))
         block = Block(whole.cells, whole.starts[skip:], whole.lines[skip:])
-        limits.check_shape(name, len(block), width, len(block.cells))
+        check_shape(name, len(block), width, len(block.cells))
         for row in block.overlong_rows(width)[:1]:
             count = block.starts[row + 1] - block.starts[row]
             raise line_error(name, block.lines[row], f"there are {count} cells, not {width}. {too_long}")
-        filled = np.diff(raw(block.cells)[0].take(block.starts)) > 0
         columns = [block.column(index) for index in range(width)]
-        lines = block.lines.astype(np.uint32)
+        lines, filled = block.lines.astype(np.uint32), block.filled()
         return (columns, lines) if filled.all() else ([c.filter(filled) for c in columns], lines[filled])
 
     parts = [part for part in in_threads(to_columns, blocks) if len(part[1])]

@@ -7,30 +7,24 @@ import zipfile
 from bisect import bisect_left, bisect_right
 from datetime import timedelta
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import openpyxl
 from openpyxl.utils import range_boundaries
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats import limits
-from sparsebandit.formats.source import Source, damaged
+from sparsebandit.formats.source import Source, check_size, empty, parsing
 from sparsebandit.formats.tables.cells import Block
 from sparsebandit.formats.tables.header import extent, key
+from sparsebandit.formats.tables.numbers import UNCOMPUTED
+from sparsebandit.formats.tables.table import check_shape
 
 _EXCEL_ROWS = 1_048_576
 _STRICT = b"http://purl.oclc.org/ooxml/"
 _STRICT_NAMESPACE = re.compile(rb'(?<==["\'])' + re.escape(_STRICT) + rb"(\w+)/")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=.([A-Z]+\d+:[A-Z]+\d+)")
-_COMPUTE_ON_OPENING = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
-
-
-class Sheet(NamedTuple):
-    rows: Block
-    uncomputed: dict[int, list[int]]
-    """By column, the rows whose formulas have no stored value. Their cells are blank."""
 
 
 def _transitional(archive: zipfile.ZipFile) -> bytes:
@@ -38,10 +32,8 @@ def _transitional(archive: zipfile.ZipFile) -> bytes:
     rewritten = io.BytesIO()
     with zipfile.ZipFile(rewritten, "w") as copy:
         for name in archive.namelist():
-            copy.writestr(
-                name,
-                _STRICT_NAMESPACE.sub(rb"http://schemas.openxmlformats.org/\1/2006/", archive.read(name)),
-            )
+            usual = rb"http://schemas.openxmlformats.org/\1/2006/"
+            copy.writestr(name, _STRICT_NAMESPACE.sub(usual, archive.read(name)))
     return rewritten.getvalue()
 
 
@@ -57,7 +49,7 @@ def _inspect(source: Source) -> tuple[bytes, bool, bool]:
         book = archive.read(books[0]) if books else b""
         formulas = any(_FORMULA.search(archive.read(name)) for name in names if "worksheets/" in name)
         data = _transitional(archive) if _STRICT in book else source.data
-    return data, formulas, _COMPUTE_ON_OPENING.search(book) is not None
+    return data, formulas, re.search(rb'fullCalcOnLoad="(?:1|true)"', book) is not None
 
 
 def _text(cell: Any, decimal: str) -> str:
@@ -91,78 +83,57 @@ def _fill_merged(sheet: Any, rows: list[list[str]], lines: list[int]) -> None:
 def _uncomputed(values: Any, formulas: Any, stale: bool) -> set[tuple[int, int]]:
     """The row and column of each formula with no value. Some writers store 0, and mark all `stale`."""
     formulas.reset_dimensions()
-    absent, zeros, computed = set(), set(), False
     rows = islice(zip(values.iter_rows(), formulas.iter_rows(), strict=True), _EXCEL_ROWS)
-    for line, cells in enumerate(rows, 1):
-        for column, (value, formula) in enumerate(zip(*cells, strict=True)):
-            if formula.data_type != "f":
-                continue
-            if value.value is None and value.data_type == "n":
-                absent.add((line, column))
-            elif value.value == 0:
-                zeros.add((line, column))
-            else:
-                computed = True
-    return absent | zeros if stale and not computed else absent
+    results = {
+        (line, column): value
+        for line, cells in enumerate(rows, 1)
+        for column, (value, formula) in enumerate(zip(*cells, strict=True))
+        if formula.data_type == "f"
+    }
+    absent = {place for place, cell in results.items() if cell.value is None and cell.data_type == "n"}
+    return set(results) if stale and all(results[p].value == 0 for p in results.keys() - absent) else absent
 
 
-def _read_sheet(source: Source, sheet: Any, decimal: str) -> tuple[list[list[str]], list[int]]:
+def _read_sheet(source: Source, sheet: Any, formulas: Any, stale: bool, decimal: str) -> Block:
     name = source.name
     sheet.reset_dimensions()  # the size that a sheet states is often wrong
+    absent = _uncomputed(sheet, formulas[sheet.title], stale) if formulas else set()
     rows: list[list[str]] = []
     lines, filled, widest, size = [], 0, 0, 0
-    for line, cells in enumerate(islice(sheet.iter_rows(), _EXCEL_ROWS + 1), 1):
+    for line, cells in enumerate(sheet.iter_rows(), 1):
         if line > _EXCEL_ROWS:
             raise ValueError("a sheet has more rows than Excel allows")
-        row = [_text(cell, decimal) for cell in cells]
+        row = [UNCOMPUTED if (line, i) in absent else _text(cell, decimal) for i, cell in enumerate(cells)]
         filled, widest = filled + len(row) - row.count(""), max(widest, len(row))
-        limits.check_shape(name, len(rows), widest, filled)
+        check_shape(name, len(rows), widest, filled)
         size += sum(map(len, row))  # many cells can share one long text
-        limits.check_size(name, size, len(source.data))
+        check_size(name, size, len(source.data))
         if any(row) and not (row[0].startswith(("# ", "% ")) and (rows or extent(row) == 1)):
             rows.append(row)
             lines.append(line)
     _fill_merged(sheet, rows, lines)
-    limits.check_size(name, sum(len(cell) for row in rows for cell in row), len(source.data))
-    limits.check_shape(name, len(rows), max(map(extent, rows), default=0), filled)
-    return rows, lines
+    check_size(name, sum(len(cell) for row in rows for cell in row), len(source.data))
+    check_shape(name, len(rows), width := max(map(extent, rows), default=0), filled)
+    return Block.of([row[:width] + [""] * (width - len(row)) for row in rows], lines)
 
 
-def _as_sheet(rows: list[list[str]], lines: list[int], uncomputed: set[tuple[int, int]]) -> Sheet:
-    by_column: dict[int, list[int]] = {}
-    by_line = dict(zip(lines, rows, strict=True))
-    for line, column in sorted(uncomputed):
-        by_column.setdefault(column, []).append(line)
-        if line in by_line:
-            by_line[line][column] = ""
-    width = max(map(extent, rows), default=0)
-    return Sheet(Block.of([row[:width] + [""] * (width - len(row)) for row in rows], lines), by_column)
-
-
-def read_sheets(source: Source, wanted: str | None, decimal: str) -> dict[str, Sheet]:
+def read_sheets(source: Source, wanted: str | None, decimal: str) -> dict[str, Block]:
     """The wanted sheet, or else each visible one that is not empty. A formula gives its stored value.
 
     Numbers are spelled with the mark `decimal`, with which they will be read again.
     """
-    sheets = {}
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
-            data, has_formulas, stale = _inspect(source)
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            formulas = openpyxl.load_workbook(io.BytesIO(data), read_only=True) if has_formulas else None
-            for sheet in book.worksheets:
-                if sheet.sheet_state == "visible" if wanted is None else key(sheet.title) == key(wanted):
-                    rows, lines = _read_sheet(source, sheet, decimal)
-                    uncomputed = _uncomputed(sheet, formulas[sheet.title], stale) if formulas else set()
-                    sheets[sheet.title] = _as_sheet(rows, lines, uncomputed)
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise
-        raise damaged(source.name, error.__cause__ or error) from error
+    with parsing(source.name), warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+        data, has_formulas, stale = _inspect(source)
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        formulas = openpyxl.load_workbook(io.BytesIO(data), read_only=True) if has_formulas else None
+        sheets = {
+            sheet.title: _read_sheet(source, sheet, formulas, stale, decimal)
+            for sheet in book.worksheets
+            if (sheet.sheet_state == "visible" if wanted is None else key(sheet.title) == key(wanted))
+        }
     if wanted is not None and not sheets:
         listed = ", ".join(map(shown, book.sheetnames))
         raise InputError(f"{source.name} has no sheet {shown(wanted)}. Its sheets are {listed}.")
-    filled = {title: sheet for title, sheet in sheets.items() if len(sheet.rows.filled_rows())}
-    if not filled:
-        raise InputError(f"{source.name} is empty. Check the export that made it.")
+    if not (filled := {title: sheet for title, sheet in sheets.items() if len(sheet)}):
+        raise empty(source.name)
     return filled

@@ -15,7 +15,7 @@ import pytest
 from scipy import sparse
 
 import sparsebandit as sb
-from sparsebandit.formats import limits
+from sparsebandit.formats import source
 from tests.formats.reference import edges_of, merged
 
 PATH = [(1, 2, 1), (2, 3, 1)]
@@ -59,6 +59,9 @@ MTX = "%%MatrixMarket matrix coordinate real general\n"
         ("1,2\n1,2\n2,3\n", {"repeats": "add"}, [(1, 2, 2), (2, 3, 1)]),
         ("tx_id,payer,amount,payee\n7,1,9.5,2\n8,2,1,1\n9,2,3,3\n", {}, [(1, 2, 2), (2, 3, 1)]),
         ("from,to,amount\n1,2,9.5\n1,2,1\n2,3,3\n", {"weight": "amount"}, [(1, 2, 10.5), (2, 3, 3)]),
+        ("u,v,weight\n1,2,0.5\n2,3,4\n", {"types": {"weight": "number"}}, WEIGHTED),
+        ("u,v,weight\n1,2,5\n2,3,6\n", {"types": {"weight": "text"}, "roles": {"weight": "note"}}, PATH),
+        ("% sym unweighted\n1 2\n", {"types": {1: "text"}}, [("1", "2", 1)]),
         ("C# F#\na b\n", {}, [("C#", "F#", 1), ("a", "b", 1)]),
         ("9007199254740992 9007199254740993", {}, [(2**53, 2**53 + 1, 1)]),
         ("RELA,RELB\nRELB,MYC\n", {}, [("RELA", "RELB", 1), ("RELB", "MYC", 1)]),
@@ -161,6 +164,10 @@ def test_what_was_skipped_or_may_be_cut_off_is_said(read, text, doubt, edges):
         ("1;2;1.200\n2;3;2.500\n", {}, "thousands point"),
         ("u,v\n1,2\n", {"roles": {"u": "user"}}, "source, target, weight, time or note"),
         (MTX + "2 2 1\n1 2 1\n", {"repeats": "add"}, "does not apply"),
+        ("u,v,weight\n1,2,3\n", {"types": {"weight": "category"}}, "declares it category.*'note'"),
+        ("u,v,r\n1,2,3\n", {"weight": "r", "types": {"r": "text"}}, "'r' is used as numbers"),
+        ("u,v,weight\n1,2,1\n2,3,4\n", {"types": {"weight": "boolean"}}, "line 3: '4'.*no boolean"),
+        ("% sym posweighted\n1 2 3\n", {"types": {3: "date"}}, "declares it date"),
         ("# only this\n", {}, "no rows"),
         ("source,target\n", {}, "no edges"),
         ("1\n2\n", {}, "line 1.*two ids"),
@@ -217,11 +224,14 @@ def test_missing_files_and_folders(tmp_path):
 
 
 @pytest.mark.parametrize("compress", [bz2.compress, gzip.compress, lzma.compress])
-def test_a_damaged_later_stream_is_not_dropped(read, compress):
+def test_a_damaged_later_stream_is_not_dropped(read, compress, monkeypatch):
     first, later = compress(b"1 2\n"), compress(b"2 3\n")
     assert read(first + later).n_nodes == 3
     with pytest.raises(sb.InputError, match="damaged"):
         read(first + b"XX" + later[2:])
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(first + b"XX" + later[2:])))
+    with pytest.raises(sb.InputError, match="standard input is cut short or damaged"):
+        sb.read_graph("-")
 
 
 def test_the_sheet_is_found_or_asked_for(tmp_path):
@@ -271,7 +281,7 @@ def test_endless_lines_and_boundless_expansion(read, monkeypatch):
     for packed in (gzip.compress(repeated), zipped.getvalue()):
         with pytest.raises(sb.LimitError, match="expands"):
             read(packed)
-    monkeypatch.setattr(limits, "LINE_BYTES", 5 * 10**6)
+    monkeypatch.setattr(source, "_LINE_BYTES", 5 * 10**6)
     with pytest.raises(sb.LimitError, match="line longer"):
         read(b"1 2\n" + b"x" * 10**7)
 

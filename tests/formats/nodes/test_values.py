@@ -11,6 +11,7 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit import formats
+from sparsebandit.formats.tables.results import read_results
 
 NUMBERED = sb.Graph.from_edges([(1, 2), (2, 30)])
 FROM_ZERO = sb.Graph.from_edges([(0, 1), (1, 2)])
@@ -77,6 +78,23 @@ def test_typed_files_keep_their_values(tmp_path):
     assert formats.read_rewards(tmp_path / "r", FROM_ZERO, hit="won=False").tolist() == [1, 1, 0]
 
 
+def test_a_percentage_has_one_reading(save, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("node", "reward"), (0, 0.45), (1, 0.005), (2, 0)]:
+        book.active.append(row)
+        book.active.cell(book.active.max_row, 2).number_format = "0.0%"
+    book.save(tmp_path / "r.xlsx")
+    text = "node,reward\n0,45%\n1,0.5 %\n2,0\n"
+    for given in (save(text), tmp_path / "r.xlsx", {"node": [0, 1, 2], "reward": ["45%", "0.5%", "0%"]}):
+        assert sb.read_rewards(given, FROM_ZERO).tolist() == [45, 0.5, 0]
+        assert formats.read_known(given, FROM_ZERO)[1].tolist() == [45, 0.5, 0]
+        assert formats.read_node_values(given, FROM_ZERO)[1].ravel().tolist() == [45, 0.5, 0]
+        assert read_results(formats.read_table(given), 1).values.tolist() == [45, 0.5, 0]
+    assert sb.read_graph(save("u,v,weight\n1,2,45%\n2,3,50\n")).adjacency.data.tolist() == [45, 45, 50, 50]
+    with pytest.raises(sb.InputError, match=r"line 3: '0\.3'.*no percentage"):
+        sb.read_graph(save("u,v,weight\n1,2,45%\n2,3,0.3\n"))
+
+
 def test_a_code_is_a_label_and_a_missing_value_is_none(save):
     path = save("id,kind\n0,TV show\n1,NA\n2,N/A\n")
     np.testing.assert_equal(
@@ -107,6 +125,7 @@ def test_ids_are_read_as_the_graphs_kind(save):
         ("node,degree,status\n1,7,fraud\n2,6,ok\n30,6,ok\n", {}, "hit="),
         ("node,score,label\n1,0.7,1\n2,0.6,0\n", {}, "`reward_column='score'` or `reward_column='label'`"),
         ("node,reward\n1,45%\n2,50\n30,0.3\n", {}, "line 4.*one unit"),
+        ("node,reward\n1,1\n2,2\n30,3\n", {"types": {"reward": "category"}}, "declares it category"),
         ("node\n1\n2\n30\n", {}, "reward_column="),
         ("id,a,b\n1,1,1\n", {}, "'id', 'a', 'b'.*reward_column="),
         ("id,x,y,sales\n1,1,1,1\n", {}, "reward_column="),

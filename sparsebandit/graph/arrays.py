@@ -1,6 +1,8 @@
-"""An adjacency matrix from a Python caller, as a graph's parts."""
+"""Matrices, pairs and triples from a Python caller, as a graph's parts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,16 +13,17 @@ from sparsebandit.advice import type_name
 from sparsebandit.errors import InputError
 from sparsebandit.graph.edges import GraphParts, checked_weights, parts_from_rows
 from sparsebandit.graph.frames import is_default_index
-from sparsebandit.graph.ids import IdIndex, as_ids, distinct_ids
+from sparsebandit.graph.ids import IdIndex, as_ids, distinct_ids, number_ids
+
+_FORMS = "edges must all be pairs (id, id), or all be triples (id, id, weight)."
 
 
 def summed_entries(matrix: Any) -> sparse.csr_array:
     """A SciPy matrix with its repeated entries summed, which is what they mean, in a type that holds sums."""
     kind = np.dtype({"b": bool, "c": complex}.get(matrix.dtype.kind, float))
     if matrix.format in ("csr", "csc", "bsr"):
-        matrix = type(matrix)(
-            (matrix.data.astype(kind, copy=False), matrix.indices, matrix.indptr), matrix.shape
-        )
+        arrays = matrix.data.astype(kind, copy=False), matrix.indices, matrix.indptr
+        matrix = type(matrix)(arrays, matrix.shape)
     else:
         entries = matrix.tocoo()
         matrix = sparse.coo_array((entries.data.astype(kind, copy=False), entries.coords), matrix.shape)
@@ -31,20 +34,22 @@ def summed_entries(matrix: Any) -> sparse.csr_array:
     return matrix
 
 
-def _dense_entries(adjacency: Any) -> sparse.coo_array:
+def _entries(adjacency: Any) -> sparse.coo_array:
     """Only the entries change their type, so a matrix of booleans or float16 is never copied whole."""
     if np.ma.is_masked(adjacency):
-        raise InputError(
-            "the adjacency matrix has masked entries. Pass adjacency.filled(0) if they are no edges."
-        )
-    dense = np.asarray(adjacency)
-    if dense.dtype == object:
-        dense = dense.astype(np.float64)
-    if dense.dtype.kind not in "biufc" or dense.ndim == 0:
-        raise TypeError
-    places = np.nonzero(dense)
-    return sparse.coo_array(
-        (dense[places].astype(complex if dense.dtype.kind == "c" else float), places), dense.shape
+        raise InputError("the matrix has masked entries. Pass adjacency.filled(0) if they are no edges.")
+    with suppress(TypeError, ValueError):
+        if sparse.issparse(adjacency):
+            return summed_entries(adjacency).tocoo(copy=False)
+        # NumPy would make an array of a NetworkX graph's nodes.
+        dense = np.asarray("" if hasattr(adjacency, "adj") else adjacency)
+        dense = dense.astype(np.float64) if dense.dtype == object else dense
+        if dense.dtype.kind in "biufc" and dense.ndim:
+            places, kind = np.nonzero(dense), complex if dense.dtype.kind == "c" else float
+            return sparse.coo_array((dense[places].astype(kind), places), dense.shape)
+    raise InputError(
+        f"expected an adjacency matrix of numbers, not {type_name(adjacency)}. "
+        "See read_graph, Graph.from_edges, Graph.from_igraph and Graph.from_networkx."
     )
 
 
@@ -94,21 +99,7 @@ def parts_from_matrix(adjacency: Any, ids: Iterable[Any] | None) -> GraphParts:
     nodes = None if ids is None else distinct_ids(ids)
     if hasattr(adjacency, "iloc") and adjacency.ndim == 2:
         adjacency, nodes = _by_labels(adjacency, nodes)
-    try:
-        if hasattr(adjacency, "adj"):  # NumPy would make an array of a NetworkX graph's nodes
-            raise TypeError
-        matrix = (
-            summed_entries(adjacency).tocoo(copy=False)
-            if sparse.issparse(adjacency)
-            else _dense_entries(adjacency)
-        )
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"expected an adjacency matrix of numbers, not {type_name(adjacency)}. "
-            "See read_graph, Graph.from_edges, Graph.from_igraph and Graph.from_networkx."
-        ) from error
+    matrix = _entries(adjacency)
     n_nodes = matrix.shape[0]
     if matrix.shape != (n_nodes, n_nodes) or n_nodes == 0:
         raise InputError(
@@ -122,3 +113,46 @@ def parts_from_matrix(adjacency: Any, ids: Iterable[Any] | None) -> GraphParts:
     weights = checked_weights(matrix.data, matrix.nnz, "Pass `adjacency != 0` to ignore them.")
     parts = parts_from_rows(nodes, matrix.row, matrix.col, weights)
     return parts._replace(facts={"self_loops": parts.facts["self_loops"]})
+
+
+def _as_array(edges: Any, has_weights: bool) -> NDArray[Any]:
+    """Of shape (m, 2) or (m, 3). An id may be a tuple, which NumPy would take for a further axis."""
+    if np.ma.is_masked(edges):
+        raise InputError("an id or a weight is masked, and so missing. Drop that edge, or fill it in.")
+    if isinstance(edges, np.ndarray) and edges.ndim == 2:
+        return np.asarray(edges)
+    if isinstance(edges, str | bytes) or not isinstance(edges, Iterable):
+        raise InputError(f"{_FORMS} For a file, use read_graph.")
+    first, listed = next(iter(edges.values()), None) if isinstance(edges, Mapping) else None, list(edges)
+    if isinstance(first, Mapping):  # NetworkX's `edges`, whose third entry is a multigraph's key
+        listed = [edge[:2] if isinstance(edge, tuple) else edge for edge in listed]
+    elif isinstance(edges, Mapping) and isinstance(first, Real) and not has_weights:  # a Counter of pairs
+        listed = [(*edge, weight) if isinstance(edge, tuple) else edge for edge, weight in edges.items()]
+    sized = all(hasattr(k, "__len__") and not issubclass(k, str | bytes) for k in set(map(type, listed)))
+    if not sized or len(lengths := set(map(len, listed))) > 1:
+        raise InputError(_FORMS)
+    width, cells = lengths.pop() if lengths else 2, (cell for edge in listed for cell in edge)
+    return np.fromiter(cells, dtype=object, count=width * len(listed)).reshape(len(listed), width)
+
+
+def parts_from_pairs(edges: Any, weights: Any, ids: NDArray[Any] | None) -> GraphParts:
+    table = _as_array(edges, weights is not None)
+    if not table.size:
+        table = np.empty((0, 2), dtype=np.int64)
+    if table.shape[1] not in (2, 3):
+        raise InputError(_FORMS)
+    if table.shape[1] == 3:
+        if weights is not None:
+            raise InputError("the edges have three columns and `weights=` is given too. Give only one.")
+        weights = table[:, 2]
+        if isinstance(weights[0], Mapping):  # NetworkX's `edges(data=True)`
+            weights = [data.get("weight", 1) if isinstance(data, Mapping) else data for data in weights]
+    values = checked_weights(weights, len(table), "Give pairs alone to ignore them.")
+    if ids is not None:
+        index = IdIndex(ids)
+        return parts_from_rows(ids, index.rows(table[:, 0]), index.rows(table[:, 1]), values)
+    if not len(table):
+        raise InputError("there are no edges. Give at least one, or name the nodes in `ids=`.")
+    ends = as_ids(table[:, :2].ravel())
+    ids, (sources, targets) = number_ids([ends[0::2], ends[1::2]])
+    return parts_from_rows(ids, sources, targets, values)
