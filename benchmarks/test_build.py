@@ -26,8 +26,8 @@ def structureless(rng):
 @pytest.mark.parametrize("make", [clustered, structureless])
 def test_vectors(benchmark, make):
     points = make(np.random.default_rng(0))
-    options = {"neighbours": 10, "metric": "euclidean", "exact": False, "seed": 0}
-    joined = benchmark.pedantic(join_nearest, (points, None), options, rounds=1)
+    options = {"neighbours": 10, "metric": "euclidean", "scale": False, "exact": False, "seed": 0}
+    graph, search = benchmark.pedantic(join_nearest, (points, None), options, rounds=1)
 
     # The peer's cost is the same for every query, so it answers one in twenty and its time is scaled up.
     single = points.astype(np.float32)
@@ -36,10 +36,10 @@ def test_vectors(benchmark, make):
         NearestNeighbors(n_neighbors=11, algorithm="brute").fit(single).kneighbors(single[:PEER_QUERIES])[1]
     )
     peer = (time.perf_counter() - started) * N / PEER_QUERIES
-    found = joined.graph.adjacency[np.repeat(np.arange(PEER_QUERIES), 10), true[:, 1:].ravel()].mean()
+    found = graph.adjacency[np.repeat(np.arange(PEER_QUERIES), 10), true[:, 1:].ravel()].mean()
     benchmark.extra_info.update(
-        method=joined.method,
-        reported_recall=round(joined.recall, 4),
+        method=search["method"],
+        reported_recall=round(search["recall"], 4),
         true_edges_found=round(float(found), 4),
         peer_seconds=round(peer, 1),
     )

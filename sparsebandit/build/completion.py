@@ -1,6 +1,6 @@
 """Low-rank factors of a ratings matrix: by least squares if absent entries are unknown, else by the SVD."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 from sparsebandit import checks, progress
 from sparsebandit.errors import InputError, LimitError
-from sparsebandit.kernels.data.least_squares import normal_equations
+from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.threads import split
 
 Floats = NDArray[np.float64]
@@ -19,16 +19,8 @@ _POWER_STEPS, _SPARE_COLUMNS = 4, 10
 _HIGHEST_RANK = 100
 
 
-class Completion(NamedTuple):
-    """User u rates item i as `origin + users[u] @ items[i]`."""
-
-    origin: float
-    users: Floats
-    items: Floats
-
-
-def complete(matrix: sparse.csr_array, rank: int, seed: int) -> Completion:
-    """Fit the stored entries of `matrix` (users, items); a stored 0 is a rating."""
+def complete(matrix: sparse.csr_array, rank: int, seed: int) -> tuple[float, Floats, Floats]:
+    """Fit each stored `matrix[u, i]`, a 0 too, as `origin + users[u] @ items[i]`, and give those three."""
     rank = _checked_rank(rank)
     if matrix.nnz == 0 or np.ptp(matrix.data) == 0:
         raise InputError(
@@ -47,7 +39,7 @@ def complete(matrix: sparse.csr_array, rank: int, seed: int) -> Completion:
             users = _ridge_factors(by_user, items)
             items = _ridge_factors(by_item, users)
             bar.update()
-    return Completion(origin, users * scale, items)
+    return origin, users * scale, items
 
 
 def leading_vectors(matrix: sparse.csr_array, rank: int, seed: int = 0) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -66,9 +58,7 @@ def implicit_factors(matrix: sparse.csr_array, missing: float, rank: int, seed: 
     """Each item's direction among the leading singular vectors, if entries not stored are `missing`."""
     rank, values = min(_checked_rank(rank), *matrix.shape), matrix.data - missing
     if not values.any():
-        raise InputError(
-            f"every rating equals the missing reward, {missing:g}. Give ratings that differ from it."
-        )
+        raise InputError(f"every rating equals the missing reward, {missing:g}. Give some that differ.")
     shifted = sparse.csr_array((values / np.abs(values).max(), matrix.indices, matrix.indptr), matrix.shape)
     # Otherwise the few users who chose the most would decide the factors.
     shifted = sparse.diags_array(np.maximum(np.diff(matrix.indptr), 1) ** -0.5) @ shifted
@@ -92,6 +82,29 @@ def _ridge_factors(matrix: sparse.csr_array, others: Floats) -> Floats:
         part = indptr[start : start + block + 1]
         ridges = _RIDGE * np.maximum(np.diff(part), 1)
         grams, sums = ridges[:, None, None] * np.eye(rank), np.zeros((len(ridges), rank))
-        split(normal_equations, len(ridges), part, indices, matrix.data, others, grams, sums, grain=100)
+        split(_normal_equations, len(ridges), part, indices, matrix.data, others, grams, sums, grain=100)
         factors[start : start + block] = np.linalg.solve(grams, sums[:, :, None])[:, :, 0]
     return factors
+
+
+@kernel
+def _normal_equations(
+    start: int,
+    stop: int,
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    values: Floats,
+    others: Floats,
+    grams: Floats,
+    sums: Floats,
+) -> None:
+    """Add each sparse row's Σ f f' to `grams` and Σ value f to `sums`, where f is a row of `others`."""
+    rank = others.shape[1]
+    for row in range(start, stop):
+        for entry in range(indptr[row], indptr[row + 1]):
+            factor = others[indices[entry]]
+            for i in range(rank):
+                weight = factor[i]
+                sums[row, i] += values[entry] * weight
+                for j in range(rank):
+                    grams[row, i, j] += weight * factor[j]

@@ -8,6 +8,7 @@ for their size are kept, and the model learns each variable's weight in them.
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -55,9 +56,8 @@ def table_features(variables: Sequence[Variable]) -> GroupedFeatures:
     # People list more levels of the settings that they expect to matter, and those have more to gain.
     levels = np.log([min(variable.n_levels, _MANY_LEVELS) for variable in variables])
     emphasis = np.exp(_LEVELS_POWER * (levels - levels.mean()))
-    variances = np.array(
-        [_variance(term, strength) * math.prod(emphasis[part.variable] for part in term) for term in terms]
-    )
+    emphases = [math.prod(emphasis[part.variable] for part in term) for term in terms]
+    variances = np.multiply([_variance(term, strength) for term in terms], emphases)
     matrix = _matrix(variables, terms, np.sqrt(variances / variances.sum()))
 
     apart = len(variables) <= _MOST_FACTORS
@@ -70,12 +70,9 @@ def table_features(variables: Sequence[Variable]) -> GroupedFeatures:
         row[-2] = len(term) - 1
     used = exponents.sum(axis=0) > 0
     factors, groups = np.unique(exponents[:, used], axis=0, return_inverse=True)
-    return GroupedFeatures(
-        matrix,
-        np.repeat(groups.ravel().astype(np.int32), [_width(term) for term in terms]),
-        factors,
-        tuple(name for name, kept in zip([*names, "interactions", "similarity"], used, strict=True) if kept),
-    )
+    of_features = np.repeat(groups.ravel().astype(np.int32), [_width(term) for term in terms])
+    named = tuple(compress([*names, "interactions", "similarity"], used))
+    return GroupedFeatures(matrix, of_features, factors, named)
 
 
 def _variance(term: Term, strength: float) -> float:
@@ -135,8 +132,7 @@ def _matrix(variables: Sequence[Variable], terms: list[Term], scales: np.ndarray
     for start in range(0, n, step):
         products: dict[Term, sparse.csr_array] = {}
         for term in terms:  # each comes after the shorter term that it extends
-            last = products.get(term[-1:])
-            if last is None:
+            if (last := products.get(term[-1:])) is None:
                 last = term[-1].block.values[variables[term[-1].variable].codes[start : start + step]]
             products[term] = last if len(term) == 1 else _row_products(products[term[:-1]], last)
         scaled = [products[term] * np.float32(scale) for term, scale in zip(terms, scales, strict=True)]

@@ -5,7 +5,7 @@ import numpy as np
 from sparsebandit import checks
 from sparsebandit.build.completion import complete, implicit_factors
 from sparsebandit.build.points import nearest_graph
-from sparsebandit.build.ratings import Ratings, check_ratings
+from sparsebandit.build.ratings import Ratings, frequent_items
 from sparsebandit.graph import Graph
 
 
@@ -32,12 +32,11 @@ def item_graph(
     graph = sb.item_graph(sb.read_ratings("ratings.csv"), min_ratings=5)
     ```
     """
-    check_ratings(ratings)
-    if missing_reward is None and len(ratings.columns) == 2:
+    kept = frequent_items(ratings, min_ratings)
+    if missing_reward is None and ratings.are_clicks:
         missing_reward = 0.0
-    kept = ratings.filter_items(min_ratings)
     if missing_reward is None:
-        factors = complete(kept.matrix, rank, seed).items
+        factors = complete(kept.matrix, rank, seed)[2]
     else:
         (missing,) = checks.finite_array("missing_reward", np.array([missing_reward]))
         factors = implicit_factors(kept.matrix, missing, rank, seed)

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
-from sparsebandit.build.candidates import MOST_ROWS
-from sparsebandit.build.columns.quantities import scales
+from sparsebandit.build.candidates import MOST_ROWS, plain_number
+from sparsebandit.build.columns.cells import scales
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import shown
 from sparsebandit.formats import read_table
@@ -23,7 +23,10 @@ from sparsebandit.formats.tables.numbers import is_number, split_unit
 from sparsebandit.progress import caution
 
 Codes = NDArray[np.int64]
+Chunks = Iterator[list[Codes]]
 Levels = dict[str, list[Any]]
+Rule = list[tuple[str, NDArray[np.bool_]]]
+"""For each clause, a setting and which of its levels meet the clause."""
 
 _FIGURE = r"([-+]?\d*[.,]?\d+(?:e[-+]?\d{1,2})?)"
 _RANGE = re.compile(rf"{_FIGURE}\s*(?:to|\.\.)\s*{_FIGURE}(?:[\s,]*(?:step|by)\s*{_FIGURE})?", re.I)
@@ -112,12 +115,8 @@ def _read_levels(source: Any, dialect: dict[str, Any]) -> Levels:
         numbers = iter(table.select(numeric).numbers(column).tolist() if numeric.any() else [])
         if name:
             cells = zip(texts, numeric, strict=True)
-            levels[name] = [_plain(next(numbers)) if number else text for text, number in cells if text]
+            levels[name] = [plain_number(next(numbers)) if number else text for text, number in cells if text]
     return levels
-
-
-def _plain(number: float | Fraction) -> int | float:
-    return int(number) if number == int(number) and abs(float(number)) < 2**53 else float(number)
 
 
 def _exact(number: Any) -> Fraction:
@@ -135,10 +134,11 @@ def _expanded(name: str, values: Any) -> list[Any]:
         if isinstance(value, str) and (match := _RANGE.fullmatch(value.strip())):
             low, high, step = (_exact(figure or 0) for figure in match.groups())
             if step <= 0 or high < low:
-                raise InputError(
-                    f"{shown(value)} in {shown(name)} must rise by a step. Write it as '40 to 100 step 20'."
-                )
-            found += [_plain(low + i * step) for i in range(min((high - low) // step, _MOST_LEVELS) + 1)]
+                problem = f"{shown(value)} in {shown(name)} must rise by a step."
+                raise InputError(f"{problem} Write it as '40 to 100 step 20'.")
+            found += [
+                plain_number(low + i * step) for i in range(min((high - low) // step, _MOST_LEVELS) + 1)
+            ]
         else:
             found.append(float(f"{value:.12g}") if isinstance(value, float) else value)
         if len(found) > _MOST_LEVELS:
@@ -147,18 +147,16 @@ def _expanded(name: str, values: Any) -> list[Any]:
 
 
 def _unknown(option: str, text: object, example: str, settings: Levels) -> InputError:
-    return InputError(
-        f"cannot read {shown(text)} in `{option}=`. Write it like {example!r}, "
-        f"with these settings: {', '.join(map(shown, list(settings)[:12]))}."
-    )
+    names = ", ".join(map(shown, list(settings)[:12]))
+    advice = f"Write it like {example!r}, with these settings: {names}."
+    return InputError(f"cannot read {shown(text)} in `{option}=`. {advice}")
 
 
 def _numbers(name: str, settings: Levels) -> list[Fraction]:
     for level in settings[name]:
         if not math.isfinite(checks.as_float(level)):
-            raise InputError(
-                f"{shown(name)} has the level {shown(level)}, where the rule needs numbers or a unit."
-            )
+            problem = f"{shown(name)} has the level {shown(level)}"
+            raise InputError(f"{problem}, where the rule needs numbers or a unit.")
     return [_exact(level) for level in settings[name]]
 
 
@@ -174,8 +172,7 @@ def _names(settings: Levels) -> str:
     return "|".join(re.escape(str(name)) for name in sorted(settings, key=lambda name: -len(str(name))))
 
 
-def _rule(text: str, settings: Levels) -> list[tuple[str, NDArray[np.bool_]]]:
-    """For each clause, a setting and which of its levels meet the clause."""
+def _rule(text: str, settings: Levels) -> Rule:
     start, clauses = rf"({_names(settings)})\s*({'|'.join(_COMPARISONS)})\s*", []
     for clause in re.split(rf"\s*(?:,|&|\sand\s)\s*(?=(?:{_names(settings)})\s*[<>=!])", str(text).strip()):
         if not (match := re.fullmatch(f"{start}(.+)", clause)):
@@ -205,29 +202,27 @@ def _axes(settings: Levels, mixtures: Iterable[str]) -> list[_Axis]:
         parts = re.findall(name, match[1])
         if len(set(parts)) < len(parts) or any(len(axes[part].names) > 1 for part in parts):
             raise InputError(f"{shown(text)} repeats a setting. Each may be in one mixture, once.")
-        axes |= dict.fromkeys(
-            parts, _mixture(parts, [_numbers(p, settings) for p in parts], _exact(match[2]))
-        )
+        axes |= dict.fromkeys(parts, _mixture(parts, settings, _exact(match[2])))
     return [axis for name, axis in axes.items() if name == axis.names[0]]
 
 
-def _mixture(names: list[str], amounts: list[list[Fraction]], total: Fraction) -> _Axis:
+def _mixture(names: list[str], settings: Levels, total: Fraction) -> _Axis:
     """The ways to reach the total are counted and numbered, so that no other combination is ever made."""
+    amounts, listed = [_numbers(name, settings) for name in names], ", ".join(names)
+    too_fine = LimitError(f"the mixture of {listed} is too fine to count. Use larger steps.")
     unit = math.lcm(total.denominator, *(amount.denominator for part in amounts for amount in part))
     parts, goal = [[int(amount * unit) for amount in part] for part in amounts], int(total * unit)
     ways = [Counter({0: 1})]  # ways[i][s]: how many combinations of the parts from i on sum to s
     for part in reversed(parts):
         if len(part) * len(ways[0]) * len(parts) > _MOST_SUMS:
-            raise LimitError(f"the mixture of {', '.join(names)} is too fine to count. Use larger steps.")
+            raise too_fine
         ways.insert(0, sums := Counter[int]())
         for amount in part:
             sums.update({amount + rest: count for rest, count in ways[1].items()})
     if not ways[0][goal]:
-        raise InputError(
-            f"no levels of {', '.join(names)} sum to {_plain(total)}. Change them, or the total."
-        )
+        raise InputError(f"no levels of {listed} sum to {plain_number(total)}. Change them, or the total.")
     if max(ways[0][goal], *map(abs, ways[0])) >= 2**62:
-        raise LimitError(f"the mixture of {', '.join(names)} is too fine to count. Use larger steps.")
+        raise too_fine
 
     def codes(ranks: Codes) -> list[Codes]:
         ranks, left, found = ranks.copy(), np.full(len(ranks), goal), []
@@ -243,7 +238,7 @@ def _mixture(names: list[str], amounts: list[list[Fraction]], total: Fraction) -
     return _Axis(names, ways[0][goal], codes)
 
 
-def _in_order(axes: list[_Axis], numbers: Codes) -> Iterator[list[Codes]]:
+def _in_order(axes: list[_Axis], numbers: Codes) -> Chunks:
     """Each axis's part in these numbered combinations, a chunk at a time. The last axis varies fastest."""
     for start in range(0, len(numbers), _CHUNK):
         rest, ranks = numbers[start : start + _CHUNK], []
@@ -253,7 +248,7 @@ def _in_order(axes: list[_Axis], numbers: Codes) -> Iterator[list[Codes]]:
         yield ranks[::-1]
 
 
-def _draws(axes: list[_Axis], size: int, sample: int, seed: int) -> Iterator[list[Codes]]:
+def _draws(axes: list[_Axis], size: int, sample: int, seed: int) -> Chunks:
     """More than `sample`, since the rules may reject most of them."""
     rng = np.random.default_rng(checks.whole_number("seed", seed))
     count = min(size, MOST_ROWS, max(100 * sample, 1_000_000))
@@ -263,12 +258,7 @@ def _draws(axes: list[_Axis], size: int, sample: int, seed: int) -> Iterator[lis
     return ([rng.integers(axis.size, size=_CHUNK) for axis in axes] for _ in range(0, count, _CHUNK))
 
 
-def _rows(
-    columns: Levels,
-    axes: list[_Axis],
-    chunks: Iterable[list[Codes]],
-    rules: list[list[tuple[str, NDArray[np.bool_]]]],
-) -> Iterator[dict[str, Any]]:
+def _rows(columns: Levels, axes: list[_Axis], chunks: Chunks, rules: list[Rule]) -> Iterator[dict[str, Any]]:
     levels = {name: np.fromiter(values or [None], dtype=object) for name, values in columns.items()}
     for ranks in chunks:
         codes = dict.fromkeys(columns, np.zeros(len(ranks[0]), np.int64))

@@ -1,7 +1,7 @@
 """The graph that joins each point to its nearest neighbours."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,29 +10,21 @@ from scipy import sparse
 from sparsebandit.build.nearest_search import search, search_sparse
 from sparsebandit.checks import whole_number
 from sparsebandit.errors import InputError, LimitError
+from sparsebandit.formats.nodes.points import Points, read_points
 from sparsebandit.formats.tables.roles import is_named
 from sparsebandit.graph.frames import is_frame
 from sparsebandit.graph.graph import Graph
 from sparsebandit.graph.ids import distinct_ids
 
-METRICS = ("euclidean", "cosine", "sphere")
+_METRICS = ("euclidean", "cosine", "sphere")
 _MOST_LINKS = 100_000_000
 _MOST_ATTRIBUTES = 100  # more columns are one kind of measurement, such as pixels or the counts of words
 _NOT_FINITE = "has a NaN or infinite value. Fill it in or drop it."
 _NO_COSINE = "is all zeros, so it has no cosine. Drop it or use another metric."
 
 
-class Joined(NamedTuple):
-    graph: Graph
-    method: str
-    recall: float
-    """The share of true neighbours found: 1 from the k-d tree, else measured on a sample."""
-    duplicates: int
-    """Points that coincide with an earlier one."""
-
-
 def nearest_graph(
-    points: ArrayLike,
+    points: Any,
     ids: Iterable[Any] | None = None,
     *,
     neighbours: int = 10,
@@ -62,21 +54,15 @@ def nearest_graph(
     ```
     """
     if is_frame(points):
-        from sparsebandit.formats.nodes.points import read_points
-
-        read = read_points(points, columns=columns, row_ids=ids is not None)
-        metric = metric or ("sphere" if read.on_sphere else None)
-        scale = in_different_units(read.values, read.columns, metric) if scale is None else scale
-        points, ids = read.values, read.ids if ids is None else ids
+        points = read_points(points, columns=columns, row_ids=ids is not None)
     elif columns is not None:
         raise InputError("`columns=` names columns of a frame. Index the array instead.")
-    options = {"neighbours": neighbours, "metric": metric or "euclidean", "exact": exact, "seed": seed}
-    return join_nearest(points, ids, scale=bool(scale), **options).graph  # type: ignore[arg-type]
+    return join_nearest(points, ids, neighbours, metric, scale, exact, seed)[0]
 
 
-def in_different_units(values: NDArray[np.float64], names: list[str], metric: str | None) -> bool:
+def _in_different_units(values: NDArray[np.float64], names: list[str]) -> bool:
     """Whether a table's columns need a common scale. Axes, such as x and y or pc1 and pc2, share theirs."""
-    if metric not in (None, "euclidean") or not 2 <= len(names) <= _MOST_ATTRIBUTES:
+    if not 2 <= len(names) <= _MOST_ATTRIBUTES:
         return False
     spreads = (values / max(np.abs(values).max(), 1e-300)).std(axis=0)
     ratio = spreads.max() / spreads[spreads > 0].min(initial=1)
@@ -91,48 +77,45 @@ def in_different_units(values: NDArray[np.float64], names: list[str], metric: st
 
 
 def join_nearest(
-    points: ArrayLike,
-    ids: Iterable[Any] | None,
-    *,
-    neighbours: int,
-    metric: str,
-    exact: bool,
-    seed: int,
-    scale: bool = False,
-) -> Joined:
-    """`nearest_graph` for an array or a sparse matrix, with an account of the search."""
+    points: Any, ids: Any, neighbours: int, metric: str | None, scale: bool | None, exact: bool, seed: int
+) -> tuple[Graph, dict[str, Any]]:
+    """`nearest_graph` for a matrix or for what `read_points` gave, with an account of the search.
+
+    Its `recall` is the share of true neighbours found, and `duplicates` coincide with an earlier point.
+    """
+    if isinstance(points, Points):
+        metric = metric or ("sphere" if points.on_sphere else "euclidean")
+        if scale is None and metric == "euclidean":
+            scale = _in_different_units(points.values, points.columns)
+        points, ids = points.values, points.ids if ids is None else ids
+    metric, scale, seed = metric or "euclidean", bool(scale), whole_number("seed", seed)
     vectors = _as_matrix(points)
     n = vectors.shape[0]
     names = np.arange(n) if ids is None else distinct_ids(ids)
     if len(names) != n:
         raise InputError(f"ids must be {n:,} distinct values, one for each point.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"the seed must be a whole number from 0, not {seed!r}.")
     wanted = min(whole_number("neighbours", neighbours, 1), n - 1)
     if n * wanted > _MOST_LINKS:
-        raise LimitError(
-            f"{n:,} points x {wanted:,} neighbours is over {_MOST_LINKS:,}. Ask for fewer neighbours."
-        )
+        raise LimitError(f"{n:,} points x {wanted:,} links is over {_MOST_LINKS:,}. Use fewer neighbours.")
     if sparse.issparse(vectors):
         if scale or metric not in ("euclidean", "cosine"):
             raise InputError("sparse points take the metric euclidean or cosine, and no `scale=`.")
         _refuse(~np.isfinite(sizes := abs(vectors).sum(axis=1)), names, _NOT_FINITE)
         _refuse((sizes == 0) & (metric == "cosine"), names, _NO_COSINE)
         found = search_sparse(vectors / max(sizes.max(), 1e-300), wanted, metric == "cosine", exact)
-        links = np.ones(found.size), (np.repeat(np.arange(n), wanted), found.ravel())
-        return Joined(Graph(sparse.coo_array(links, shape=(n, n)), names), "exhaustive", 1.0, 0)
-    if scale and metric != "sphere" and np.isfinite(vectors).all():
-        vectors = vectors / np.where(spreads := vectors.std(axis=0), spreads, 1)
-    vectors = _euclidean(vectors, names, metric)
-
-    # Coincident points are searched once: a heap of them would cost a tree quadratic time.
-    as_bytes = np.ascontiguousarray(vectors + 0.0).view(f"V{8 * vectors.shape[1]}").ravel()
-    _, first, site = np.unique(as_bytes, return_index=True, return_inverse=True)
-    del as_bytes
-    found, method, recall = search(vectors[first], min(wanted, len(first) - 1), exact, seed)
-    sources, targets = _links(site, found, wanted)
-    adjacency = sparse.coo_array((np.ones(len(sources)), (sources, targets)), shape=(n, n))
-    return Joined(Graph(adjacency, names), method, recall, n - len(first))
+        site, method, recall = np.arange(n), "exhaustive", 1.0
+    else:
+        if scale and metric != "sphere" and np.isfinite(vectors).all():
+            vectors = vectors / np.where(spreads := vectors.std(axis=0), spreads, 1)
+        vectors = _euclidean(vectors, names, metric)
+        # Coincident points are searched once: a heap of them would cost a tree quadratic time.
+        as_bytes = np.ascontiguousarray(vectors + 0.0).view(f"V{8 * vectors.shape[1]}").ravel()
+        _, first, site = np.unique(as_bytes, return_index=True, return_inverse=True)
+        del as_bytes
+        found, method, recall = search(vectors[first], min(wanted, len(first) - 1), exact, seed)
+    adjacency = sparse.coo_array((np.ones(n * wanted), _links(site, found, wanted)), shape=(n, n))
+    account = {"scaled": scale, "metric": metric, "method": method, "recall": recall}
+    return Graph(adjacency, names), account | {"duplicates": n - len(found)}
 
 
 def _as_matrix(points: ArrayLike) -> Any:
@@ -156,8 +139,8 @@ def _refuse(bad: Any, names: NDArray[Any], fault: str) -> None:
 
 def _euclidean(vectors: NDArray[np.float64], names: NDArray[Any], metric: str) -> NDArray[np.float64]:
     """Vectors of modest size whose Euclidean distances are in the order of the metric's."""
-    if metric not in METRICS:
-        raise InputError(f"unknown metric {metric!r}. Choose from {', '.join(METRICS)}.")
+    if metric not in _METRICS:
+        raise InputError(f"unknown metric {metric!r}. Choose from {', '.join(_METRICS)}.")
     _refuse(~np.isfinite(vectors).all(axis=1), names, _NOT_FINITE)
     if metric == "sphere":
         if vectors.shape[1] != 2:

@@ -1,4 +1,4 @@
-"""A table of users' ratings of items."""
+"""A log of users' ratings or clicks, with the evidence for the roles of its columns."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,13 +10,20 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit import checks, progress
-from sparsebandit.build import log_columns
+from sparsebandit.build.columns.cells import seconds_since_1970
 from sparsebandit.errors import InputError
-from sparsebandit.formats import Table, read_table
+from sparsebandit.escaping import shown
 from sparsebandit.formats.graphs.edge_columns import with_unusual_header
-from sparsebandit.formats.tables.roles import DATE, Roles
+from sparsebandit.formats.tables.reader import read_table
+from sparsebandit.formats.tables.roles import DATE, Roles, listed
 from sparsebandit.formats.tables.spellings import check_ids, respelled
+from sparsebandit.formats.tables.table import Table
 from sparsebandit.output import PathLike
+
+_CLICK = (
+    "(?i)^(?:$|(?:page|item|product)?.?(?:view|click|cart|add|buy|purchase|order|transaction|checkout|pv|fav|like"
+    "|play|watch|read|listen|visit|open|save|share|wish|download|follow|comment|paid|complete|deliver|ship))"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +41,10 @@ class Ratings:
 
     def __repr__(self) -> str:
         return f"<Ratings: {self.matrix.nnz:,} by {len(self.users):,} users of {len(self.items):,} items>"
+
+    @property
+    def are_clicks(self) -> bool:
+        return len(self.columns) == 2
 
     def filter_items(self, min_ratings: int) -> "Ratings":
         """Only the items with at least `min_ratings` ratings, and the users who rated one of them."""
@@ -64,23 +75,17 @@ class Log(NamedTuple):
         """Seconds since 1970 where the cells are dates or Unix times, and else the numbers as they are."""
         if self.time is None or not len(self.table):
             return None
-        from sparsebandit.build.columns.quantities import seconds_since_1970
-
         table, column = self.table, self.time
         table.require(column, "Fill it in, or remove the row.")
         if DATE.fullmatch(table.cell(0, column)):
             days = table.strings(column).combine_chunks()
         elif ((values := table.numbers(column)) >= 19000101).all() and values.max() <= 21001231:
-            days = pc.replace_substring_regex(
-                pa.array(values.astype(int).astype(str)), "(....)(..)", r"\1-\2-"
-            )
+            days = pc.replace_substring_regex(values.astype(int).astype(str), "(....)(..)", r"\1-\2-")
         else:
             return values / next((unit for unit in (1e9, 1e6, 1e3) if values.min() > 1e8 * unit), 1)
         encoded = days.dictionary_encode()
         if (seconds := seconds_since_1970(encoded.dictionary)) is None:
-            raise InputError(
-                f"{table.name}: cannot read {table.label(column)}. Write its dates like 2025-03-31."
-            )
+            raise InputError(f"{table.name}: cannot read {table.label(column)}. Write dates like 2025-03-31.")
         return seconds[encoded.indices.to_numpy()]
 
     @property
@@ -132,29 +137,28 @@ def read_ratings(
     ```
     """
     columns = {"user_column": user_column, "item_column": item_column, "rating_column": rating_column}
-    return read_log(path, clicks=True, **columns, **table_options).ratings()
+    return read_log(path, **columns, **table_options).ratings()
 
 
 def read_log(
     source: PathLike | Any,
     *,
-    clicks: bool = True,
     user_column: str | int | None = None,
     item_column: str | int | None = None,
     rating_column: str | int | None = None,
     time_column: str | int | None = None,
     **table_options: Any,
 ) -> Log:
-    """With `clicks`, the table may lack a column of ratings, and each is then 1."""
+    """If the table lacks a column of ratings, each is 1."""
     chosen = {"user": user_column, "item": item_column, "rating": rating_column, "time": time_column}
     names = [name for name in chosen.values() if isinstance(name, str) and not name.isdigit()]
-    table = read_table(source, expect=names, usual=log_columns.USUAL, **table_options)
+    table = read_table(source, expect=names, usual=("user", "item", "rating", "identifier"), **table_options)
     if not table.has_header and table_options.get("header") is None:
         table = with_unusual_header(table)
     roles = Roles(table, ("user", "item", "reward", "time"))
     for role, choice in chosen.items():
         roles.declare("reward" if role == "rating" else role, choice, f"`{role}_column=`")
-    log_columns.assign_roles(roles)
+    _assign_roles(roles)
     user, item = roles.take("user") or 0, roles.take("item") or 0
     rating, time, count = map(roles.take, ("reward", "time", "count"))
     table = respelled(table, (user, item))
@@ -163,26 +167,22 @@ def read_log(
             table.require_ids(column)
             check_ids(table, [column], np.asarray(pc.unique(table.strings(column)), dtype=object))
     values = np.ones(len(table)) if rating is None else table.numbers(rating)
-    if rating is None or (clicks and not roles.is_named(rating, "rating") and (values == 1).all()):
-        if not clicks:
-            raise InputError(
-                f"{table.name} has no ratings. {table.listing()} Choose them with `rating_column=`."
-            )
+    if rating is None or (not roles.is_named(rating, "rating") and (values == 1).all()):
         log = Log(table, user, item, None, values, time)
         if count is None or not (none := table.numbers(count, blank=True) <= 0).any():
             return log
-        progress.caution(
-            f"{table.name}: left out the rows in which {table.label(count)} counts none ({none.sum():,})."
-        )
+        said = f"left out the rows in which {table.label(count)} counts none ({none.sum():,})."
+        progress.caution(f"{table.name}: {said}")
         return log.select(~none)
     if (too_large := np.abs(values) > checks.LARGEST_REWARD).any():
         raise table.error(int(too_large.argmax()), f"a rating must lie within ±{checks.LARGEST_REWARD:g}.")
     return Log(table, user, item, rating, values, time)
 
 
-def check_ratings(ratings: object) -> None:
+def frequent_items(ratings: Ratings, min_ratings: int) -> Ratings:
     if not isinstance(ratings, Ratings):
         raise InputError(f"expected Ratings, not a {type(ratings).__name__}. Call read_ratings(path) first.")
+    return ratings.filter_items(min_ratings)
 
 
 def factorize(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
@@ -191,6 +191,68 @@ def factorize(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
         return np.unique(ids, return_inverse=True)
     encoded = pa.array(ids, pa.string()).dictionary_encode()
     order = pc.sort_indices(encoded.dictionary).to_numpy()
-    return np.asarray(encoded.dictionary.take(order), dtype=object), np.argsort(order)[
-        encoded.indices.to_numpy()
-    ]
+    return np.asarray(encoded.dictionary.take(order), dtype=object), np.argsort(order)[encoded.indices]
+
+
+def _assign_roles(roles: Roles) -> None:
+    table = roles.table
+    for role, tiers in (("user", ("user", "person")), ("item", ("item", "thing"))):
+        named = [roles.named(tier) for tier in tiers]
+        ids = [[column for column in tier if roles.is_named(column, "identifier")] for tier in named]
+        roles.take(role, ids[0], named[0], ids[1], named[1], argument=f"{role}_column")
+    wanted = [role for role in ("user", "item") if not roles.of(role)]
+    if not wanted or roles.named("made up") == roles.free:
+        found = [column for column in roles.free if table.columns[column]][: len(wanted)]
+    else:
+        found = roles.id_columns(len(wanted))
+    if len(found) != len(wanted):
+        raise InputError(
+            f"{table.name}: cannot tell which column holds the {listed(wanted, 'and which the')}. "
+            f"{table.listing()} Pass {listed(f'`{role}_column=`' for role in wanted)}."
+        )
+    if len(wanted) == 2 and not roles.is_named(found[0], "made up"):
+        one, other = (f"`user_column={table.choice(column)!r}`" for column in found)
+        raise InputError(f"{table.name}: cannot tell the users from the items. Pass {one} or {other}.")
+    roles.given |= zip(found, wanted, strict=True)
+    (user,), (item,) = roles.of("user")[:1], roles.of("item")[:1]
+    times, plain = list(filter(roles.holds_times, roles.free)), roles.named("moment")
+    roles.take("time", [column for column in times if column in plain][:1], times[:1], plain[:1])
+    numeric = [c for c in roles.free if c not in times and table.is_numeric(c, or_truth=True)]
+    varied = [column for column in numeric if len(pc.unique(table.cells[column][:20_000])) > 1]
+    unknown = [column for column in varied if not roles.is_bookkeeping(column)]
+    unknown = [c for c in unknown if not (roles.is_named(c, "tally") or _describes(table, c, user))]
+    feedback = [column for column in numeric if roles.is_named(column, "feedback")]
+    # Clicks are a count, unless the log also lists what was shown in vain.
+    feedback += [c for c in numeric if table.columns[c].lower() == "clicks" and "0" in table.text(c)]
+    third = [c for c in unknown[:1] if roles.is_named(c, "made up") and _is_like_ratings(table.numbers(c))]
+    third = [c for c in third if not (_describes(table, c, item) and len(pc.unique(table.cells[c])) > 10)]
+    if roles.take("reward", roles.named("rating"), feedback, third, argument="rating_column") is None:
+        _check_clicks(roles, unknown, [c for c in roles.named("deed", "feedback") if c not in numeric])
+        roles.take("count", [column for column in numeric if roles.is_named(column, "count")][:1])
+
+
+def _describes(table: Table, column: int, key: int) -> bool:
+    """Whether a column is the same in all rows of each user or item, as an age or a price is."""
+    keys, cells = (table.cells[c][:20_000].to_pylist() for c in (key, column))
+    return len(set(zip(keys, cells, strict=True))) == len(set(keys)) <= len(keys) / 2
+
+
+def _is_like_ratings(values: NDArray[np.float64]) -> bool:
+    """Unlike counts, they lie on a short scale, whose lowest step is seldom the most common."""
+    return bool(values.max() <= 100 and not (values.min() == 1 == np.median(values) and len(values) > 20))
+
+
+def _check_clicks(roles: Roles, unknown: list[int], events: list[int]) -> None:
+    table = roles.table
+    if unknown:
+        notes = {table.choice(column): "note" for column in unknown}
+        raise InputError(
+            f"{table.name}: {table.label(unknown[0])} may hold ratings. If so, pass "
+            f"`rating_column={table.choice(unknown[0])!r}`. If each row is a click, pass `roles={notes}`."
+        )
+    for column in events:
+        row = pc.index(pc.match_substring_regex(table.strings(column), _CLICK), False).as_py()
+        if row >= 0 and not _describes(table, column, roles.of("item")[0]):
+            problem = f"{shown(table.cell(row, column))} in {table.label(column)} may be no click."
+            remedy = f"If it is a click, pass {roles.option(column, 'note')}."
+            raise table.error(row, f"{problem} Remove such rows, or add rewards. {remedy}")

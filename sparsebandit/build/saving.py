@@ -1,17 +1,27 @@
-"""Saves records as a workbook or as CSV, whichever the file's name asks for."""
+"""Saves what was built: records as a workbook or as CSV, and a graph as a list of edges."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from scipy import sparse
+
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import for_terminal
 from sparsebandit.formats.tables.reader import read_table
 from sparsebandit.formats.tables.writing import write_csv
+from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike, check_csv_output, check_distinct, check_writable, whole_file
 
 _EXCEL_ROWS = 1_048_575  # below the header
+
+
+def write_edges(path: PathLike, graph: Graph) -> None:
+    """Each pair once, without weights."""
+    edges = sparse.triu(graph.adjacency, format="coo")
+    ends = (graph.ids[rows].tolist() for rows in (edges.row, edges.col))
+    write_csv(path, ["source", "target"], zip(*ends, strict=True))
 
 
 def _is_workbook(path: PathLike) -> bool:

@@ -9,20 +9,19 @@ from numpy.typing import NDArray
 from sparsebandit import checks
 from sparsebandit.build.completion import complete
 from sparsebandit.build.item_graph import item_graph
-from sparsebandit.build.ratings import Ratings, check_ratings
+from sparsebandit.build.ratings import Ratings, frequent_items
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 
 
 @dataclass(frozen=True, eq=False)
 class SimulatedUsers:
+    """What `simulate_users` returns, and describes."""
+
     graph: Graph
-    """Items, joined by the other half of the users."""
     users: NDArray[Any]
     rewards: NDArray[np.float64]
-    """(users, items): each user's completed ratings, less the other half's mean rating."""
     item_means: NDArray[np.float64]
-    """(items,): the other half's mean rating of each item, on the scale of `rewards`."""
 
     def __repr__(self) -> str:
         return f"<SimulatedUsers: {len(self.users):,} users on {self.graph.n_nodes:,} items>"
@@ -53,8 +52,9 @@ def simulate_users(
     world = sb.Environment(people.graph, people.rewards[0])
     ```
     """
-    check_ratings(ratings)
-    kept = ratings.filter_items(min_ratings)
+    kept = frequent_items(ratings, min_ratings)
+    if ratings.are_clicks:
+        raise InputError("the log has no ratings to simulate users from. Choose them with `rating_column=`.")
     half = len(kept.users) // 2
     if checks.whole_number("users", users, 1) > half:
         raise InputError(
@@ -67,12 +67,8 @@ def simulate_users(
     if len(items) < 2:
         raise InputError("the two halves of the users share fewer than two items. Give more ratings.")
     simulated, training = simulated[:, items], training[:, items]
-    graph = item_graph(
-        Ratings(kept.users[order[half:]], kept.items[items], training),
-        rank=rank,
-        neighbours=neighbours,
-        seed=seed,
-    )
+    seen = Ratings(kept.users[order[half:]], kept.items[items], training)
+    graph = item_graph(seen, rank=rank, neighbours=neighbours, seed=seed)
     origin, user_factors, item_factors = complete(simulated, rank, seed)
     # A user with no rating of these items has no taste to simulate.
     chosen = np.argsort(np.diff(simulated.indptr) == 0, kind="stable")[:users]

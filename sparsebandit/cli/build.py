@@ -6,11 +6,11 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from sparsebandit.cli.candidates import command as candidates_command
 from sparsebandit.cli.column_names import split_names
 from sparsebandit.cli.options import table_options
 from sparsebandit.cli.printing import json_option, peak_memory, print_json, print_rows
 from sparsebandit.errors import InputError
+from sparsebandit.escaping import for_terminal
 from sparsebandit.output import check_csv_output, check_distinct, check_writable, whole_file
 
 _COUNT = click.IntRange(min=1)
@@ -29,29 +29,16 @@ def _shared_options(function: Any) -> Any:
     return function
 
 
-def _report(
-    graph: Any, facts: dict[str, Any], lines: list[tuple[str, str]], started: float, as_json: bool
-) -> None:
+def _report(graph: Any, facts: dict[str, Any], lines: list[Any], started: float, as_json: bool) -> None:
     summary, seconds = graph.summary(), time.perf_counter() - started
     counts = {name: summary[name] for name in ("nodes", "edges", "components")}
     if as_json:
         print_json({**counts, **facts, "seconds": seconds, "peak_memory": peak_memory()})
         return
-    print_rows(
-        [
-            *lines,
-            (
-                "graph",
-                ", ".join(f"{count:,} {name[:-1] if count == 1 else name}" for name, count in counts.items()),
-            ),
-            ("cost", f"{seconds:.1f} s, peak memory {peak_memory() / 1e9:.2f} GB"),
-            ("saved", " and ".join(facts[name] for name in ("output", "rewards") if facts.get(name))),
-        ]
-    )
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names if len(names) <= 30 else [*names[:25], f"... ({len(names):,} in all)", names[-1]])
+    size = ", ".join(f"{count:,} {name[:-1] if count == 1 else name}" for name, count in counts.items())
+    cost = f"{seconds:.1f} s, peak memory {peak_memory() / 1e9:.2f} GB"
+    saved = " and ".join(facts[name] for name in ("output", "rewards") if facts.get(name))
+    print_rows([*lines, ("graph", size), ("cost", cost), ("saved", saved)])
 
 
 @click.group("build")
@@ -64,7 +51,37 @@ def command() -> None:
     """
 
 
-command.add_command(candidates_command)
+@command.command("candidates")
+@click.argument("source", metavar="LEVELS")
+@click.option("-o", "--output", required=True, metavar="TABLE", help="Where to write it, as .xlsx or .csv.")
+@click.option("--exclude", metavar="RULE", multiple=True, help='Leave out, as in "base=KOH and heat>100".')
+@click.option("--mixture", metavar="SUM", multiple=True, help='Settings with a total, as in "a+b+c=100".')
+@click.option("--sample", type=_COUNT, help="Keep this many rows, drawn at random.")
+@click.option("--seed", default=0, type=click.IntRange(min=0), help="Fixes the sample.")
+@table_options
+@json_option
+def combine(source: str, output: str, table: dict[str, Any], as_json: bool, **options: Any) -> None:
+    """Make a table of every combination of some levels, for `suggest`.
+
+    \b
+      sparsebandit build candidates levels.xlsx -o candidates.xlsx
+
+    LEVELS has a column for each setting, with its levels listed below the name. A cell such as
+    `40 to 100 step 20` stands for a range. A column with a name and no levels is for results.
+    """
+    from sparsebandit.build.levels import candidates
+    from sparsebandit.build.saving import check_table_output, save_records
+
+    check_table_output(output, [source])
+    rows = candidates(source, **options, **table)
+    levels = {name: len({row[name] for row in rows} - {None}) for name in rows[0]}
+    save_records(output, rows, to_fill=[name for name, count in levels.items() if not count])
+    if as_json:
+        print_json({"rows": len(rows), "levels": levels, "output": output})
+        return
+    words = {0: "blank, for results", 1: "1 level"}
+    print_rows((name, words.get(count, f"{count:,} levels")) for name, count in levels.items())
+    click.echo(f"Saved {len(rows):,} candidates in {for_terminal(output)}.")
 
 
 @command.command("table")
@@ -75,15 +92,7 @@ command.add_command(candidates_command)
 @click.option("-k", type=_COUNT, help="Eigenvectors.  [default: to suit the table]")
 @table_options
 @json_option
-def candidates(
-    source: str,
-    output: str,
-    ignore: tuple[str, ...],
-    id_column: str | None,
-    k: int | None,
-    table: dict[str, Any],
-    as_json: bool,
-) -> None:
+def embed(source: str, output: str, k: int | None, table: Any, as_json: bool, **options: Any) -> None:
     """Make a basis with a node for each row of a table.
 
     \b
@@ -98,10 +107,10 @@ def candidates(
     started = time.perf_counter()
     check_writable(output)
     check_distinct(output, [source])
-    read = read_candidates(source, ignore=split_names(ignore), id_column=id_column, **table)
+    read = read_candidates(source, ignore=split_names(options.pop("ignore")), **options, **table)
     basis = basis_of(read, k, cache=False)
     basis.save(output)
-    lines = [*read.descriptions.items(), ("", ""), ("ids", id_column or "row numbers from 0")]
+    lines = [*read.descriptions.items(), ("", ""), ("ids", options["id_column"] or "row numbers from 0")]
     lines.append(("basis", f"k = {basis.k}; {basis.evidence.solver} solver"))
     facts = {"columns": read.descriptions, "k": basis.k, "solver": basis.evidence.solver, "output": output}
     _report(basis.graph, facts, lines, started, as_json)
@@ -114,27 +123,12 @@ def candidates(
     type=click.Choice(["euclidean", "cosine", "sphere"]),
     help="By default sphere for columns named latitude and longitude, else euclidean.",
 )
-@click.option(
-    "--columns", metavar="A,B,...", help="The coordinates, by name or number. By default all numeric."
-)
+@click.option("--columns", metavar="A,B,...", help="The coordinates, by name or number; else all numeric.")
 @click.option("--id-column", metavar="COLUMN", help="The points' ids, by name or number from 1.")
 @click.option("--row-ids", is_flag=True, help="There are no ids: number the rows from 0.")
 @click.option("--scale/--no-scale", default=None, help="Whether to give every column the same spread.")
 @click.option("--exact", is_flag=True, help="Compare every pair, however long that takes.")
-def points(
-    source: str,
-    output: str,
-    neighbours: int,
-    seed: int,
-    table: dict[str, Any],
-    as_json: bool,
-    metric: str | None,
-    columns: str | None,
-    id_column: str | None,
-    row_ids: bool,
-    scale: bool | None,
-    exact: bool,
-) -> None:
+def points(source: str, output: str, table: dict[str, Any], as_json: bool, **options: Any) -> None:
     """Join each point to its nearest neighbours.
 
     \b
@@ -149,43 +143,30 @@ def points(
     Many points of many dimensions are searched approximately. The summary then gives the share of true
     neighbours that were found.
     """
-    from sparsebandit.build.edge_file import write_edges
-    from sparsebandit.build.points import in_different_units, join_nearest
+    from sparsebandit.build.points import join_nearest
+    from sparsebandit.build.saving import write_edges
     from sparsebandit.formats.nodes.points import read_points
 
     started = time.perf_counter()
     check_csv_output(output, [source])
-    chosen = split_names((columns,)) if columns else None
-    read = read_points(source, id_column=id_column, columns=chosen, row_ids=row_ids, **table)
-    metric = metric or ("sphere" if read.on_sphere else "euclidean")
-    scale = in_different_units(read.values, read.columns, metric) if scale is None else scale
-    joined = join_nearest(
-        read.values, read.ids, neighbours=neighbours, metric=metric, exact=exact, seed=seed, scale=scale
-    )
-    write_edges(output, joined.graph)
-    n, dimensions = read.values.shape
-    accuracy = "exact" if joined.method == "k-d tree" else f"recall {joined.recall:.3f} on a sample"
-    coincide = f"; {joined.duplicates:,} coincide with another" if joined.duplicates else ""
+    table["columns"] = split_names((columns,)) if (columns := options.pop("columns")) else None
+    read = read_points(source, id_column=options.pop("id_column"), row_ids=options.pop("row_ids"), **table)
+    graph, search = join_nearest(read, None, **options)
+    write_edges(output, graph)
+    (n, dimensions), names = read.values.shape, read.columns
+    coincide = f"; {search['duplicates']:,} coincide with another" * bool(search["duplicates"])
     lines = [("points", f"{n:,} of {dimensions} dimensions{coincide}"), ("ids", read.id_source)]
-    if read.columns:
-        lines.append(("columns", _listed(read.columns) + "; each divided by its standard deviation" * scale))
+    if names:
+        shown = names if len(names) <= 30 else [*names[:25], f"... ({len(names):,} in all)", names[-1]]
+        scaled = "; each divided by its standard deviation" * search["scaled"]
+        lines.append(("columns", ", ".join(shown) + scaled))
     if read.dropped:
         lines.append(("not used", ", ".join(f"{name} ({reason})" for name, reason in read.dropped.items())))
-    lines.append(("search", f"{min(neighbours, n - 1)} nearest, {metric}, by {joined.method}; {accuracy}"))
-    facts = {
-        "dimensions": dimensions,
-        "columns": read.columns,
-        "scaled": scale,
-        "unused": list(read.dropped),
-        "dropped": read.dropped,
-    }
-    search = {
-        "metric": metric,
-        "method": joined.method,
-        "recall": joined.recall,
-        "duplicates": joined.duplicates,
-    }
-    _report(joined.graph, {**facts, **search, "output": output}, lines, started, as_json)
+    accuracy = "exact" if search["method"] == "k-d tree" else f"recall {search['recall']:.3f} on a sample"
+    nearest = f"{min(options['neighbours'], n - 1)} nearest, {search['metric']}, by {search['method']}"
+    lines.append(("search", f"{nearest}; {accuracy}"))
+    facts = {"dimensions": dimensions, "columns": names, "unused": [*read.dropped], "dropped": read.dropped}
+    _report(graph, {**facts, **search, "output": output}, lines, started, as_json)
 
 
 @command.command()
@@ -196,22 +177,9 @@ def points(
 @click.option("--user-column", metavar="COLUMN", help="By name or number from 1.")
 @click.option("--item-column", metavar="COLUMN", help="By name or number from 1.")
 @click.option("--rating-column", metavar="COLUMN", help="By name or number from 1.")
-@click.option(
-    "--rewards",
-    metavar="R.csv",
-    help="Also write simulated users' rewards, a column each. The other users then make the graph.",
-)
+@click.option("--rewards", metavar="R.csv", help="Also write simulated users' rewards, a column each.")
 @click.option("--users", default=50, type=_COUNT, help="How many users to simulate for --rewards.")
-def ratings(
-    source: str,
-    output: str,
-    table: dict[str, Any],
-    as_json: bool,
-    rewards: str | None,
-    users: int,
-    missing_reward: float | None,
-    **options: Any,
-) -> None:
+def ratings(source: str, output: str, rewards: str | None, table: Any, as_json: bool, **options: Any) -> None:
     """Join items that users rate alike.
 
     \b
@@ -221,29 +189,26 @@ def ratings(
     rated an item twice, the later one counts. A log without ratings lists clicks.
 
     The ratings are completed at a low rank, and each item is joined to those with the nearest factors. An
-    item with one or two ratings is placed poorly, so set --min-ratings.
+    item with one or two ratings is placed poorly, so set --min-ratings. With --rewards, the users who are
+    not simulated make the graph.
     """
-    from sparsebandit.build.edge_file import write_edges
     from sparsebandit.build.item_graph import item_graph
-    from sparsebandit.build.ratings import read_log
+    from sparsebandit.build.ratings import read_ratings
+    from sparsebandit.build.saving import write_edges
     from sparsebandit.build.simulated_users import simulate_users
     from sparsebandit.formats import write_csv
 
     started = time.perf_counter()
     check_csv_output(output, [source])
+    users, missing_reward = options.pop("users"), options.pop("missing_reward")
     if rewards is not None:
         check_csv_output(rewards, [source, output])
-    if (
-        rewards is None
-        and click.get_current_context().get_parameter_source("users") != ParameterSource.DEFAULT
-    ):
+        if missing_reward is not None:
+            raise InputError("--rewards simulates users from ratings alone. Leave out --missing-reward.")
+    elif click.get_current_context().get_parameter_source("users") != ParameterSource.DEFAULT:
         raise InputError("--users counts the users to simulate. Give --rewards R.csv too, or leave it out.")
-    if rewards is not None and missing_reward is not None:
-        raise InputError("--rewards simulates users from ratings alone. Leave out --missing-reward.")
     columns = {name: options.pop(name) for name in ("user_column", "item_column", "rating_column")}
-    read = read_log(source, clicks=rewards is None, **columns, **table).ratings()
-    if len(read.columns) == 2 and missing_reward is None:
-        missing_reward = 0
+    read = read_ratings(source, **columns, **table)
     if rewards is None:
         graph = item_graph(read, missing_reward=missing_reward, **options)
         write_edges(output, graph)
@@ -254,21 +219,14 @@ def ratings(
             write_csv(scratch, header, zip(graph.ids.tolist(), *simulated.rewards.tolist(), strict=True))
             write_edges(output, graph)
     facts = {"ratings": read.matrix.nnz, "users": len(read.users), "items": len(read.items)}
-    noun = "clicks" if len(read.columns) == 2 else "ratings"
+    noun = "clicks" if read.are_clicks else "ratings"
     lines = [
         ("read", "{ratings:,} {noun} by {users:,} users of {items:,} items".format(**facts, noun=noun)),
         ("columns", ", ".join(map("{} {}".format, ("user", "item", "rating"), read.columns))),
     ]
     if read.replaced:
-        lines.append(
-            ("merged", f"{read.replaced:,} {noun} gave way to a later one of the same user and item")
-        )
+        lines.append(("merged", f"{read.replaced:,} {noun} gave way to a later one of the same pair"))
     if left_out := len(read.items) - graph.n_nodes:
         lines.append(("left out", f"{left_out:,} items with too few ratings"))
-    _report(
-        graph,
-        {**facts, "replaced": read.replaced, "output": output, "rewards": rewards},
-        lines,
-        started,
-        as_json,
-    )
+    written = {"replaced": read.replaced, "output": output, "rewards": rewards}
+    _report(graph, facts | written, lines, started, as_json)

@@ -45,9 +45,7 @@ class _Sectioned(click.Command):
         target = click.Option(
             ["--target", "reading_target"], metavar="COLUMN", multiple=True, callback=_once, help=text
         )
-        ranks = {flag: rank for rank, flag in enumerate(" ".join(_SECTIONS.values()).split())}
         self.params = [target if each.name == target.name else each for each in self.params]
-        self.params.sort(key=lambda each: ranks.get(each.opts[0], len(ranks)))
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
@@ -61,9 +59,7 @@ class _Sectioned(click.Command):
 
 @click.command("suggest", cls=_Sectioned)
 @click.argument("sources", metavar="TABLE...|GRAPH|BASIS", nargs=-1, required=True)
-@click.option(
-    "-n", "count", type=click.IntRange(min=1), help="How many picks.  [default: 5 rows, or 20 nodes]"
-)
+@click.option("-n", "count", type=click.IntRange(min=1), help="How many.  [default: 5 rows, or 20 nodes]")
 @click.option("--budget", type=click.IntRange(min=1), help="Tries planned in all, those so far included.")
 @click.option("-o", "--output", metavar="NEXT.xlsx", help="Write the picks here, as .xlsx or .csv.")
 @click.option("--goal", "goals", metavar="COLUMN:AIM", multiple=True, help="yield:max, cost:min or ph:7.")
@@ -107,13 +103,12 @@ def command(
     them. In the output, `mean` is the predicted result and `sd` is its uncertainty.
     """
     from sparsebandit.build.saving import check_table_output
-    from sparsebandit.suggestion import criteria, suggest
+    from sparsebandit.suggestion import suggest
 
-    if output not in (None, "-"):
+    if to_file := output not in (None, "-"):
         check_table_output(str(output), [*sources, rewards, options["features"], options["only"]])
     options |= {name: split_names(options[name]) for name in ("same", "ignore")}
-    options["goals"] = criteria.parse_goals(options["goals"]) or None
-    options["limits"] = criteria.parse_limits(options["limits"]) or None
+    options["goals"] = options["goals"] or None
     options["cache"] = not embedding.get("no_cache")
     if rewards is None:
         target = reading.pop("target", None)
@@ -134,7 +129,7 @@ def command(
         if embedding.keys() - {"no_cache"}:
             opened = basis_for(opened, **embedding)
         picks = suggest(opened, rewards, count or 20, **options, **reward_reading)
-    if to_file := output not in (None, "-"):
+    if to_file:
         picks.save(str(output))
     if as_json:
         facts = {"picks": picks, "rows": picks.rows, "columns": picks.columns, **picks.summary}

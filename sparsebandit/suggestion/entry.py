@@ -1,15 +1,14 @@
 """`suggest`: tells a table from a graph, and gives the picks back in the form that came in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar, overload
 
 from sparsebandit.errors import InputError
 from sparsebandit.graph import as_graph, holds_graph
 from sparsebandit.output import PathLike, check_distinct
 from sparsebandit.spectrum import Basis
-from sparsebandit.suggestion.criteria import criteria_of
 from sparsebandit.suggestion.graphs import suggest_nodes
-from sparsebandit.suggestion.request import Request
+from sparsebandit.suggestion.request import Request, criteria_of
 from sparsebandit.suggestion.result import Suggestions
 
 Limit = tuple[float | str | None, float | str | None] | str
@@ -46,8 +45,8 @@ def suggest(
     target: Any = None,
     count: int = 5,
     *,
-    goals: Mapping[str, str | float] | None = None,
-    limits: Mapping[str, Limit] | None = None,
+    goals: Mapping[str, str | float] | Sequence[str] | None = None,
+    limits: Mapping[str, Limit] | Sequence[str] | None = None,
     same: Iterable[str] | str = (),
     minimize: bool = False,
     budget: int | None = None,
@@ -67,11 +66,11 @@ def suggest(
       bound such as `<1` or `n.d.`, or the word `running` or `failed`.
     - `target`: the column of results. With `minimize`, lower ones are better.
     - `goals`: in place of `target`, a dict from each column to "max", "min" or a number to come nearest to.
-      With several, each measured one gets `NAME_mean` and `NAME_sd`.
+      With several, each measured one gets `NAME_mean` and `NAME_sd`. `["yield:max", "ph:7"]` serves too.
     - `limits`: a dict from each column to `(lowest, highest)`, with None for an open end, or to a text
       such as "water" or "!=DMF". An end may have a unit, as in "2 h". A measured column is learned, and each
-      pick gets its `chance` of meeting all such limits.
-      A column that is filled in for the candidates, such as a price, filters them.
+      pick gets its `chance` of meeting all such limits. A column that is filled in for the candidates, such
+      as a price, filters them. `["purity>=95", "solvent!=DMF"]` serves too.
     - `same`: settings that must be equal across the batch. Their values are chosen too.
     - `html`: where to write a page about the results so far and the picks.
     - Or `table` is a `Basis` or a graph that `embed` takes, and `target` is what is known: a dict from node
@@ -114,25 +113,29 @@ def suggest(
             "For known rewards or hits, give a graph first: see `read_graph`."
         )
     from sparsebandit.suggestion.sheet import paths_of, read_sheet
-    from sparsebandit.suggestion.tables import Planner
+    from sparsebandit.suggestion.tables import Plan
 
     goals = {target: "min" if minimize else "max"} if goals is None else goals
     criteria = criteria_of(goals, {} if limits is None else limits)
     if html is not None:
         from sparsebandit.plots.page import check_page_path
+        from sparsebandit.suggestion.report import write_report
 
         check_page_path(html)
         check_distinct(html, paths_of(table))
     if hasattr(table, "collect_schema"):  # a lazy polars frame may give its rows in another order each time
         table = table.lazy().collect()
-    planner = Planner(read_sheet(table, criteria, ignore, **reading), request)
-    picks = planner.suggestions(planner.choose([same] if isinstance(same, str) else list(same or ())))
-    picks.sources = paths_of(table)
+    plan = Plan(read_sheet(table, criteria, ignore, **reading), request, same or ())
+    picks = plan.suggestions(paths_of(table))
     if html is not None:
-        from sparsebandit.suggestion.report import write_report
-
-        write_report(html, planner, picks)
-    return _in_frame(table, picks)
+        write_report(html, plan, picks)
+    predictions = {name: [pick[name] for pick in picks] for name in picks.predictions}
+    if hasattr(table, "iloc"):
+        frame = table.iloc[picks.rows].assign(**predictions)
+        frame.attrs = {**frame.attrs, "columns": picks.columns, "summary": picks.summary}
+        return frame
+    is_polars = hasattr(table, "collect_schema")
+    return table[picks.rows].with_columns(type(table)(predictions)) if is_polars else picks
 
 
 def _check_options(kind: str, reading: dict[str, Any], known: tuple[str, ...], **foreign: Any) -> None:
@@ -141,18 +144,5 @@ def _check_options(kind: str, reading: dict[str, Any], known: tuple[str, ...], *
             other = "a graph" if kind == "a table" else "a table"
             raise InputError(f"`{name}=` is for {other}, not for {kind}. Leave it out.")
     if unknown := [name for name in reading if name not in known]:
-        raise InputError(
-            f"suggest takes no argument {unknown[0]!r} for {kind}. "
-            f"Its options for reading are {', '.join(known)}."
-        )
-
-
-def _in_frame(table: Any, picks: Suggestions) -> Any:
-    predictions = {name: [pick[name] for pick in picks] for name in picks.predictions}
-    if hasattr(table, "iloc"):
-        frame = table.iloc[picks.rows].assign(**predictions)
-        frame.attrs = {**frame.attrs, "columns": picks.columns, "summary": picks.summary}
-        return frame
-    if hasattr(table, "collect_schema"):
-        return table[picks.rows].with_columns(type(table)(predictions))
-    return picks
+        options = f"Its options for reading are {', '.join(known)}."
+        raise InputError(f"suggest takes no argument {unknown[0]!r} for {kind}. {options}")

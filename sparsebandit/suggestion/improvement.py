@@ -8,11 +8,10 @@ The integral is taken over a sample of points just beyond the front, along rays 
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsebandit.bandit.core import Rows, Values
-from sparsebandit.suggestion.criteria import pareto_front
 from sparsebandit.suggestion.forecast import Forecast
+from sparsebandit.suggestion.request import pareto_front
 
 _POINTS = 24  # for one goal; each further goal adds three times as many
 _STEPS = (0.005, 1.5)  # how far they lie beyond the front, where a typical row is at 0 and the best at 1
@@ -34,15 +33,13 @@ class Improvement:
         self._rng, self._exploration = np.random.default_rng(seed), exploration
         self._goals = [forecast for forecast in forecasts if forecast.criterion.aim is not None]
         self._limits = [forecast for forecast in forecasts if forecast.criterion.aim is None]
-        self._weights, self._behind, self._ranges = np.ones(1), np.ones(1, dtype=bool), []
+        self._weights, self._behind = np.ones(1), np.ones(1, dtype=bool)
+        self._ranges: list[tuple[Values, Values]] = []
         if self._goals:
-            points, self._weights, self._behind = self._points(achieved, self._rng.permutation(among)[:500])
-            self._ranges = [
-                goal.criterion.range_for(u) for goal, u in zip(self._goals, points.T, strict=True)
-            ]
+            self._place_points(achieved, self._rng.permutation(among)[:500])
 
-    def _points(self, achieved: Values, sample: Rows) -> tuple[Values, Values, NDArray[np.bool_]]:
-        """The points, their weights, and which of them lie behind the front."""
+    def _place_points(self, achieved: Values, sample: Rows) -> None:
+        """Set the points' weights, which lie behind the front, and each goal's values that reach them."""
         goals = len(self._goals)
         predicted = np.column_stack([goal.criterion.utility(goal.values(sample)) for goal in self._goals])
         likely = self._within_limits(sample) + 1e-12
@@ -60,10 +57,11 @@ class Improvement:
         reached = [((result - origins) / rays).min(axis=1) for result in achieved[pareto_front(achieved)]]
         steps = np.geomspace(*_STEPS, count)
         # Where no gain is in reach, a row near the front is worth more than one that will miss a limit.
-        behind = (np.arange(count) % 4 == 3) & (steps < 0.5)
+        self._behind = behind = (np.arange(count) % 4 == 3) & (steps < 0.5)
         lengths = np.max([np.zeros(count), *reached], axis=0) + np.where(behind, -steps, steps)
-        weights = steps * np.where(behind, _BEHIND, 1.0) * np.abs(lengths) ** (goals - 1)
-        return origins + lengths[:, None] * rays, weights, behind
+        self._weights = steps * np.where(behind, _BEHIND, 1.0) * np.abs(lengths) ** (goals - 1)
+        points = origins + lengths[:, None] * rays
+        self._ranges = [goal.criterion.range_for(u) for goal, u in zip(self._goals, points.T, strict=True)]
 
     def _within_limits(self, nodes: Rows, rough: bool = False) -> Values:
         chance = np.ones(len(nodes))

@@ -12,20 +12,18 @@ import numpy as np
 
 from sparsebandit import numerals
 from sparsebandit.bandit.core import Rows, Values
-from sparsebandit.build.columns.column import Column
-from sparsebandit.build.columns.numbers import Numbers
+from sparsebandit.build.columns.column import Column, Numbers
 from sparsebandit.build.columns.sequences import Sequences
 from sparsebandit.escaping import for_terminal
 from sparsebandit.output import PathLike
 from sparsebandit.plots.page import Content, definitions, name_of, section, table, tag, tiles, write_page
 from sparsebandit.plots.page_chart import Dots, scatter_chart
-from sparsebandit.suggestion.criteria import Criterion
 from sparsebandit.suggestion.forecast import Learned
 from sparsebandit.suggestion.result import Suggestions
 from sparsebandit.suggestion.sheet import Sheet
-from sparsebandit.suggestion.tables import Planner
+from sparsebandit.suggestion.tables import Plan
 
-HeldOut = dict[Learned, tuple[Values, Values]]
+HeldOut = dict[Learned, Values]
 
 _SAMPLE = 20_000  # the candidates over which an effect is averaged
 _MOST_LEVELS = 12
@@ -35,18 +33,17 @@ _MOST_ROWS = 200
 _ORDER = re.compile(r"(run|exp|experiment|batch|round|plate)?[\W_]*(no|nr|number|order|date)?\.?", re.I)
 
 
-def write_report(path: PathLike, planner: Planner, picks: Suggestions) -> None:
-    sheet = planner.sheet
+def write_report(path: PathLike, plan: Plan, picks: Suggestions) -> None:
+    sheet = plan.sheet
     asked = "; ".join(f"{each.name}: {each.describe()}" for each in (*sheet.criteria, *sheet.levels))
     title = Path(picks.sources[0]).name if picks.sources else "Experiments"
-    trusted = [model for model in planner.models.values() if not model.why_blank()]
-    held_out = {model: model.held_out() for model in trusted}
+    held_out = {model: model.held_out() for model in plan.models.values() if not model.why_blank()}
     sections = [
         ("progress", "Best result so far", _progress(sheet, picks)),
-        ("trade-off", "The trade-off", _trade_off(sheet, picks)),
+        ("trade-off", "The trade-off", _trade_off(plan)),
         ("effects", "Which settings matter", _effects(sheet, held_out)),
         ("held-out", "How well it predicts", _held_out(held_out)),
-        ("next", "Run these next", _next(sheet, picks)),
+        ("next", "Run these next", _next(plan, picks)),
         ("terms", "How the columns were read", [definitions(picks.columns.items())]),
     ]
     write_page(
@@ -59,10 +56,6 @@ def write_report(path: PathLike, planner: Planner, picks: Suggestions) -> None:
         *(tag("p.warning", note) for note in picks.summary["notes"]),
         *(section(key, heading, *body) for key, heading, parts in sections if (body := list(parts))),
     )
-
-
-def _figure(value: float, among: Values) -> str:
-    return numerals.number(value, numerals.digits_between(np.nanmin(among), np.nanmax(among)) - 1)
 
 
 def _headlines(sheet: Sheet, picks: Suggestions) -> Iterator[tuple[str, str, Content]]:
@@ -130,39 +123,27 @@ def _progress(sheet: Sheet, picks: Suggestions) -> Iterator[Content]:
         yield _records(sheet, best, {c.name: [_cell(each[c.name]) for each in best] for c in sheet.criteria})
 
 
-def _prefix(sheet: Sheet, picks: Suggestions, criterion: Criterion) -> str:
-    """Of the names of a measured column's predictions, which come in pairs."""
-    place = [each for each in sheet.criteria if sheet.is_measured(each)].index(criterion)
-    return picks.predictions[2 * place].removesuffix("mean")
-
-
-def _trade_off(sheet: Sheet, picks: Suggestions) -> Iterator[Content]:
-    shown = [each for each in sheet.criteria if each.aim is not None or sheet.is_measured(each)]
+def _trade_off(plan: Plan) -> Iterator[Content]:
+    sheet = plan.sheet
     seen = sheet.has_result & sheet.in_scope
-    if len(shown) < 2 or not seen.any():
+    if len(sheet.modelled) < 2 or not seen.any():
         return
     best = np.isin(np.arange(len(seen)), sheet.best_rows)
-
-    def expected(criterion: Criterion) -> Values:
-        if sheet.is_measured(criterion):
-            return np.array([pick[f"{_prefix(sheet, picks, criterion)}mean"] for pick in picks])
-        return sheet.values[criterion.name][picks.rows]
-
+    expected = {name: values[plan.rows] for name, values in sheet.values.items()}
+    expected |= {name: figures[0] for name, figures in plan.predicted.items()}
     charts = []
     groups = [("not within the limits", seen & ~sheet.feasible, "out")]
     groups += [("beaten", sheet.feasible & ~best, "other"), ("unbeaten", best, "best")]
-    for up, across in [pair for pair in combinations(shown, 2) if pair[0].aim is not None][:6]:
+    for up, across in [pair for pair in combinations(sheet.modelled, 2) if pair[0].aim is not None][:6]:
         x, y = sheet.values[across.name], sheet.values[up.name]
         dots = [Dots(label, x[rows], y[rows], kind) for label, rows, kind in groups]
-        dots.append(Dots("next, as predicted", expected(across), expected(up), "next"))
+        dots.append(Dots("next, as predicted", expected[across.name], expected[up.name], "next"))
         if len(heights := y[seen & ~np.isnan(y)]):
             ends = np.array([heights.min(), heights.max()])
             dots += [Dots("", np.full(2, limit), ends, "guide") for limit in (across.low, across.high)]
         labels = (f"{each.name} ({each.describe()})" for each in (across, up))
         charts.append(scatter_chart(dots, next(labels), next(labels), ""))
-    yield tag(
-        "p", "A result is beaten if another within the limits is as good in each goal, and better in one."
-    )
+    yield tag("p", "A result is beaten if another within the limits is better in one goal and worse in none.")
     yield tag("div.panels", *charts)
 
 
@@ -181,9 +162,7 @@ def _factors(sheet: Sheet, column: Column, rows: Rows) -> Iterator[tuple[str, Ro
         return  # nearly every row has a level of its own
     ends = sheet.candidates.cells(column.name, [int(part[end]) for part in ranges for end in (0, -1)])
     texts = [_cell(end) or "blank" for end in ends]
-    spans = [
-        low if low == high else f"{low} to {high}" for low, high in zip(texts[::2], texts[1::2], strict=True)
-    ]
+    spans = [" to ".join(dict.fromkeys(pair)) for pair in zip(texts[::2], texts[1::2], strict=True)]
     yield column.name, np.repeat(np.arange(len(ranges)), list(map(len, ranges)))[groups], spans, ordered
 
 
@@ -200,17 +179,16 @@ def _effects(sheet: Sheet, models: HeldOut) -> Iterator[Content]:
     rows = np.random.default_rng(0).permutation(scope[np.unique(settings[scope], return_index=True)[1]])
     tried = np.flatnonzero(sheet.has_result)  # they follow the sample, to show which levels have a result
     size, rows = min(len(rows), _SAMPLE), np.concatenate([rows[:_SAMPLE], tried])
-    factors = [
-        each for c in sheet.candidates.columns for each in _factors(sheet, c, rows) if len(each[2]) > 1
-    ]
+    factors = [f for c in sheet.candidates.columns for f in _factors(sheet, c, rows) if len(f[2]) > 1]
+    if not factors:
+        yield tag("p", "Each candidate has settings of its own, so there are no levels to compare.")
+        return
     yield tag(
         "p",
         "Each figure is the average prediction for the candidates with that level. The percentage is the "
-        "share of the variation in the predictions that goes with the setting alone."
-        if factors
-        else "Each candidate has settings of its own, so there are no levels to compare.",
+        "share of the variation in the predictions that goes with the setting alone.",
     )
-    for model in models if factors else ():
+    for model in models:
         values, found, unvaried = model.values(settings[rows[:size]]), [], []
         given = ~np.isnan(sheet.values[model.criterion.name][tried])
         for name, groups, labels, ordered in factors:
@@ -242,12 +220,12 @@ def _effect(
     order = np.arange(len(means)) if ordered else np.argsort(-means, kind="stable")
     order, untried = order[np.isfinite(means[order])], [labels[i] for i in np.flatnonzero(np.isnan(means))]
     hidden = len(order) - _MOST_LEVELS
-    items = []
+    items, digits = [], numerals.digits_between(scale.min(), scale.max()) - 1
     for level in order if hidden <= 0 else [*order[: _MOST_LEVELS // 2], *order[-_MOST_LEVELS // 2 :]]:
         here, middle = 100 * (np.array([means[level], scale[-1]]) - scale.min()) / (np.ptp(scale) or 1.0)
         bar = tag("i", style=f"left:{min(here, middle):.1f}%;width:{abs(here - middle):.1f}%")
         drawing = tag("div.range", bar, tag("b", style=f"left:{here:.1f}%"))
-        figure = tag("span", _figure(means[level], scale))
+        figure = tag("span", numerals.number(means[level], digits))
         items.append(tag("li", name_of(labels[level]), drawing, figure, title=labels[level]))
     if hidden > 0:
         items.insert(_MOST_LEVELS // 2, tag("li.note", f"{hidden:,} more"))
@@ -283,21 +261,12 @@ def _estimate(mean: float, deviation: float) -> str:
     return numerals.with_margin(mean, deviation, min(max(digits, 2), 12))
 
 
-def _next(sheet: Sheet, picks: Suggestions) -> Iterator[Content]:
-    figures = {}
-    for criterion in sheet.criteria:
-        if not sheet.is_measured(criterion):
-            figures[criterion.name] = [_cell(pick[criterion.name]) for pick in picks]
-        else:
-            prefix = _prefix(sheet, picks, criterion)
-            figures[criterion.name] = [
-                _estimate(pick[f"{prefix}mean"], pick[f"{prefix}sd"]) for pick in picks
-            ]
-    if len(picks.predictions) % 2:
-        chances = [pick[picks.predictions[-1]] for pick in picks]
-        figures["chance within limits"] = ["" if math.isnan(each) else f"{each:.0%}" for each in chances]
-    yield _records(sheet, picks, {name: cells for name, cells in figures.items() if any(cells)})
+def _next(plan: Plan, picks: Suggestions) -> Iterator[Content]:
+    figures = {each.name: [_cell(pick[each.name]) for pick in picks] for each in plan.sheet.criteria}
+    figures |= {name: list(map(_estimate, *predicted[:2])) for name, predicted in plan.predicted.items()}
+    if plan.chance is not None:
+        figures["chance within limits"] = ["" if math.isnan(each) else f"{each:.0%}" for each in plan.chance]
+    yield _records(plan.sheet, picks, {name: cells for name, cells in figures.items() if any(cells)})
     if any("±" in cell for cells in figures.values() for cell in cells):
-        yield tag(
-            "p.note", "Predictions are a mean ± one standard deviation. A modest mean may hide a good chance."
-        )
+        note = "Predictions are a mean ± one standard deviation. A modest mean may hide a good chance."
+        yield tag("p.note", note)

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterable
+from dataclasses import InitVar, dataclass
 from typing import Any
 
 from sparsebandit import numerals
@@ -11,6 +12,7 @@ from sparsebandit.output import PathLike
 _SHOWN = 100  # in a notebook
 
 
+@dataclass(eq=False, repr=False)
 class Suggestions(list[dict[str, Any]]):
     """The picks, best first, as a list of dicts that end with the predictions. A notebook shows a table.
 
@@ -21,20 +23,16 @@ class Suggestions(list[dict[str, Any]]):
       positions.
     """
 
+    picks: InitVar[Iterable[dict[str, Any]]]
+    rows: list[int]
+    columns: dict[str, str]
+    summary: dict[str, Any]
     predictions: tuple[str, ...] = ("mean", "sd")
     to_fill: tuple[str, ...] = ()
     sources: tuple[PathLike, ...] = ()
 
-    def __init__(
-        self,
-        picks: Iterable[dict[str, Any]],
-        rows: list[int],
-        columns: dict[str, str],
-        summary: dict[str, Any],
-    ) -> None:
-        super().__init__(picks)
-        self.rows, self.columns = rows, columns
-        self.summary: dict[str, Any] = {"notes": [], **summary}
+    def __post_init__(self, picks: Iterable[dict[str, Any]]) -> None:
+        self.extend(picks)
 
     def rounded(self) -> list[dict[str, Any]]:
         """The picks, with six digits of each prediction."""
@@ -66,6 +64,5 @@ class Suggestions(list[dict[str, Any]]):
         head, *rows = self.texts()
         body = "".join(f"<tr>{marked('td', row)}</tr>" for row in rows[:_SHOWN])
         notes = [f"The first {_SHOWN} of {len(rows):,} picks."] * (len(rows) > _SHOWN) + self.summary["notes"]
-        return f"<table><thead><tr>{marked('th', head)}</tr></thead><tbody>{body}</tbody></table>" + marked(
-            "p", notes
-        )
+        table = f"<table><thead><tr>{marked('th', head)}</tr></thead><tbody>{body}</tbody></table>"
+        return table + marked("p", notes)

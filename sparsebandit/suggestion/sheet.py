@@ -4,26 +4,27 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparsebandit.bandit.core import Rows, Values
-from sparsebandit.build.candidates import CandidateTable, read_candidates
-from sparsebandit.build.columns import quantities
-from sparsebandit.build.columns.cells import Cells, title
+from sparsebandit.build.candidates import CandidateTable, read_candidates, read_with_header
+from sparsebandit.build.columns.cells import Cells, quantity, scales, title
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.tables.reader import read_table
+from sparsebandit.formats.tables.numbers import is_number
 from sparsebandit.formats.tables.results import Results, State, read_results
 from sparsebandit.formats.tables.roles import is_named
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.output import PathLike
 from sparsebandit.progress import caution
-from sparsebandit.suggestion.criteria import Criterion, joined, pareto_front
-from sparsebandit.suggestion.stacking import stacked
+from sparsebandit.suggestion.request import Criterion, joined, pareto_front
 
 Mask = NDArray[np.bool_]
 
@@ -39,11 +40,25 @@ class Sheet:
     """On settings that must have one value, or must not have some."""
     in_scope: Mask
     """The rows that have those values. The results of others inform the model, and count for nothing else."""
-    barred: Mask
+    eligible: Mask
+    """Those of them that have no barred value."""
 
     @property
     def goals(self) -> list[Criterion]:
         return [criterion for criterion in self.criteria if criterion.aim is not None]
+
+    @property
+    def measured(self) -> list[Criterion]:
+        return list(filter(self.is_measured, self.criteria))
+
+    @property
+    def known(self) -> list[Criterion]:
+        return [criterion for criterion in self.criteria if not self.is_measured(criterion)]
+
+    @property
+    def modelled(self) -> list[Criterion]:
+        """All but the limits on known columns, which only filter."""
+        return [each for each in self.criteria if each.aim is not None or self.is_measured(each)]
 
     def is_measured(self, criterion: Criterion) -> bool:
         return criterion.name in self.candidates.outcomes
@@ -59,15 +74,12 @@ class Sheet:
     @cached_property
     def allowed(self) -> Mask:
         """The rows within the limits on known columns."""
-        known = [criterion for criterion in self.criteria if not self.is_measured(criterion)]
-        return np.all(
-            [self.in_scope & ~self.barred, *(each.meets(self.values[each.name]) for each in known)], axis=0
-        )
+        return np.all([self.eligible, *(each.meets(self.values[each.name]) for each in self.known)], axis=0)
 
     @cached_property
     def feasible(self) -> Mask:
         """The results that are seen to be within every limit."""
-        met = self.has_result & self.in_scope & ~self.barred
+        met = self.has_result & self.eligible
         for each in (each for each in self.criteria if each.has_range):
             met &= each.meets(self.values[each.name])
             if cells := self.candidates.outcomes.get(each.name):  # <5 may or may not be at most 3
@@ -95,14 +107,12 @@ class Sheet:
                 f"{' or '.join(map(shown, candidates.outcomes))}, so none is left to suggest. Add a row with "
                 "blank results for each thing that could be tried, or name the file of such rows first."
             )
-        for criterion in (each for each in self.criteria if not self.is_measured(each)):
-            for row in blank[np.isnan(self.values[criterion.name][blank])][:1]:
-                raise candidates.table.error(
-                    row,
-                    f"{shown(criterion.name)} is known for nearly every candidate but this one. Fill it in.",
-                )
+        for name in (each.name for each in self.known):
+            for row in blank[np.isnan(self.values[name][blank])][:1]:
+                problem = f"{shown(name)} is known for nearly every candidate but this one. Fill it in."
+                raise candidates.table.error(row, problem)
         if not len(rows := blank[self.allowed[blank]]):
-            known = [*self.levels, *(c for c in self.criteria if c.has_range and not self.is_measured(c))]
+            known = [*self.levels, *(each for each in self.known if each.has_range)]
             limits = "; ".join(f"{shown(each.name)} {replace(each, aim=None).describe()}" for each in known)
             raise ExhaustedError(f"no untried row is within the limits ({limits}). Widen them, or add rows.")
         return rows[np.unique(settings[rows], return_index=True)[1]]
@@ -117,9 +127,9 @@ def paths_of(source: Any) -> tuple[PathLike, ...]:
 def read_sheet(
     source: Any, asked: Sequence[Criterion], ignore: Any, id_column: str | None = None, **dialect: Any
 ) -> Sheet:
-    options = {"expect": [each.name for each in asked], "blanks": False, **dialect}
-    parts = [_read(each, options) for each in paths_of(source) or [source]]
-    table, by_column = stacked(parts), dict[int, Criterion]()
+    names = [each.name for each in asked]
+    parts = [read_with_header(each, names, **dialect) for each in paths_of(source) or [source]]
+    table, by_column = _stacked(parts), dict[int, Criterion]()
     for criterion in asked:
         column = table.column(criterion.name, "a limit" if criterion.aim is None else "a goal")
         criterion = replace(criterion, name=title(table, column))
@@ -128,21 +138,16 @@ def read_sheet(
     numeric = {column: each for column, each in by_column.items() if column not in levels}
     measured = _measured(table, list(numeric))
     targets = [table.columns[c] if table.columns.count(table.columns[c]) == 1 else c + 1 for c in measured]
-    candidates = read_candidates(table, target=targets, ignore=ignore, id_column=id_column)
-    for name in (each.name for each in levels.values() if candidates.roles[each.name] == "result"):
-        raise InputError(
-            f"{shown(name)} is a result, and cannot be fixed. Give it a range, or make it a goal."
-        )
-    for part in parts:
-        for setting in candidates.columns:
-            if part is not table and len(part) and part.find(setting.name) is None:
-                raise InputError(
-                    f"{part.name} lacks the setting {shown(setting.name)}. Add it, or name it in `ignore=`."
-                )
+    read = partial(read_candidates, target=targets, ignore=ignore, id_column=id_column)
+    candidates = read(table)
+    for name in (shown(each.name) for each in levels.values() if candidates.roles[each.name] == "result"):
+        raise InputError(f"{name} is a result, and cannot be fixed. Give it a range, or make it a goal.")
+    for part, name in product(parts, (setting.name for setting in candidates.columns)):
+        if part is not table and len(part) and part.find(name) is None:
+            raise InputError(f"{part.name} lacks the setting {shown(name)}. Add it, or name it in `ignore=`.")
     if (copies := _copies(candidates, parts)).any():
         caution(f"{copies.sum():,} rows repeat the settings and results of an earlier file, and count once.")
-        table = table.select(~copies)
-        candidates = read_candidates(table, target=targets, ignore=ignore, id_column=id_column)
+        candidates = read(table := table.select(~copies))
     values = {each.name: _numbers(candidates, column, each) for column, each in numeric.items()}
     in_scope, barred = np.ones(len(table), dtype=bool), np.zeros(len(table), dtype=bool)
     for column, each in levels.items():
@@ -150,7 +155,7 @@ def read_sheet(
             barred |= _has(table, column, text)
         if each.level is not None:
             in_scope &= _has(table, column, each.level)
-    return Sheet(candidates, list(numeric.values()), values, list(levels.values()), in_scope, barred)
+    return Sheet(candidates, [*numeric.values()], values, [*levels.values()], in_scope, in_scope & ~barred)
 
 
 def _measured(table: Table, columns: list[int]) -> list[int]:
@@ -176,10 +181,8 @@ def _copies(candidates: CandidateTable, parts: Sequence[Table]) -> Mask:
     """The tried rows that an earlier file has too, as when a plate's file was duplicated."""
     copies = np.zeros(len(candidates.table), dtype=bool)
     if len(parts) > 1 and len(rows := np.flatnonzero(candidates.tried)):
-        cells = [
-            a for each in candidates.outcomes.values() for a in (each.states, np.nan_to_num(each.values))
-        ]
-        keys = np.column_stack([each[rows] for each in (candidates.settings, *cells)])
+        cells = [(each.states, np.nan_to_num(each.values)) for each in candidates.outcomes.values()]
+        keys = np.column_stack([candidates.settings[rows], *(each[rows] for pair in cells for each in pair)])
         _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         files = np.searchsorted(np.cumsum([len(part) for part in parts]), rows, side="right")
         copies[rows] = files > files[first[group.ravel()]]
@@ -195,27 +198,19 @@ def _numbers(candidates: CandidateTable, column: int, criterion: Criterion) -> V
             return values
     else:
         cells = Cells(table, column)
-        units = {unit for unit in map(quantities.unit_of, cells.sample) if unit}
-        values, scales = quantities.numbers(cells), quantities.scales(units | ({asked} - {""}))
+        units = {found[1] for found in map(quantity, cells.sample) if found} - {""}
+        values, factors = cells.numbers(), scales(units | ({asked} - {""}))
         has_figure = criterion.has_range or isinstance(criterion.aim, float)
         if not units or not has_figure or (not asked and len(units) == 1):
             return values
-        if asked and scales:  # several units are read in their base unit, and one is left as it is
-            levels, places = np.unique(
-                values * (scales[min(units)] if len(units) == 1 else 1), return_inverse=True
-            )
-            return np.array([float(f"{level / scales[asked]:.13g}") for level in levels])[places]
+        if asked and factors:  # several units are read in their base unit, and one is left as it is
+            values = values * (factors[min(units)] if len(units) == 1 else 1)
+            levels, places = np.unique(values, return_inverse=True)
+            return np.array([float(f"{level / factors[asked]:.13g}") for level in levels])[places]
     raise InputError(
         f"{table.name}: {table.label(column)} is in {' and '.join(map(shown, sorted(units)))}. Give its "
         f"goal or limit a unit to match, as in '2 {min(units)}'."
     )
-
-
-def _read(source: Any, options: dict[str, Any]) -> Table:
-    table = read_table(source, **options)
-    if table.has_header or options.get("header") is not None:
-        return table
-    return _read(source, options | {"header": True})
 
 
 def _imputed(results: Results) -> Values:
@@ -241,3 +236,50 @@ def _has(table: Table, column: int, level: str) -> Mask:
             f"It has {', '.join(map(shown, np.unique(texts)[:8]))}."
         )
     return np.asarray(found)
+
+
+@dataclass
+class _Stack(Table):
+    """Its `lines` count the rows of all the parts, and an error names the part's own file and line."""
+
+    parts: Sequence[Table] = ()
+
+    def error(self, row: int, message: str) -> InputError:
+        starts = np.cumsum([0, *map(len, self.parts)])
+        part = int(starts.searchsorted(self.line(row), "right")) - 1
+        return self.parts[part].error(self.line(row) - starts[part], message)
+
+
+def _stacked(parts: Sequence[Table]) -> Table:
+    """The first table's columns and then any others. A column that a table lacks is blank in its rows."""
+    if len(parts) == 1:
+        return parts[0]
+    first, *later = parts
+    names, places = list(first.columns), [{column: column for column in range(len(first.columns))}]
+    for part in later:
+        places.append({i: column for i, name in enumerate(names) if (column := part.find(name)) is not None})
+        for column in sorted(set(range(len(part.columns))) - set(places[-1].values())):
+            places[-1][len(names)] = column
+            names.append(part.columns[column])
+    cells = [
+        pa.chunked_array([_texts(part, place.get(i)) for part, place in zip(parts, places, strict=True)])
+        for i in range(len(names))
+    ]
+    name = f"{first.name} with {later[0].name if len(later) == 1 else f'{len(later)} more files'}"
+    stack = _Stack(name, names, True, cells, np.arange(sum(map(len, parts))), first.decimal, parts=parts)
+    stack.facts = {"format": "parquet"}  # as there, no text is left to unescape
+    stack.declared_roles, stack.declared_types = first.declared_roles, first.declared_types
+    return stack
+
+
+def _texts(table: Table, column: int | None) -> pa.Array:
+    """A file with decimal commas may stand beside a workbook, so numbers are spelled one way."""
+    if column is None:
+        return pa.repeat("", len(table))
+    texts = table.strings(column).combine_chunks()
+    commas = [text for text in texts.unique().to_pylist() if "," in text and is_number(text)]
+    if table.decimal or not commas or table.declared_types.get(column, "number") != "number":
+        return texts
+    rows = np.asarray(pc.is_in(texts, pa.array(commas)))
+    numbers = pa.array(table.select(rows).numbers(column)).cast(pa.string())
+    return pc.replace_with_mask(texts, rows, numbers)

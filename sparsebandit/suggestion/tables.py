@@ -1,25 +1,25 @@
 """The next rows of a table. Rows with equal settings are one node, and their results are its replicates."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.build.candidates import combinations
 from sparsebandit.build.columns.cells import title
-from sparsebandit.build.columns.numbers import Numbers
-from sparsebandit.build.sheet_roles import combinations
+from sparsebandit.build.columns.column import Numbers
 from sparsebandit.build.table_basis import basis_of_settings
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
 from sparsebandit.formats.tables.results import State
+from sparsebandit.output import PathLike
 from sparsebandit.progress import caution
-from sparsebandit.suggestion.criteria import Criterion
 from sparsebandit.suggestion.forecast import Forecast, Learned
 from sparsebandit.suggestion.improvement import Improvement
-from sparsebandit.suggestion.request import Request
+from sparsebandit.suggestion.request import Criterion, Request
 from sparsebandit.suggestion.result import Suggestions
 from sparsebandit.suggestion.sheet import Mask, Sheet
 from sparsebandit.suggestion.spread import spread_batch
@@ -28,25 +28,30 @@ _REACH = 3  # a number is predicted up to this many times the tried span beyond 
 _PREDICTION = re.compile(r"(.+_)?(mean|sd)|chance")
 
 
-class Planner:
-    """A model of each measured column whose results differ, and the batch that they choose."""
+class Plan:
+    """A model of each measured column whose results differ, and the `rows` that they choose to run next."""
 
-    def __init__(self, sheet: Sheet, request: Request) -> None:
+    def __init__(self, sheet: Sheet, request: Request, same: Iterable[str] | str) -> None:
         self.sheet, self._request, self._settings = sheet, request, sheet.candidates.settings
         self._offered = self._settings[sheet.open_rows]  # ascending
         self._tried = self._settings[sheet.candidates.tried]
         self._basis = basis_of_settings(sheet.candidates, request.cache)
         self.models: dict[str, Learned] = {}
-        for criterion in filter(sheet.is_measured, sheet.criteria):
+        for criterion in sheet.measured:
             given = ~np.isnan(values := sheet.values[criterion.name])
             nodes, results = self._settings[given], values[given]
             if len(np.unique(nodes)) > 1 and np.ptp(results):
                 budget = request.budget and request.budget + int((given & ~sheet.in_scope).sum())
                 own = replace(request, budget=budget)
                 self.models[criterion.name] = Learned(criterion, nodes, results, self._basis, own)
+        self.rows = self._choose([same] if isinstance(same, str) else list(same))
+        self.predicted = {criterion.name: self._predict(criterion.name) for criterion in sheet.measured}
+        """For each measured column, the picks' means, deviations, and chances of being within its limits."""
+        chances = [self.predicted[each.name][2] for each in sheet.measured if each.has_range]
+        self.chance = np.prod(chances, axis=0).clip(0.01, 0.99).round(2) if chances else None
 
-    def choose(self, same: Sequence[str]) -> list[int]:
-        """The rows to run next. A blank replicate of a tried row comes after all that are new."""
+    def _choose(self, same: list[str]) -> list[int]:
+        """A blank replicate of a tried row comes after all that are new."""
         request, among = self._request, self._offered
         improvement, count = self._improvement(), request.batch_size(len(among))
         if same:
@@ -54,28 +59,19 @@ class Planner:
             count = min(count, len(among))
         again = np.isin(among, self._tried)
         new = min(count, int((~again).sum()))
-        stages = [stage for stage in ((new, among[~again]), (count - new, among[again])) if stage[0]]
-        if improvement is None:
-            nodes = [node for stage in stages for node in self._spread(*stage)]
-        elif self._is_plain():
-            (model,) = self.models.values()
-            nodes = [node for stage in stages for node in model.core.select(*stage)]
-        else:
-            nodes = [node for stage in stages for node in improvement.select(*stage)]
+        select = self._spread if improvement is None else improvement.select
+        goal, *others = self.sheet.modelled
+        is_plain = not others and goal.aim in ("max", "min") and not goal.has_range
+        if improvement and is_plain and not self.sheet.having(State.FAILED).any():
+            select = self.models[goal.name].core.select  # as in any policy's own search
+        stages = (new, among[~again]), (count - new, among[again])
+        nodes = [node for size, some in stages if size for node in select(size, some)]
         return list(self.sheet.open_rows[np.searchsorted(self._offered, nodes)].tolist())
-
-    def _is_plain(self) -> bool:
-        """Whether one result is to be high or low and nothing else counts, as in any policy's own search."""
-        sheet = self.sheet
-        modelled = [each for each in sheet.criteria if each.aim is not None or sheet.is_measured(each)]
-        plain = len(modelled) == 1 and modelled[0].aim in ("max", "min") and not modelled[0].has_range
-        return plain and not sheet.having(State.FAILED).any()
 
     def _spread(self, count: int, among: Rows) -> list[int]:
         assert self._basis.features is not None
-        return spread_batch(
-            self._basis.features.matrix, among, np.unique(self._tried), count, self._request.seed
-        )
+        features = self._basis.features.matrix
+        return spread_batch(features, among, np.unique(self._tried), count, self._request.seed)
 
     def _improvement(self) -> Improvement | None:
         sheet, settings, request = self.sheet, self._settings, self._request
@@ -89,21 +85,17 @@ class Planner:
             forecasts.append(Forecast(Criterion(goal.name, goal.aim), by_node))
         achieved = self._achieved(forecasts)
         for name, model in self.models.items():  # there is nothing more to learn where a run failed, either
-            model.hold(
-                settings[np.isin(sheet.candidates.outcomes[name].states, (State.RUNNING, State.FAILED))]
-            )
+            states = sheet.candidates.outcomes[name].states
+            model.hold(settings[np.isin(states, (State.RUNNING, State.FAILED))])
         if (failed := sheet.having(State.FAILED) & ~sheet.has_result).any():
             ended = failed | sheet.has_result
             runs = Criterion("failed", high=0.5), settings[ended], failed[ended].astype(np.float64)
             forecasts.append(Learned(*runs, self._basis, request))
         exploration = 1.0 if request.exploration is None else request.exploration
-        new = np.setdiff1d(self._offered, self._tried)
-        improvement = Improvement(
-            forecasts, achieved, new if len(new) else self._offered, exploration, request.seed
-        )
-        improvement.expect(
-            np.unique(settings[sheet.having(State.RUNNING) & ~sheet.has_result & sheet.allowed])
-        )
+        among = new if len(new := np.setdiff1d(self._offered, self._tried)) else self._offered
+        improvement = Improvement(forecasts, achieved, among, exploration, request.seed)
+        running = sheet.having(State.RUNNING) & ~sheet.has_result & sheet.allowed
+        improvement.expect(np.unique(settings[running]))
         return improvement
 
     def _achieved(self, forecasts: list[Forecast]) -> Values:
@@ -120,15 +112,13 @@ class Planner:
             utilities += [] if criterion.aim is None else [criterion.utility(values)]
         return np.reshape(utilities, (len(utilities), len(nodes))).T[within]
 
-    def _best_group(self, same: Sequence[str], count: int, improvement: Improvement | None) -> Rows:
+    def _best_group(self, same: list[str], count: int, improvement: Improvement | None) -> Rows:
         """Of the candidates that agree in the settings `same`, the group whose best rows promise most."""
         candidates, offered = self.sheet.candidates, self._offered
         names = {title(candidates.table, candidates.table.column(name, "`same=`")) for name in same}
-        for name in names:
-            if candidates.roles[name] != "setting" and "same in every" not in candidates.descriptions[name]:
-                raise InputError(
-                    f"`same=` needs settings, and {shown(name)} is not one ({candidates.descriptions[name]})."
-                )
+        for name, said in ((name, candidates.descriptions[name]) for name in names):
+            if candidates.roles[name] != "setting" and "same in every" not in said:
+                raise InputError(f"`same=` needs settings, and {shown(name)} is not one ({said}).")
         columns = [column for column in candidates.columns if column.name in names]
         groups = combinations(columns, len(self._settings))[self.sheet.open_rows]
         sizes = np.bincount(groups)
@@ -146,9 +136,14 @@ class Planner:
         totals = np.bincount(of_pool[leading], scores[leading] + 1e-300)
         return offered[groups == totals.argmax()]
 
-    def suggestions(self, rows: list[int]) -> Suggestions:
-        sheet, candidates = self.sheet, self.sheet.candidates
-        predictions = self._predictions(rows)
+    def suggestions(self, sources: tuple[PathLike, ...]) -> Suggestions:
+        """A lone goal has `mean` and `sd`. Other measured columns have their names before those words."""
+        sheet, candidates, predictions = self.sheet, self.sheet.candidates, dict[str, Values]()
+        for name, (means, deviations, _) in self.predicted.items():
+            prefix = "" if [goal.name for goal in sheet.goals] == [name] else f"{name}_"
+            predictions |= {f"{prefix}mean": means, f"{prefix}sd": deviations}
+        if self.chance is not None:
+            predictions["chance"] = self.chance
         stale = {
             name
             for name, said in candidates.descriptions.items()
@@ -163,9 +158,10 @@ class Planner:
 
         picks = [
             record | {name: values.item(i) for name, values in predictions.items()}
-            for i, record in enumerate(records(rows))
+            for i, record in enumerate(records(self.rows))
         ]
         summary = {
+            "notes": list(self._notes()),
             "results": int(sheet.has_result.sum()),
             "running": int(sheet.having(State.RUNNING).sum()),
             "failed": int(sheet.having(State.FAILED).sum()),
@@ -174,21 +170,19 @@ class Planner:
             "method": "model" if self.models else "spread",
             "best": records(sheet.best_rows.tolist()) if len(sheet.best_rows) else [],
             "best_rows": sheet.best_rows.tolist(),
-            "notes": list(self._notes(rows)),
         }
         columns = {name: said for name, said in candidates.descriptions.items() if name not in stale}
         for criterion in (*sheet.criteria, *sheet.levels):
             columns[criterion.name] = self._description(criterion)
-        found = Suggestions(picks, rows, columns, summary)
-        found.predictions, found.to_fill = tuple(predictions), tuple(candidates.outcomes)
-        return found
+        to_fill = tuple(candidates.outcomes)
+        return Suggestions(picks, self.rows, columns, summary, tuple(predictions), to_fill, sources)
 
-    def _untested(self, name: str, rows: list[int]) -> dict[str, Mask]:
-        """The settings that the results in a column have hardly varied, with which of `rows` lie far outside.
+    def _untested(self, name: str) -> dict[str, Mask]:
+        """The settings that the results in a column have hardly varied, with the picks that lie far outside.
 
         After one plate at one temperature, nothing says how large the effect of temperature may be.
         """
-        given, found = ~np.isnan(self.sheet.values[name]), {}
+        given, rows, found = ~np.isnan(self.sheet.values[name]), self.rows, {}
         for column in self.sheet.candidates.columns:
             if isinstance(column, Numbers):
                 cells = np.nan_to_num(column.levels)[column.codes]
@@ -201,21 +195,13 @@ class Planner:
                 found[column.name] = others
         return found
 
-    def _predictions(self, rows: list[int]) -> dict[str, Values]:
-        """A lone goal has `mean` and `sd`. Other measured columns have their names before those words."""
-        sheet = self.sheet
-        found: dict[str, Values] = {}
-        chances = []
-        for criterion in filter(sheet.is_measured, sheet.criteria):
-            means, deviations, chance = figures = np.full((3, len(rows)), np.nan)
-            if model := self.models.get(criterion.name):
-                figures[:] = model.predict(self._settings[rows])
-                for others in self._untested(criterion.name, rows).values():
-                    figures[:, others] = np.nan
-            prefix = "" if sheet.goals == [criterion] else f"{criterion.name}_"
-            found |= {f"{prefix}mean": means, f"{prefix}sd": deviations}
-            chances += [chance] if criterion.has_range else []
-        return found | ({"chance": np.prod(chances, axis=0).clip(0.01, 0.99).round(2)} if chances else {})
+    def _predict(self, name: str) -> Values:
+        figures = np.full((3, len(self.rows)), np.nan)
+        if model := self.models.get(name):
+            figures[:] = model.predict(self._settings[self.rows])
+            for others in self._untested(name).values():
+                figures[:, others] = np.nan
+        return figures
 
     def _description(self, criterion: Criterion) -> str:
         asked = f"{'limit' if criterion.aim is None else 'goal'}: {criterion.describe()}"
@@ -227,14 +213,14 @@ class Planner:
         words = [f"{count:,} {word}" for word, count in more.items() if count]
         return f"{asked}; " + ", ".join([f"{counts[State.MEASURED] + bounds:,} measured", *words])
 
-    def _notes(self, rows: list[int]) -> Iterator[str]:
+    def _notes(self) -> Iterator[str]:
         sheet = self.sheet
         blank: dict[str, list[str]] = {}
-        for criterion in filter(sheet.is_measured, sheet.criteria):
+        for criterion in sheet.measured:
             model = self.models.get(criterion.name)
             if reason := model.why_blank() if model else "no two results differ yet":
                 blank.setdefault(f": {reason}", []).append(criterion.name)
-            elif untested := ", ".join(self._untested(criterion.name, rows)):
+            elif untested := ", ".join(self._untested(criterion.name)):
                 reason = f" at another {untested}, which the results have hardly varied"
                 blank.setdefault(reason, []).append(criterion.name)
             if model and model.penalties:

@@ -74,6 +74,11 @@ def test_a_log_with_two_readings_is_refused(log, text, message):
         sb.read_ratings(log(text))
 
 
+def test_users_are_not_simulated_from_clicks(log):
+    with pytest.raises(sb.InputError, match=r"no ratings.*`rating_column=`"):
+        sb.simulate_users(sb.read_ratings(log("user,item/ann,5/bob,5/ann,6/bob,6")), users=1, min_ratings=1)
+
+
 def test_a_row_that_counts_nothing_is_no_click(log):
     with pytest.warns(UserWarning, match="'plays' counts none"):
         assert sb.read_ratings(log("user,item,plays/ann,5,40/ann,7,0")).items.tolist() == [5]

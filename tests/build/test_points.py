@@ -14,6 +14,8 @@ import sparsebandit as sb
 from sparsebandit.build.points import join_nearest, nearest_graph
 from tests.build import neighbour_reference as reference
 
+DEFAULTS = {"metric": None, "scale": None, "exact": False, "seed": 0}
+
 
 def edges(graph):
     return set(zip(*(ends.tolist() for ends in sparse.triu(graph.adjacency).coords), strict=True))
@@ -68,21 +70,19 @@ def test_fewer_points_than_neighbours():
 def test_float32_is_used_only_where_it_can_tell_points_apart(apart, method):
     points = np.random.default_rng(3).normal(size=(3200, 32))
     points[::2] += apart
-    joined = join_nearest(points + 1e7, None, neighbours=5, metric="euclidean", exact=False, seed=0)
-    assert joined.method == method
-    assert len(edges(joined.graph) ^ reference.nearest_edges(cdist(points, points), 5)) <= 4
+    graph, search = join_nearest(points + 1e7, None, neighbours=5, **DEFAULTS)
+    assert search["method"] == method
+    assert len(edges(graph) ^ reference.nearest_edges(cdist(points, points), 5)) <= 4
 
 
 def test_the_approximate_search_reports_its_recall_and_repeats_itself():
     rng = np.random.default_rng(4)
     points = np.tanh(rng.normal(size=(21_000, 5)) @ rng.normal(size=(5, 16)))
-    first, again = (
-        join_nearest(points, None, neighbours=10, metric="euclidean", exact=False, seed=0) for _ in "12"
-    )
-    assert first.method == "inverted lists" and (first.graph.adjacency != again.graph.adjacency).nnz == 0
+    (first, search), (again, _) = (join_nearest(points, None, neighbours=10, **DEFAULTS) for _ in "12")
+    assert search["method"] == "inverted lists" and (first.adjacency != again.adjacency).nnz == 0
     true = kneighbors_graph(points, 10)
-    assert first.recall - 0.01 <= first.graph.adjacency.multiply(true).sum() / true.nnz
-    assert 0.96 < first.recall < 1
+    assert search["recall"] - 0.01 <= first.adjacency.multiply(true).sum() / true.nnz
+    assert 0.96 < search["recall"] < 1
 
 
 @pytest.mark.parametrize(

@@ -148,7 +148,7 @@ def test_a_bad_cell_is_named(tmp_path, cells, message):
 
 
 def test_without_rdkit_reagents_are_categories_and_a_library_is_refused(monkeypatch):
-    monkeypatch.setattr(molecules, "have_rdkit", lambda: False)
+    monkeypatch.setattr(molecules, "find_spec", lambda name: None)
     with pytest.warns(UserWarning, match=r"sparsebandit\[molecules\]"):
         assert described("base", cycle(*SMILES[:3])) == "categories, 3"
     with pytest.raises(sb.InputError, match=r"sparsebandit\[molecules\]"):

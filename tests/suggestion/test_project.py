@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.suggestion.criteria import pareto_front
+from sparsebandit.suggestion.request import pareto_front
 
 LIGANDS = {"L1": 0.0, "L2": 25.0, "L3": 8.0, "L4": -10.0}
 
@@ -128,6 +128,21 @@ def test_limits_take_units_and_bar_levels(cli, truth, tmp_path):
     assert set(sb.suggest(runs, "yield", limits={"dose": ("3 h", None)}).dose) == {"16 h"}
     with pytest.raises(sb.InputError, match="a unit to match"):
         sb.suggest(runs, "yield", limits={"dose": (None, 120)})
+
+
+@pytest.mark.parametrize("longest", ["16:00:00", "16 h"])
+def test_a_limit_in_hours_applies_to_clock_times(longest):
+    table = {"time": ["0:30:00", "2:00:00", longest] * 2, "gas": list("aaabbb"), "y": [None] * 6}
+    with pytest.warns(UserWarning, match="only 4 of the 5"):
+        picks = sb.suggest(table, "y", limits={"time": (None, "2 h")})
+    assert sorted(picks.rows) == [0, 1, 3, 4]
+
+
+def test_goals_and_limits_may_be_written_as_on_the_command_line(truth):
+    runs = sheet(truth)
+    texts = sb.suggest(runs, goals=["yield:max", "heat:60"], limits=["purity>=95", "purity<=99", "gas!=air"])
+    dicts = sb.suggest(runs, goals={"yield": "max", "heat": 60}, limits={"purity": (95, 99), "gas": "!=air"})
+    assert texts.equals(dicts) and set(texts.gas) == {"argon"}
 
 
 def test_a_loose_bound_does_not_show_that_a_limit_is_met():

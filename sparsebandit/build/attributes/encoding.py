@@ -6,7 +6,6 @@ that neighbours share starts with more prior variance, and with more of the colu
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparsebandit.build.columns.column import Codes, Column, principal_components
-from sparsebandit.build.columns.numbers import Numbers
-from sparsebandit.build.columns.text import tf_idf
+from sparsebandit.build.attributes.table import dense
+from sparsebandit.build.columns.column import Codes, Column, Floats, Numbers, principal_components, tf_idf
 from sparsebandit.formats.tables.cells import in_threads
 from sparsebandit.resources import single_blas_thread
 
@@ -42,7 +40,7 @@ class AttributeColumns(NamedTuple):
     """Of shape (n, d), in C order, and centred. d is 0 if no attribute varies."""
     groups: NDArray[np.int32]
     """The group of each column, from 0. A group's columns are side by side."""
-    variances: NDArray[np.float64]
+    variances: Floats
     """For each group, the prior variance of each of its coefficients, where rewards have variance 1."""
     names: tuple[str, ...]
     """Of the groups, for people: an attribute's name, or that with `nearby` for its average."""
@@ -60,21 +58,12 @@ class _Attribute(NamedTuple):
     """Each node's level."""
 
 
-class _Scale(NamedTuple):
-    """Centres rows at a total variance of 1, or less where a few would be far the most uncertain."""
-
-    centre: Singles
-    factor: np.float32
-
-    @classmethod
-    def of(cls, sample: Singles, extremes: Singles) -> "_Scale":
-        """From a `sample` of the rows. `extremes` are any others that may lie far out."""
-        centre = _directions(sample).mean(axis=0, dtype=np.float64).astype(np.float32)
-        usual, rare = (np.square(_directions(rows) - centre).sum(axis=1) for rows in (sample, extremes))
-        return cls(centre, np.float32(max(usual.mean(), rare.max() / 25, 1e-12) ** -0.5))
-
-    def __call__(self, rows: Singles) -> Singles:
-        return (_directions(rows) - self.centre) * self.factor
+def _scaler(sample: Singles, extremes: Singles) -> Callable[[Singles], Singles]:
+    """Centres rows like `sample` at a total variance of 1, or less if `extremes` lie very far out."""
+    centre = _directions(sample).mean(axis=0, dtype=np.float64).astype(np.float32)
+    usual, rare = (np.square(_directions(rows) - centre).sum(axis=1) for rows in (sample, extremes))
+    factor = np.float32(max(usual.mean(), rare.max() / 25, 1e-12) ** -0.5)
+    return lambda rows: (_directions(rows) - centre) * factor
 
 
 def _directions(rows: Singles) -> Singles:
@@ -94,7 +83,8 @@ class _Neighbourhood:
         totals = adjacency @ np.ones(adjacency.shape[0])
         shares = (adjacency.data / np.repeat(totals, np.diff(adjacency.indptr))).astype(np.float32)
         self.walk = sparse.csr_array((shares, adjacency.indices, adjacency.indptr), adjacency.shape)
-        self.sample = _sample(len(totals))
+        n = len(totals)
+        self.sample = np.sort(np.random.default_rng(0).choice(n, min(n, _SAMPLE), replace=False))
         near = np.union1d(self.sample, self.walk[self.sample].indices)
         self.reach = np.flatnonzero(np.bincount(np.append(self.walk[near].indices, near)))
         self._first, self._second = self.walk[near][:, self.reach], self.walk[self.sample][:, near]
@@ -112,20 +102,16 @@ class _Neighbourhood:
         return np.maximum(0, variances - by_chance) / np.maximum(variances, 1e-30)
 
 
-def _variances(values: Singles) -> NDArray[np.float64]:
+def _variances(values: Singles) -> Floats:
     return np.asarray(values.var(axis=0, dtype=np.float64))
-
-
-def _sample(n: int) -> NDArray[np.intp]:
-    return np.sort(np.random.default_rng(0).choice(n, min(n, _SAMPLE), replace=False))
 
 
 def _ranked(column: Numbers) -> Numbers:
     """With quantiles for values, since attributes such as incomes and counts have long tails."""
     counts = np.bincount(column.codes, minlength=len(column.levels))
-    ranks = np.round(_QUANTILES * (np.cumsum(counts) - counts / 2) / len(column.codes))
-    levels, merged = np.unique(np.where(np.isnan(column.levels), np.nan, ranks), return_inverse=True)
-    return Numbers(column.name, merged.astype(np.int32)[column.codes], levels + 1000)  # no log scale
+    ranks = np.round(_QUANTILES * (np.cumsum(counts) - counts / 2) / len(column.codes)) + 1000  # no log scale
+    merged = Numbers.of(column.name, np.where(np.isnan(column.levels), np.nan, ranks))
+    return Numbers(column.name, merged.codes[column.codes], merged.levels)
 
 
 def _encoded(column: Column, sample: NDArray[np.intp]) -> list[_Attribute]:
@@ -143,7 +129,7 @@ def _encoded(column: Column, sample: NDArray[np.intp]) -> list[_Attribute]:
     return attributes
 
 
-def _words(counts: Any) -> Singles:
+def _words(counts: Any, sample: NDArray[np.intp]) -> Singles:
     """Counts share one scale: standardising each column would make the rarest the loudest."""
     counts = sparse.csr_array(counts, dtype=np.float64, copy=True)
     np.nan_to_num(counts.data, copy=False)
@@ -154,25 +140,20 @@ def _words(counts: Any) -> Singles:
     damped = np.sign(counts.data) * np.log1p(np.abs(counts.data) / np.median(np.abs(counts.data)))
     counts = sparse.csr_array((damped, places, counts.indptr), (counts.shape[0], len(used)))
     common = np.argsort(-holders, kind="stable")[: min(_MOST_WORDS, (holders > 1).sum())]
-    return principal_components(tf_idf(counts[:, np.sort(common)]), _COMPONENTS, _sample(counts.shape[0]))
+    return principal_components(tf_idf(counts[:, np.sort(common)]), _COMPONENTS, sample)
 
 
 def _pooled(matrix: Any, neighbourhood: _Neighbourhood) -> Singles:
     """Many numbers in any units. Those that neighbours share count for more, or noise would drown them."""
     rows = np.empty(matrix.shape, np.float32)
     for start in range(0, matrix.shape[1], 16):
-        part = np.ma.masked_invalid(_dense(matrix[:, start : start + 16]))
+        part = np.ma.masked_invalid(np.asarray(dense(matrix[:, start : start + 16]), np.float64))
         part = part / np.abs(part).max(axis=0)  # so that squares cannot overflow
         scores = ((part - part.mean(axis=0)) / part.std(axis=0).clip(1e-12)).filled(0).astype(np.float32)
-        agreement = neighbourhood.agreement(
-            _variances(neighbourhood.sampled_average(scores[neighbourhood.reach]))
-        )
-        rows[:, start : start + 16] = scores.clip(-4, 4) * np.sqrt(0.1 + agreement)
-    return principal_components(rows, _COMPONENTS, _sample(len(rows)))
-
-
-def _dense(matrix: Any) -> NDArray[np.float64]:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
+        averages = neighbourhood.sampled_average(scores[neighbourhood.reach])
+        weights = np.sqrt(0.1 + neighbourhood.agreement(_variances(averages)))
+        rows[:, start : start + 16] = scores.clip(-4, 4) * weights
+    return principal_components(rows, _COMPONENTS, neighbourhood.sample)
 
 
 def filled_columns(matrix: Any) -> NDArray[np.intp]:
@@ -200,36 +181,31 @@ def _attributes(
     if numbers is not None:
         pools["numbers"] = _pooled(numbers, neighbourhood)
     if counts is not None:
-        pools["counts"] = _words(counts)
+        pools["counts"] = _words(counts, neighbourhood.sample)
     nodes = np.arange(neighbourhood.walk.shape[0], dtype=np.int32)
     return attributes + [_Attribute(name, rows, nodes) for name, rows in pools.items() if rows.shape[1]]
 
 
-@dataclass
 class _Group:
     """An attribute's first components at their scale, and the scale of their averages."""
 
-    attribute: _Attribute
-    own: _Scale
-    nearby: _Scale
-    variances: tuple[NDArray[np.float64], NDArray[np.float64]]
-    """Of each component, and of its average before that is scaled."""
-
-    @classmethod
-    def of(cls, attribute: _Attribute, width: int, neighbourhood: _Neighbourhood) -> "_Group":
-        components, codes = attribute.components[:, :width], attribute.codes
-        sample = components[codes[neighbourhood.sample]]
-        own = _Scale.of(sample, extremes := components if len(components) <= _QUANTILES else sample)
-        averages = neighbourhood.sampled_average(own(components[codes[neighbourhood.reach]]))
-        variances = _variances(own(sample if np.ptp(sample) else extremes)), _variances(averages)
-        return cls(attribute._replace(components=components), own, _Scale.of(averages, averages), variances)
+    def __init__(self, attribute: _Attribute, width: int, neighbourhood: _Neighbourhood) -> None:
+        self.name, self._codes = attribute.name, attribute.codes
+        self._components = components = attribute.components[:, :width]
+        self.width, sample = components.shape[1], components[self._codes[neighbourhood.sample]]
+        extremes = components if len(components) <= _QUANTILES else sample
+        self._scale = _scaler(sample, extremes)
+        averages = neighbourhood.sampled_average(self._scale(components[self._codes[neighbourhood.reach]]))
+        self.scale_averages = _scaler(averages, averages)
+        self.variances = _variances(self._scale(sample if np.ptp(sample) else extremes)), _variances(averages)
+        """Of each component, and of its average before that is scaled."""
 
     @cached_property
     def _levels(self) -> Singles:
-        return np.ascontiguousarray(self.own(self.attribute.components))
+        return np.ascontiguousarray(self._scale(self._components))
 
     def rows(self, nodes: slice) -> Singles:
-        return self._levels.take(self.attribute.codes[nodes], axis=0)
+        return self._levels.take(self._codes[nodes], axis=0)
 
 
 @single_blas_thread()  # the attributes have threads of their own
@@ -239,7 +215,7 @@ def attribute_columns(
     """Of typed `columns`, a wide matrix of `numbers`, and one of `counts`, each with a row for each node."""
     neighbourhood = _Neighbourhood(adjacency)
     attributes = _attributes(columns, numbers, counts, neighbourhood)
-    whole = list(in_threads(lambda one: _Group.of(one, _COMPONENTS, neighbourhood), attributes))
+    whole = list(in_threads(lambda one: _Group(one, _COMPONENTS, neighbourhood), attributes))
     own, nearby = ([group.variances[kind] for group in whole] for kind in (0, 1))
     sizes = np.array([len(part) for part in own])
     ratios = [b.sum() / max(a.sum(), 1e-30) for a, b in zip(own, nearby, strict=True)]
@@ -247,17 +223,15 @@ def attribute_columns(
     variances = np.outer(_OF_ALL, sizes / sizes.sum())
     variances += np.outer(_OF_AGREEING, agreement / max(agreement.sum(), 0.7))
     widths = _widths([*own, *nearby], variances.ravel()).reshape(2, -1)
-
-    def kept(kind: int) -> list[_Group]:
-        return [
-            group if width == size else _Group.of(group.attribute, width, neighbourhood)
-            for group, width, size in zip(whole, widths[kind], sizes, strict=True)
+    own_groups, nearby_groups = (
+        [
+            group if width == group.width else _Group(attribute, width, neighbourhood)
+            for attribute, group, width in zip(attributes, whole, kept, strict=True)
             if width
         ]
-
-    own_groups, nearby_groups = kept(0), kept(1)
-    names = [group.attribute.name for group in own_groups]
-    names += [f"{group.attribute.name} nearby" for group in nearby_groups]
+        for kept in widths
+    )
+    names = [group.name for group in own_groups] + [f"{group.name} nearby" for group in nearby_groups]
     groups = np.repeat(np.arange(len(names), dtype=np.int32), widths[widths > 0])
     matrix = _matrix(own_groups, nearby_groups, neighbourhood.walk)
     return AttributeColumns(matrix, groups, variances[widths > 0], tuple(names))
@@ -265,9 +239,7 @@ def attribute_columns(
 
 def main_columns(matrix: sparse.csr_array) -> AttributeColumns:
     """Of features that come at their scale, and say all that their graph does, as a table's do."""
-    main = (
-        principal_components(matrix, _COMPONENTS) if matrix.shape[1] else np.empty(matrix.shape, np.float32)
-    )
+    main = principal_components(matrix, _COMPONENTS) if matrix.shape[1] else np.empty(matrix.shape, "f4")
     return AttributeColumns(main, np.zeros(main.shape[1], np.int32), np.ones(1), ("columns",))
 
 
@@ -281,19 +253,19 @@ def _matrix(own: list[_Group], nearby: list[_Group], walk: sparse.csr_array) -> 
             pass
         return out
 
-    ends = np.cumsum([0, *(len(group.own.centre) for group in nearby)])
+    ends = np.cumsum([0, *(group.width for group in nearby)])
     values = by_rows(ends[-1], lambda rows: [group.rows(rows) for group in nearby])
     values = by_rows(ends[-1], lambda rows: [walk[rows] @ values])
 
     def parts(rows: slice) -> list[Singles]:
         averages = np.split((values[rows] + walk[rows] @ values) / 2, ends[1:-1], axis=1)
-        scaled = [group.nearby(part) for group, part in zip(nearby, averages, strict=False)]
+        scaled = [group.scale_averages(part) for group, part in zip(nearby, averages, strict=False)]
         return [group.rows(rows) for group in own] + scaled
 
-    return by_rows(sum(len(group.own.centre) for group in own) + ends[-1], parts)
+    return by_rows(sum(group.width for group in own) + ends[-1], parts)
 
 
-def _widths(variances: list[NDArray[np.float64]], weights: NDArray[np.float64]) -> NDArray[np.intp]:
+def _widths(variances: list[Floats], weights: Floats) -> NDArray[np.intp]:
     """How many components each group keeps. Every attribute keeps one of its own, which come first."""
     worths = [
         weight * np.minimum.accumulate(part / part.max()) / np.sqrt(1 + np.arange(len(part)))

@@ -1,63 +1,72 @@
-"""An attribute's type. It is that of a table's column, with allowance for what exports of records hold."""
+"""Attributes as typed columns, and the words for their values."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextvars import copy_context
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparsebandit.build.attributes.table import FeatureTable
-from sparsebandit.build.columns.categories import Categories
-from sparsebandit.build.columns.cells import MOST_LABELS, Cells
-from sparsebandit.build.columns.column import Column
-from sparsebandit.build.columns.numbers import Numbers
-from sparsebandit.build.columns.recognition import as_column, is_declared, recognise, type_of
-from sparsebandit.build.columns.text import Text
+from sparsebandit.build.columns.cells import Cells
+from sparsebandit.build.columns.column import Categories, Column, Dates, Floats, Numbers, Text
+from sparsebandit.build.columns.recognition import recognise_attribute
 from sparsebandit.formats.tables.cells import in_threads
-from sparsebandit.formats.tables.roles import is_named
 from sparsebandit.formats.tables.table import Table
-
-_BOUND = re.compile(r"^[<>≤≥]=?\s*|\+$")
 
 
 def from_table(table: Table) -> dict[str, Column | str]:
+    """By name, each attribute or the reason why it says nothing."""
     contexts = [copy_context() for _ in table.columns]  # which say where progress and warnings go
-    found = in_threads(lambda c: contexts[c].run(_from_cells, Cells(table, c)), range(len(contexts)))
+    found = in_threads(lambda c: contexts[c].run(recognise_attribute, Cells(table, c)), range(len(contexts)))
     return dict(zip(table.columns, found, strict=True))
 
 
 def from_matrix(table: FeatureTable, columns: Iterable[int]) -> Iterator[Column]:
-    return in_threads(lambda column: _from_numbers(table.name(column), table.numbers(column)), columns)
-
-
-def _from_cells(cells: Cells) -> Column | str:
-    """The attribute, or the reason why it says nothing."""
-    declared = is_declared(cells)
-    if len(cells.texts) > 1 and type_of(cells) == "number":
-        if not declared and is_named(cells.name, "code") and cells.share(r"\d+(\.0)?") > 0.9:
-            return as_column(cells, "category")
-        # Among numbers, a word such as unknown or inf is a blank, and 65+ is 65. A slip like 6O is refused.
-        if cells.share(r".*\d.*") > 0.5:
-            bare = pc.replace_substring_regex(cells.texts, _BOUND.pattern, "")
-            cells.respell(pc.if_else(cells.matches(r"\D*"), "", bare))
-            vars(cells).pop("sample", None)
-    found = recognise(cells)
-    # Many labels that are made of parts, such as lists of tags, go by the parts.
-    is_many = isinstance(found, Categories) and len(found.levels) > MOST_LABELS and not declared
-    if is_many and cells.share(r".*\pL.*[|;, ].*") > 0.5:
-        found = Text(cells.name, cells.codes, cells.levels())
-    return "ids" if isinstance(found, Text) and not found.counts.shape[1] else found
-
-
-def _from_numbers(name: str, values: NDArray[np.float64]) -> Column:
     """0 and 1 are no and yes, so that a frame's booleans are as a file's."""
-    levels, codes = np.unique(
-        np.nan_to_num(values + 0.0, nan=np.inf), return_inverse=True
-    )  # NaN sorts slowly
-    levels[levels == np.inf] = np.nan
-    if levels[:2].tolist() != [0, 1] or not np.isnan(levels[2:]).all():
-        return Numbers(name, codes.astype(np.int32), levels)
-    words = np.array(["", "no", "yes"][3 - len(levels) :], dtype=object)
-    return Categories(name, ((codes + len(levels) - 2) % len(levels)).astype(np.int32), words)
+
+    def typed(column: int) -> Column:
+        found = Numbers.of(table.name(column), table.numbers(column))
+        if found.levels[:2].tolist() != [0, 1] or not np.isnan(found.levels[2:]).all():
+            return found
+        words = np.array(["", "no", "yes"][3 - len(found.levels) :], dtype=object)
+        return Categories(found.name, (found.codes + len(words) - 2) % len(words), words)
+
+    return in_threads(typed, columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Wording:
+    """Says what some nodes have in a column. `gains` say how good the `known` nodes are."""
+
+    column: Column
+    known: NDArray[np.int64]
+    gains: Floats
+
+    def of(self, nodes: NDArray[np.int64], own: bool) -> str:
+        """Of one node's `own` value, or else of what its neighbours have."""
+        column, name, codes = self.column, self.column.name, self.column.codes[nodes]
+        if 2 * len(codes := codes[~column.is_blank(codes)]) < len(nodes):
+            return f"no {name}"
+        if isinstance(column, Categories):
+            return f"{name} {column.levels[np.bincount(codes).argmax()][:40]}"
+        if isinstance(column, Numbers):
+            sizes = "early middling late" if isinstance(column, Dates) else "low middling high"
+            size = sizes.split()[min(2, int(3 * self._measure[codes].mean()))]
+            return f"{size} {name} ({column.spelled(codes[0])})" if own else f"{size} {name}"
+        if isinstance(column, Text):
+            words, counts = column.words
+            if (worths := self._measure * counts[codes].sign().sum(axis=0)).max() > 0:
+                return f"{words[int(worths.argmax())].as_py()[:40]!r} in {name}"
+        return f"such a {name}"
+
+    @cached_property
+    def _measure(self) -> Floats:
+        """The quantile of each number, or how far each word goes with the good known nodes."""
+        column = self.column
+        counts = np.bincount(column.codes[~column.is_blank(column.codes)], minlength=len(column.levels))
+        if not isinstance(column, Text):
+            return np.asarray((np.cumsum(counts) - counts / 2) / counts.sum())
+        holds = column.words[1].sign()
+        return np.asarray(self.gains @ holds[column.codes[self.known]] / np.sqrt(counts @ holds))

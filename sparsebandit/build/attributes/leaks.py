@@ -7,12 +7,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import gammaln
 
-from sparsebandit.build.columns.column import Column
-from sparsebandit.build.columns.numbers import Numbers
+from sparsebandit.build.columns.column import Column, Floats, Numbers
 from sparsebandit.formats.tables.roles import is_named
 
 Rows = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 # A good predictor can match a few rewards perfectly, and must not be lost for that. So a match counts only
 # where an unrelated column would show it this seldom, unless the column is named like a result.
@@ -24,12 +22,9 @@ def leak(column: Column, rows: Rows, rewards: Floats, untried: Rows) -> str | No
     """Why the column is no attribute, where the distinct `rows` have these `rewards`; or None."""
     codes, first = column.codes[rows], column.codes[untried[:100]]
     chance = _BY_CHANCE_IF_NAMED if is_named(column.name, "result") else _BY_CHANCE
-    if (
-        len(first)
-        and np.ptp(first) == 0
-        and np.mean(codes == first[0]) ** len(untried) < chance
-        and (column.codes[untried] == first[0]).all()
-    ):
+    # A few untried nodes settle it for most columns, which spares a pass over all.
+    stands_apart = len(first) and np.ptp(first) == 0 and np.mean(codes == first[0]) ** len(untried) < chance
+    if stands_apart and (column.codes[untried] == first[0]).all():
         return "filled only where the reward is known"
     filled = ~column.is_blank(codes)
     if 2 * filled.sum() < len(filled) and _names(filled, rewards, chance):

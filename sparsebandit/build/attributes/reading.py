@@ -7,6 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -18,7 +19,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit import checks
-from sparsebandit.build.attributes.nonzero import first_lines, nonzero_cells
 from sparsebandit.build.attributes.table import FeatureTable, as_text
 from sparsebandit.errors import InputError
 from sparsebandit.formats.archives import unpack
@@ -27,28 +27,22 @@ from sparsebandit.formats.nodes.id_column import could_be_ids, find_id_column, f
 from sparsebandit.formats.nodes.joining import Column, open_table, repeated_node
 from sparsebandit.formats.nodes.matching import find_rows, misspelling, unknown_ids
 from sparsebandit.formats.source import Source, damaged
-from sparsebandit.formats.tables.header import key
+from sparsebandit.formats.tables.cells import line_end_after, split
+from sparsebandit.formats.tables.header import SAMPLE_ROWS, key
 from sparsebandit.formats.tables.reader import TableLike, read_table
 from sparsebandit.formats.tables.roles import is_named
+from sparsebandit.formats.tables.syntax import find_syntax
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.formats.unsupported import refuse_binary
 from sparsebandit.graph import Graph
 from sparsebandit.graph.ids import examples
 from sparsebandit.progress import caution
 
-Rows = NDArray[np.int64]
-
 # A sparse entry takes half as much again as a dense one, and narrow tables gain too little.
 _SPARSE_COLUMNS, _SPARSE_SHARE = 64, 0.25
-_LIKE_AN_ID = re.compile(
-    r"(?![-+]?\d*[.,]\d+$|\d{4}-\d\d-\d\d)\S+"
-)  # one word that is no fraction and no date
-
-
-def _titles(table: Table) -> list[str]:
-    """A distinct name for each column."""
-    counts = Counter(table.columns if table.has_header else ())
-    return [n if n and counts[n] == 1 else f"column {table.choice(c)}" for c, n in enumerate(table.columns)]
+_WIDE_LINE_BYTES = 128
+_ZEROS = ("0", "0.0", "0,0", "False", "FALSE", "false")
+_LIKE_AN_ID = re.compile(r"(?![-+]?\d*[.,]\d+$|\d{4}-\d\d-\d\d)\S+")  # one word, but no fraction or date
 
 
 def _load_array(source: Source) -> Any:
@@ -64,17 +58,14 @@ def _load_array(source: Source) -> Any:
 def _from_matrix(name: str, matrix: Any, graph: Graph) -> FeatureTable:
     """A matrix has no ids. Ids that are row numbers pick its rows, and else it is in the graph's order."""
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not matrix.shape[1]:
-        raise InputError(
-            f"{name} holds {matrix.dtype} in the shape {matrix.shape}. Save numbers, a row a node."
-        )
+        raise InputError(f"{name} holds {matrix.dtype} of shape {matrix.shape}. Save numbers, a row a node.")
     ids, height = graph.ids, matrix.shape[0]
     numbered = ids.dtype != object and ids.min() >= 0
-    if numbered and ids.max() < height:
-        rows, id_source = ids, "row numbers from 0"
-    elif numbered and ids.min() >= 1 and ids.max() == height:
-        rows, id_source = ids - 1, "row numbers from 1"
+    first = int(numbered and ids.min() >= 1 and ids.max() == height)
+    if numbered and ids.max() - first < height:
+        rows = ids - first
     elif height == graph.n_nodes:
-        rows, id_source = np.arange(height), "the order of the graph's ids"
+        rows = np.arange(height)
         caution(f"{name} has no ids, so its rows are taken to be in the order of the graph's ids.")
     else:
         raise InputError(
@@ -82,9 +73,8 @@ def _from_matrix(name: str, matrix: Any, graph: Graph) -> FeatureTable:
             "in the order of the graph's ids, or give a table with a column of ids."
         )
     if height > graph.n_nodes:
-        caution(
-            f"{name} has {height:,} rows for {graph.n_nodes:,} nodes, whose ids are taken as {id_source}."
-        )
+        said = f"{name} has {height:,} rows for {graph.n_nodes:,} nodes"
+        caution(f"{said}, whose ids are taken as row numbers from {first}.")
     return FeatureTable(sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix).take(rows)
 
 
@@ -109,16 +99,16 @@ def _plain_numbers(table: Table, column: int) -> NDArray[np.float64] | None:
         return None
 
 
-def _numbers(table: Table, chosen: list[int]) -> tuple[Any, list[int]]:
-    """The matrix of those `chosen` columns that are plain numbers, and which they are."""
-    is_sparse, plain, parts = _is_wide_and_empty(table, chosen), [], []
+def _attributes(table: Table, roles: dict[int, str]) -> FeatureTable:
+    """Of the columns that have no other role, in the table's order of rows."""
+    chosen = [column for column in range(len(table.columns)) if column not in roles]
+    is_sparse, plain = _is_wide_and_empty(table, chosen), {}
     for column in chosen:
         if (values := _plain_numbers(table, column)) is not None:
-            plain.append(column)
-            parts.append(sparse.csr_array(values[None]) if is_sparse else values)
+            plain[column] = sparse.csr_array(values[None]) if is_sparse else values
     if is_sparse:
-        return sparse.vstack(parts, format="csr").T.tocsr(), plain
-    return np.column_stack([np.empty((len(table), 0)), *parts]), plain
+        return _described(table, roles, sparse.vstack([*plain.values()], format="csr").T.tocsr(), [*plain])
+    return _described(table, roles, np.column_stack([np.empty((len(table), 0)), *plain.values()]), [*plain])
 
 
 def _roles(table: Table, ids: int | None, ignore: Collection[str], reward: str) -> dict[int, str]:
@@ -130,11 +120,8 @@ def _roles(table: Table, ids: int | None, ignore: Collection[str], reward: str) 
     return roles if ids is None else roles | {ids: "the ids"}
 
 
-def _positions(table: Table, ids: int, graph: Graph, lenient: bool) -> tuple[Rows, Rows]:
-    """The graph's row for each of the table's, and the table's first row for each node; -1 for none.
-
-    A table often lists more than the graph has, if only because an edge list omits nodes without edges.
-    """
+def _in_graph_order(table: Table, ids: int, graph: Graph, read: FeatureTable, lenient: bool) -> FeatureTable:
+    """A table often lists more than the graph has, if only because an edge list omits nodes without edges."""
     rows = find_rows(table, ids, graph)
     found = np.flatnonzero(rows >= 0)[::-1]
     if not len(found) and not could_be_ids(table, ids):
@@ -144,28 +131,11 @@ def _positions(table: Table, ids: int, graph: Graph, lenient: bool) -> tuple[Row
         if few or misspelling(table.ids(ids), table.ids(ids)[rows < 0], graph):
             remedy = "Correct those rows, or pass `ignore_unknown=True` to skip them." * bool(len(found))
             raise unknown_ids(table, ids, graph, rows, remedy)
-    positions = np.full(graph.n_nodes, -1)
+    positions = np.full(graph.n_nodes, -1)  # of each node's first row
     positions[rows[found]] = found
-    return rows, positions
-
-
-def _check_repeats(table: Table, graph: Graph, rows: Rows, positions: Rows, read: FeatureTable) -> None:
-    """A node may be listed again only with the same values."""
     repeats = np.flatnonzero((rows >= 0) & (positions[rows] != np.arange(len(rows))))
-    firsts = positions[rows[repeats]]
-    again, before = (sparse.csr_array(read.matrix[some], dtype=np.float64) for some in (repeats, firsts))
-    for part in (again, before):
-        np.nan_to_num(part.data, copy=False, nan=np.inf)
-    differs = (again != before).sum(axis=1) > 0
-    for cells in () if read.others is None else read.others.cells:
-        differs |= np.asarray(pc.not_equal(cells.take(repeats), cells.take(firsts)))
-    for place in np.flatnonzero(differs)[:1]:
-        raise repeated_node(table, graph, rows, firsts[place], repeats[place])
-
-
-def _in_graph_order(table: Table, ids: int, graph: Graph, read: FeatureTable, lenient: bool) -> FeatureTable:
-    rows, positions = _positions(table, ids, graph, lenient)
-    _check_repeats(table, graph, rows, positions, read)
+    for row in repeats[read.differs(repeats, positions[rows[repeats]])][:1]:
+        raise repeated_node(table, graph, rows, positions[rows[row]], row)
     counts = {"nodes with no row": (positions < 0).sum(), "rows not in the graph": (rows < 0).sum()}
     remarks = read.remarks + tuple((f"{what}:", f"{count:,}") for what, count in counts.items() if count)
     return replace(read.take(positions), remarks=remarks, listed=positions >= 0)
@@ -175,7 +145,8 @@ def _described(table: Table, roles: dict[int, str], matrix: Any, plain: list[int
     rest = sorted(set(range(len(table.columns))).difference(roles, plain))
     if not plain and not rest:
         raise InputError(f"{table.name} needs a column of attributes beside the ids. {table.listing()}")
-    titles = _titles(table)
+    uses = Counter(table.columns if table.has_header else ())
+    titles = [n if n and uses[n] == 1 else f"column {table.choice(c)}" for c, n in enumerate(table.columns)]
     remarks = tuple((titles[column], role) for column, role in sorted(roles.items()) if table.columns[column])
     others = as_text(table, {titles[column]: column for column in rest})
     return FeatureTable(matrix, tuple(titles[column] for column in plain), others, remarks)
@@ -184,22 +155,48 @@ def _described(table: Table, roles: dict[int, str], matrix: Any, plain: list[int
 def _from_wide_text(
     source: Source, graph: Graph, id_column: Column, reward: str, dialect: dict[str, Any]
 ) -> FeatureTable | None:
-    """A plain table of ids and mostly zeros, without keeping the zeros. None for any other, or a bad one."""
+    """A plain table of ids and mostly zeros, without keeping the zeros. None for any other, or a bad one.
+
+    This is ten times as fast as reading it whole, in half the memory (`test_sparse_features`).
+    """
     source.decode(dialect.get("encoding"))
-    if (start := first_lines(source)) is None:
+    end = 0
+    for _ in range(SAMPLE_ROWS):
+        end = line_end_after(source.data, end)
+    if not SAMPLE_ROWS * _WIDE_LINE_BYTES <= end <= len(source.data) / 2:
         return None
-    try:
-        head = open_table(start, graph, [id_column], **dialect)
+    with suppress(InputError):  # the whole table gives the better message
+        head = open_table(replace(source, data=source.data[:end]), graph, [id_column], **dialect)
         if head.facts["skipped_lines"] or len(head.columns) <= _SPARSE_COLUMNS or head.declared_types:
             return None
         ids = find_id_column(head, graph, id_column)
         roles = _roles(head, ids, (), reward)
         chosen = [column for column in range(len(head.columns)) if column not in roles]
-        if not _is_wide_and_empty(head, chosen) or not (read := nonzero_cells(source, head, ids, chosen)):
-            return None
-        return _in_graph_order(read[0], 0, graph, _described(head, roles, read[1], chosen), False)
-    except InputError:  # the whole table gives the better message
-        return None
+        if _is_wide_and_empty(head, chosen):
+            table, matrix = _nonzero_cells(source, head, ids, np.array(chosen, np.int32))
+            return _in_graph_order(table, 0, graph, _described(head, roles, matrix, chosen), False)
+    return None
+
+
+def _nonzero_cells(source: Source, head: Table, ids: int, columns: NDArray[np.int32]) -> tuple[Table, Any]:
+    """A table of the column `ids`, and a sparse matrix of `columns`, of a text that starts with `head`."""
+    width, parts = len(head.columns), []
+    for block in split(source, find_syntax(source, head.facts["delimiter"], comments=False)):
+        starts = block.starts[(skip := block.lines.searchsorted(head.line(0))) :]
+        if (np.diff(starts) != width).any():
+            raise InputError("its rows differ in length.")
+        is_zero = np.asarray(pc.is_in(block.cells, pa.array(_ZEROS)))
+        kept = ~is_zero[starts[0] : starts[-1]].reshape(-1, width)[:, columns]
+        rows, places = np.nonzero(kept)
+        texts = block.cells.take(starts[:-1] + ids), block.cells.take(starts[rows] + columns[places])
+        parts.append((*texts, block.lines[skip:], places.astype(np.int32), kept.sum(axis=1)))
+    names, cells, *arrays = zip(*parts, strict=True)
+    lines, places, lengths = map(np.concatenate, arrays)
+    table = replace(head, columns=[head.columns[ids]], cells=[pa.chunked_array(names)], lines=lines)
+    values = replace(table, cells=[pa.chunked_array(cells)], lines=np.repeat(lines, lengths)).numbers(0)
+    matrix = sparse.csr_array((values, places, np.append(0, np.cumsum(lengths))), (len(table), len(columns)))
+    matrix.eliminate_zeros()
+    return table, matrix
 
 
 def _open_frame(frame: Any, graph: Graph, id_column: Column, **dialect: Any) -> tuple[Table, int | None]:
@@ -293,12 +290,8 @@ def read_features(
         table, ids = _open_frame(given, graph, id_column, **dialect)
     if ids is not None and id_column is None and "id" not in table.declared_roles.values():
         _check_ids(table, ids, graph)
-    roles = _roles(table, ids, ignore, reward)
-    read = _described(
-        table, roles, *_numbers(table, [c for c in range(len(table.columns)) if c not in roles])
-    )
-    if ids is None:
-        return replace(
-            read, remarks=(*read.remarks, ("rows:", "matched by position, as no column lists the nodes"))
-        )
-    return _in_graph_order(table, ids, graph, read, ignore_unknown)
+    read = _attributes(table, _roles(table, ids, ignore, reward))
+    if ids is not None:
+        return _in_graph_order(table, ids, graph, read, ignore_unknown)
+    remark = "rows:", "matched by position, as no column lists the nodes"
+    return replace(read, remarks=(*read.remarks, remark))

@@ -7,11 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit.errors import InputError
 from sparsebandit.formats.tables.table import Table
+
+_CSR_PARTS = ("data", "indices", "indptr")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +34,15 @@ class FeatureTable:
     def other_names(self) -> list[str]:
         return [] if self.others is None else self.others.columns
 
+    @property
+    def places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names or ())}
+
     def name(self, column: int) -> str:
         return f"column {column + 1}" if self.names is None else self.names[column]
 
     def numbers(self, column: int) -> NDArray[np.float64]:
-        values = self.matrix[:, [column]]
-        return np.asarray(values.toarray() if sparse.issparse(values) else values, np.float64).ravel()
+        return np.asarray(dense(self.matrix[:, [column]]), np.float64).ravel()
 
     def take(self, positions: NDArray[np.int64]) -> Self:
         """Some rows. The position -1 gives blanks, which in a sparse matrix are zeros."""
@@ -53,6 +59,16 @@ class FeatureTable:
             others = replace(others, cells=cells, lines=others.lines[positions])
         return replace(self, matrix=matrix, others=others, listed=None)
 
+    def differs(self, rows: NDArray[np.int64], twins: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Whether each of `rows` differs from its twin in any cell."""
+        one, other = (sparse.csr_array(self.matrix[some], dtype=np.float64) for some in (rows, twins))
+        for part in (one, other):
+            np.nan_to_num(part.data, copy=False, nan=np.inf)
+        unequal = (
+            [pc.not_equal(c.take(rows), c.take(twins)) for c in self.others.cells] if self.others else []
+        )
+        return np.any([(one != other).sum(axis=1) > 0, *unequal], axis=0)
+
     def without(self, reasons: Mapping[str, str]) -> Self:
         """Less the named columns. Those of a matrix become zeros, so that the rest keep their numbers."""
         matrix, names, others = self.matrix, self.names, self.others
@@ -68,10 +84,9 @@ class FeatureTable:
 
     def stacked(self, new: "FeatureTable") -> "FeatureTable":
         """These rows and then the `new` ones, in these columns."""
-        wanted, places = [*(self.names or ()), *self.other_names], _places(new.names or ())
-        if set(wanted).difference(places, new.other_names) or (
-            self.names is None and self.matrix.shape[1] != new.matrix.shape[1]
-        ):
+        wanted, places = [*(self.names or ()), *self.other_names], new.places
+        is_other_matrix = self.names is None and self.matrix.shape[1] != new.matrix.shape[1]
+        if is_other_matrix or set(wanted).difference(places, new.other_names):
             raise InputError(
                 "the new features cover only some nodes, and their columns are not those of the old ones. "
                 "Give the same columns, or features for every node."
@@ -84,7 +99,7 @@ class FeatureTable:
         if sparse.issparse(upper):
             matrix = sparse.vstack([upper, sparse.csr_array(lower)], format="csr")
         else:
-            matrix = np.concatenate([upper, lower.toarray() if sparse.issparse(lower) else lower])
+            matrix = np.concatenate([upper, dense(lower)])
         if not wanted:
             return FeatureTable(matrix, names)
         cells = [pa.chunked_array([*self.texts(name).chunks, *new.texts(name).chunks]) for name in wanted]
@@ -95,7 +110,7 @@ class FeatureTable:
     def texts(self, name: str) -> Any:
         if self.others is not None and name in self.other_names:
             return self.others.cells[self.other_names.index(name)]
-        numbers = pa.array(self.numbers(_places(self.names or ())[name]), from_pandas=True)
+        numbers = pa.array(self.numbers(self.places[name]), from_pandas=True)
         return pa.chunked_array([numbers.cast(pa.string()).fill_null("")])
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -114,8 +129,7 @@ class FeatureTable:
             stored["feature_cells"] = np.frombuffer(sink.getvalue(), np.uint8)
         if not sparse.issparse(matrix):
             return stored | {"features": matrix}
-        parts = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
-        stored |= {f"feature_{name}": part for name, part in parts.items()}
+        stored |= {f"feature_{part}": getattr(matrix, part) for part in _CSR_PARTS}
         return stored | {"feature_shape": np.array(matrix.shape)}
 
     @classmethod
@@ -124,7 +138,7 @@ class FeatureTable:
         names = tuple(json.loads(arrays["feature_names"].tobytes())) if "feature_names" in arrays else None
         matrix, others = arrays.get("features"), None
         if "feature_shape" in arrays:
-            parts = tuple(arrays[f"feature_{name}"] for name in ("data", "indices", "indptr"))
+            parts = tuple(arrays[f"feature_{name}"] for name in _CSR_PARTS)
             matrix = sparse.csr_array(parts, shape=tuple(arrays["feature_shape"].tolist()))
             matrix.check_format()  # SciPy follows these indices unchecked
         if "feature_cells" in arrays:
@@ -146,10 +160,13 @@ def as_text(table: Table, columns: Mapping[str, int]) -> Table | None:
         has_header=True,
         cells=[table.strings(column) for column in columns.values()],
         facts={**table.facts, "index_columns": 0},
-        uncomputed={},
         declared_roles={},
         declared_types={place: types[c] for place, c in enumerate(columns.values()) if c in types},
     )
+
+
+def dense(matrix: Any) -> Any:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def zeroed(matrix: Any, columns: Collection[int]) -> Any:
@@ -162,10 +179,6 @@ def zeroed(matrix: Any, columns: Collection[int]) -> Any:
     else:
         matrix[:, list(columns)] = 0
     return matrix
-
-
-def _places(names: Collection[str]) -> dict[str, int]:
-    return {name: place for place, name in enumerate(names)}
 
 
 def _reading(table: Table) -> dict[str, Any]:

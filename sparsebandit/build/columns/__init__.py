@@ -1,1 +1,1 @@
-"""The kinds of column that a table of candidates may have, one file each. `recognition` chooses the kind."""
+"""The one encoder of columns, for tables and node attributes. `recognition` chooses each column's kind."""

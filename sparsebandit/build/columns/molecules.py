@@ -2,7 +2,6 @@
 
 import re
 from array import array
-from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
@@ -12,22 +11,18 @@ import pyarrow as pa
 from scipy import sparse
 
 from sparsebandit import progress
-from sparsebandit.build.columns.categories import category_block
+from sparsebandit.build.columns import column
 from sparsebandit.build.columns.cells import Cells
-from sparsebandit.build.columns.column import Column, Variable, block, principal_components, total_variance
+from sparsebandit.build.columns.column import Block, Categories, Column
+from sparsebandit.errors import InputError
 
-INSTALL = "Install RDKit with: pip install 'sparsebandit[molecules]'"
-FEW_MOLECULES = 64
-"""Up to this many are reagents: each is likely to be tried, so it gets an effect of its own."""
+_INSTALL = "Install RDKit with: pip install 'sparsebandit[molecules]'"
+_FEW = 64  # up to this many are reagents: each is likely to be tried, so it gets an effect of its own
 _BITS = 8192
 _SMILES = re.compile(
     r"(?:\[[^\]\s]+\]|Br|Cl|[BCNOPSFIbcnops*])(?:\[[^\]\s]+\]|Br|Cl|[-BCNOPSFIbcnops*\d%()=#$:~/\\.])*"
 )
 _STRUCTURE = re.compile(r"[(=#\[]|[A-Za-z](\d)[A-Za-z].*\1")  # a branch, a bond or a closed ring
-
-
-def have_rdkit() -> bool:
-    return find_spec("rdkit") is not None
 
 
 def look_like_smiles(texts: list[str]) -> bool:
@@ -37,12 +32,16 @@ def look_like_smiles(texts: list[str]) -> bool:
     return len(spelled) > 0.7 * len(texts) and plainly >= 0.25 * len(texts)
 
 
-def read_molecules(cells: Cells) -> "Molecules":
+def read_molecules(cells: Cells) -> Column:
     """One molecule has many SMILES, so each cell is respelled in the canonical way."""
+    if find_spec("rdkit") is None:
+        said = f"{cells.table.name}: {cells.table.label(cells.column)} holds SMILES"
+        if len(cells.texts) > _FEW or cells.mostly_distinct:
+            raise InputError(f"{said}, which cannot be read without RDKit. {_INSTALL}")
+        progress.caution(f"{said}, which count as plain categories without RDKit. {_INSTALL}")
+        return Categories(cells.name, cells.codes, cells.levels())
     canonical = _canonical(tuple(cells.texts.to_pylist()))
-    if canonical.null_count:
-        level = canonical.is_null().index(True).as_py()
-        raise cells.refuse(level, "is not a valid SMILES. Correct it, or remove the row.")
+    cells.refuse(canonical.is_null(), "is not a valid SMILES. Correct it, or remove the row.")
     cells.respell(canonical)
     return Molecules(cells.name, cells.codes, cells.levels())
 
@@ -63,7 +62,6 @@ def _canonical(texts: tuple[str, ...]) -> Any:
     return pa.array(canonical, pa.string())
 
 
-@dataclass(frozen=True, eq=False)
 class Molecules(Column):
     """`levels` are canonical SMILES. A blank is a molecule with no atoms, as when there is no additive."""
 
@@ -75,22 +73,14 @@ class Molecules(Column):
 
         return f"Molecules with stereochemistry {rdkit.__version__}"
 
-    def variables(self) -> list[Variable]:
-        few = len(self.levels) <= FEW_MOLECULES
-        blocks = [category_block(len(self.levels))] if few else []
-        counts = [
-            values / np.sqrt(variance)
-            for values in self._fingerprints()
-            if (variance := total_variance(values)) > 1e-9
-        ]
-        if counts and len(self.levels) > 2:
-            summary = principal_components(
-                sparse.hstack(counts, format="csr", dtype=np.float32), 8 if few else 4
-            )
-            summary /= np.sqrt(summary.var(axis=0).sum())
-            blocks += [] if few else [block(values, 1.0) for values in counts]
-            blocks.append(block(summary, 0.3, similarity=True, interacts=not few))
-        return [Variable(self.name, self.codes, blocks or [category_block(len(self.levels))])]
+    def blocks(self) -> list[Block]:
+        if len(self.levels) <= 2 or not (counts := column.at_unit_variance(*self._fingerprints())):
+            return []
+        few, both = len(self.levels) <= _FEW, sparse.hstack(counts, format="csr", dtype=np.float32)
+        summary = column.principal_components(both, 8 if few else 4)
+        summary /= np.sqrt(summary.var(axis=0).sum())
+        main = [column.category_block(len(self.levels))] if few else [Block(each, 1.0) for each in counts]
+        return [*main, Block(summary, 0.3, similarity=True, interacts=not few)]
 
     def _fingerprints(self) -> list[sparse.csr_array]:
         """Counts of atom pairs up to three bonds apart, and of the atoms' surroundings (Morgan, radius 2).

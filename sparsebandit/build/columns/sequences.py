@@ -1,15 +1,20 @@
 """Sequences of equal length: proteins, DNA, RNA, or strings of 0 and 1."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparsebandit.build.columns.categories import category_block
-from sparsebandit.build.columns.column import Block, Column, Variable, block, one_hot, total_variance
+from sparsebandit.build.columns.column import (
+    Block,
+    Column,
+    Variable,
+    at_unit_variance,
+    category_block,
+    one_hot,
+)
 
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
 _MOST_POSITIONS = 24  # with more that vary, their pairs are too many to be features
@@ -22,7 +27,10 @@ _PROPERTIES = {
     "P": (-1.6, 112.7, 0), "Q": (-3.5, 143.8, 0), "R": (-4.5, 173.4, 1), "S": (-0.8, 89.0, 0),
     "T": (-0.7, 116.1, 0), "V": (4.2, 140.0, 0), "W": (-0.9, 227.8, 0), "Y": (-1.3, 193.6, 0),
 }  # fmt: skip
-_FAMILIES = ("AGS", "CILMV", "FWY", "DE", "HKR", "NQT", "P")
+_FAMILIES = ("AGS", "CILMV", "FWY", "DE", "HKR", "NQT")  # of chemically similar amino acids
+_FAMILY = np.array(
+    [ord(next((f for f in _FAMILIES if chr(c) in f), chr(c))[0]) for c in range(256)], np.uint8
+)
 
 
 def _properties(letters: NDArray[np.uint8]) -> NDArray[np.float64]:
@@ -33,15 +41,6 @@ def _properties(letters: NDArray[np.uint8]) -> NDArray[np.float64]:
     return by_letter[letters] / np.sqrt(table.shape[1])
 
 
-def _families(letters: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """The first letter of each one's family of chemically similar amino acids."""
-    by_letter = np.arange(256, dtype=np.uint8)
-    for family in _FAMILIES:
-        by_letter[list(map(ord, family))] = ord(family[0])
-    return by_letter[letters]
-
-
-@dataclass(frozen=True, eq=False)
 class Sequences(Column):
     """`levels` are bytes in upper case. A blank cell is a sequence of letters that match no others."""
 
@@ -75,33 +74,28 @@ class Sequences(Column):
 
     def variables(self) -> list[Variable]:
         if len(self._varying) > _MOST_POSITIONS:
-            return [Variable(self.name, self.codes, self._substitutions())]
+            return super().variables()
         return [self._position(int(position)) for position in self._varying]
 
     def _position(self, position: int) -> Variable:
         letters, codes = np.unique(self._letters[:, position], return_inverse=True)
         blocks = [category_block(len(letters))]
         if self._is_protein and len(letters) > 4:
-            blocks.append(block(one_hot(_families(letters)), 0.5, similarity=True))
-            blocks.append(block(_properties(letters), 0.5, similarity=True))
+            blocks.append(Block(one_hot(_FAMILY[letters]), 0.5, similarity=True))
+            blocks.append(Block(_properties(letters), 0.5, similarity=True))
         name = self.name if self.length == 1 else f"{self.name} {position + 1}"
         return Variable(name, codes.astype(np.int32)[self.codes], blocks)
 
-    def _substitutions(self) -> list[Block]:
+    def blocks(self) -> list[Block]:
         """Long sequences are described by how they differ from the consensus, which keeps them sparse."""
         consensus = np.array([np.bincount(letters).argmax() for letters in self._letters.T], dtype=np.uint8)
         rows, positions = np.nonzero((self._letters != consensus) & (self._letters != 0))
         letters = self._letters[rows, positions]
-        gather = sparse.csr_array(
-            (np.ones(len(rows), np.float32), (rows, np.arange(len(rows)))), (len(self.levels), len(rows))
-        )
-        parts = [(one_hot(positions * 256 + letters), False), (one_hot(positions), False)]
+        entries = np.ones(len(rows), np.float32), (rows, np.arange(len(rows)))
+        gather = sparse.csr_array(entries, (len(self.levels), len(rows)))
+        plain = gather @ one_hot(positions * 256 + letters), gather @ one_hot(positions)
+        blocks = [Block(values, 1.0) for values in at_unit_variance(*plain)]
         if self._is_protein:
-            parts.append((one_hot(positions * 256 + _families(letters)), True))
-            parts.append((one_hot(letters), True))
-        counts = [(gather @ features, similarity) for features, similarity in parts]
-        return [
-            block(values / np.sqrt(variance), 0.5 if similarity else 1.0, similarity=similarity)
-            for values, similarity in counts
-            if (variance := total_variance(values)) > 1e-9
-        ]
+            similar = gather @ one_hot(positions * 256 + _FAMILY[letters]), gather @ one_hot(letters)
+            blocks += [Block(values, 0.5, similarity=True) for values in at_unit_variance(*similar)]
+        return blocks

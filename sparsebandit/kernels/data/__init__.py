@@ -1,1 +1,0 @@
-"""The inner loops that turn users' data into graphs. Not public."""
