@@ -5,8 +5,8 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit.bandit.registry import make_policy
-from sparsebandit.experiment import simulate
 from sparsebandit.experiment.environment import Environment
+from sparsebandit.experiment.simulation import simulate
 from sparsebandit.formats import read_rewards
 
 NAMES = [

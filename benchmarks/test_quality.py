@@ -9,7 +9,6 @@ import sparsebandit as sb
 from benchmarks.tasks import FIVE_TASKS, GRAPHS, budget_of, interval
 from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief
 from sparsebandit.bandit.models.adaptive.recipe import RECIPE, Recipe
-from sparsebandit.experiment.diagnosis import diagnose_with
 
 SEEDS = 10
 
@@ -102,7 +101,7 @@ def test_diagnosis(benchmark, tasks, name):
     basis, rewards = tasks[name]
 
     def diagnose(values):
-        return diagnose_with(lambda _: basis, basis.graph, values, "auto", 0)
+        return sb.diagnose(basis, values)
 
     real = benchmark.pedantic(diagnose, (rewards,), rounds=1)
     refused = sum(not diagnose(np.random.default_rng(seed).permutation(rewards)).helps for seed in range(20))

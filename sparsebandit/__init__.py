@@ -28,12 +28,12 @@ if TYPE_CHECKING:  # the one list of public names
     from sparsebandit.errors import LimitError as LimitError
     from sparsebandit.errors import SparseBanditError as SparseBanditError
     from sparsebandit.errors import UnavailableError as UnavailableError
-    from sparsebandit.experiment import Environment as Environment
-    from sparsebandit.experiment import compare as compare
-    from sparsebandit.experiment import simulate as simulate
-    from sparsebandit.experiment import smooth_rewards as smooth_rewards
+    from sparsebandit.experiment.comparison import compare as compare
     from sparsebandit.experiment.diagnosis import diagnose as diagnose
+    from sparsebandit.experiment.environment import Environment as Environment
+    from sparsebandit.experiment.environment import smooth_rewards as smooth_rewards
     from sparsebandit.experiment.log_replay import compare_population as compare_population
+    from sparsebandit.experiment.simulation import simulate as simulate
     from sparsebandit.formats import read_graph as read_graph
     from sparsebandit.formats import read_rewards as read_rewards
     from sparsebandit.graph import Graph as Graph

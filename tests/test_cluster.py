@@ -14,8 +14,8 @@ from distributed import Client, LocalCluster
 
 import sparsebandit as sb
 from sparsebandit.cluster import connected
-from sparsebandit.experiment.execution.executor import Executor
-from sparsebandit.experiment.studies import tuning
+from sparsebandit.experiment import studies
+from sparsebandit.experiment.execution import Executor
 from sparsebandit.spectrum.solvers.accuracy import Goal
 from tests.experiment.worlds import as_json, grid_basis, grid_files, hill, without_times
 from tests.spectrum import reference as ref
@@ -137,7 +137,7 @@ def test_a_worker_killed_in_mid_run_changes_nothing(cluster, tmp_path):
 
 @pytest.mark.parametrize("command", ["compare", "reproduce"])
 def test_the_commands_give_the_same_on_a_cluster(cluster, cli, tmp_path, monkeypatch, command):
-    monkeypatch.setattr(tuning, "SCALES", (0.1,))
+    monkeypatch.setattr(studies, "SCALES", (0.1,))
     edges, rewards = grid_files(tmp_path)
     subject = [edges, "--rewards", rewards, "--steps", 20] if command == "compare" else ["thompson"]
     arguments = [command, *subject, "--seeds", 2, "--json"]

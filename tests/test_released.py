@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.experiment.execution.result_cache import read_result
+from sparsebandit.experiment.execution import read_result
 from tests import released
 
 STORED = Path(__file__).parent / "stored" / "release-1"

@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from benchmarks.growth.harness import LEVEL, LINEAR, check_growth
-from sparsebandit.plots.campaign_page import write_campaign_page
-from tests.plots.pages import campaign_page
+from benchmarks.growth.harness import check_growth
 
 
 @cache
@@ -51,18 +49,3 @@ def test_diagnose(benchmark):
         return partial(sb.diagnose, basis, environment.means, k=2)
 
     check_growth(benchmark, prepare, 5000, rounds=1)
-
-
-@pytest.mark.parametrize("grown", ["nodes", "trials"])
-def test_campaign_page(benchmark, tmp_path, grown):
-    usual = {"nodes": 20_000, "trials": 1000}
-
-    def prepare(size):
-        nodes, trials = (usual | {grown: size}).values()
-        basis, environment = world(nodes)
-        rows = np.random.default_rng(0).choice(nodes, trials, replace=False)
-        page = campaign_page(basis, rows, environment.means[rows], np.arange(trials) % 10 == 0)
-        return partial(write_campaign_page, tmp_path / "c.html", page)
-
-    most = LEVEL if grown == "nodes" else LINEAR
-    check_growth(benchmark, prepare, usual[grown], time=most, memory=most, rounds=1)

@@ -3,6 +3,7 @@
 import math
 import textwrap
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,7 +13,7 @@ from sparsebandit.cli.bases import basis_for, basis_options, open_source
 from sparsebandit.cli.column_names import split_names
 from sparsebandit.cli.options import graph_options, reward_options
 from sparsebandit.cli.printing import json_option, print_json, print_rows
-from sparsebandit.cli.simulation_options import ignore_option, minimize_option
+from sparsebandit.cli.simulation_options import Request, ignore_option, minimize_option
 from sparsebandit.errors import InputError
 from sparsebandit.output import check_distinct
 from sparsebandit.plots.figure import check_figure_path
@@ -45,19 +46,14 @@ def _print_verdict(result: "Diagnosis") -> None:
     best = max(result.fits, key=lambda fit: fit.r_squared)
     label = "Best fit" if result.attributes is None else "Graph's best fit"
     agreement = f"correlation {result.agreement:z.2f} (p = {result.agreement_p_value:.3g})"
+    lines = {
+        "Rewards": f"{result.rewards:,} nodes, mean {result.mean_reward:.4g}",
+        label: f"held-out R² {best.r_squared:z.3f} (p = {result.fit_p_value:.3g})",
+        "Its best 5%": f"mean reward {best.top_reward:.4g}, among the held-out nodes",
+        "Neighbours": "too few known rewards are adjacent" if math.isnan(result.agreement) else agreement,
+    }
     click.echo()
-    print_rows(
-        [
-            ("Rewards", f"{result.rewards:,} nodes, mean {result.mean_reward:.4g}"),
-            (label, f"held-out R² {best.r_squared:z.3f} (p = {result.fit_p_value:.3g})"),
-            ("Its best 5%", f"mean reward {best.top_reward:.4g}, among the held-out nodes"),
-            (
-                "Neighbours",
-                "too few known rewards are adjacent" if math.isnan(result.agreement) else agreement,
-            ),
-            *((f"Not {name}", as_flags(reason)) for name, reason in result.failed.items()),
-        ]
-    )
+    print_rows([*lines.items(), *((f"Not {name}", as_flags(why)) for name, why in result.failed.items())])
     click.echo(f"\n{textwrap.fill(result.recommendation, 100, break_on_hyphens=False)}")
 
 
@@ -73,19 +69,7 @@ def _print_verdict(result: "Diagnosis") -> None:
 @basis_options
 @reward_options
 @graph_options
-def command(
-    source: str,
-    rewards: str | None,
-    features: str | None,
-    ignore: tuple[str, ...],
-    minimize: bool,
-    plot: str | None,
-    seed: int,
-    as_json: bool,
-    embedding: dict[str, Any],
-    reward_reading: dict[str, Any],
-    reading: dict[str, Any],
-) -> None:
+def command(minimize: bool, plot: str | None, seed: int, as_json: bool, **options: Any) -> None:
     """Test whether a graph, or a table, predicts its rewards.
 
     \b
@@ -97,44 +81,39 @@ def command(
 
     It tries each Laplacian. On a large graph, save that time with --laplacian auto, or by giving a basis.
     """
+    request = Request(**options)
+    features, embedding, reading = request.features, request.embedding, request.reward_reading
     if plot is not None:
         check_figure_path(plot)
-        check_distinct(plot, [source, rewards, features])
+        check_distinct(plot, [request.source, request.rewards, features])
 
     from sparsebandit.bandit.node_features import NodeFeatures
     from sparsebandit.build.attributes.reading import declarations
-    from sparsebandit.cli import simulation_tables
+    from sparsebandit.cli.simulation_setup import describe_table, open_table
     from sparsebandit.experiment.diagnosis import diagnose_with
+    from sparsebandit.experiment.scenario import Scenario
     from sparsebandit.formats import read_rewards
     from sparsebandit.spectrum import Basis
 
-    table, attributes, laplacian = None, None, embedding.get("laplacian")
-    if simulation_tables.is_table(source, rewards, reading, ignore if features is None else ()):
+    if (table := open_table(request)) is not None:
         if features is not None:
             raise InputError("--features is for a graph. Add them to the table as columns.")
-        table = simulation_tables.read_source(source, ignore, reward_reading, reading, embedding)
-        scenario = simulation_tables.embedded(table, embedding)
-        opened, graph, values = scenario.opened, scenario.graph, scenario.rewards[0]
-    elif rewards is None:
+        scenario = Scenario.of_table(table, **embedding)
+        opened, values = scenario.opened, scenario.rewards[0]
+    elif request.rewards is None:
         raise InputError(
             "say where the rewards are: --rewards FILE for a graph, --target COLUMN for a table."
         )
     else:
-        opened = open_source(source, **reading)
+        opened = open_source(request.source, **request.reading)
         opened = basis_for(opened, **embedding) if isinstance(opened, Basis) else opened
-        graph = opened.graph if isinstance(opened, Basis) else opened
-        declared = {} if features is None else declarations(reward_reading)
-        values = read_rewards(rewards, graph, partial=True, **reward_reading)
-        attributes = NodeFeatures.of(
-            features, graph.ids, ignore=split_names(ignore), **reward_reading | declared
+        declared = {} if features is None else declarations(reading)
+        values = read_rewards(request.rewards, Scenario(opened).graph, partial=True, **reading)
+        features = NodeFeatures.of(
+            features, opened.ids, ignore=split_names(request.ignore), **reading | declared
         )
-
-    def basis_of(name: str) -> Basis:
-        flags: dict[str, Any] = {**embedding, "laplacian": name}
-        return opened if isinstance(opened, Basis) else basis_for(opened, **flags)
-
-    laplacian = opened.laplacian if isinstance(opened, Basis) else laplacian
-    result = diagnose_with(basis_of, graph, values, laplacian, seed, minimize, attributes)
+    embedder = partial(basis_for, **embedding)
+    result = diagnose_with(embedder, opened, values, embedding.get("laplacian"), seed, minimize, features)
     result = replace(result, recommendation=as_flags(result.recommendation))
     if plot is not None:
         result.plot(plot)
@@ -142,7 +121,7 @@ def command(
         print_json(asdict(result) | ({} if table is None else {"columns": table.descriptions}))
         return
     if table is not None:
-        print_rows(simulation_tables.describe(table))
+        print_rows(describe_table(table))
     elif isinstance(opened, Basis) and opened.features is not None:
         click.echo(f"The fit uses the table's columns, which the basis carries, and {opened.k} eigenvectors.")
     else:

@@ -1,6 +1,5 @@
 """`sparsebandit reproduce`."""
 
-from importlib import import_module
 from typing import Any
 
 import click
@@ -8,20 +7,9 @@ import click
 from sparsebandit import numerals
 from sparsebandit.advice import as_flags
 from sparsebandit.cli.printing import json_option, print_json, print_rows
-from sparsebandit.cli.simulation_options import executor_options
-from sparsebandit.errors import InputError
+from sparsebandit.cli.simulation_options import count_option, executor_options
 
-# The module of each study. Its function has the study's name.
-_STUDIES = {
-    "barabasi-albert": "synthetic",
-    "erdos-renyi": "synthetic",
-    "lattice": "synthetic",
-    "thompson": "thompson",
-    "movies": "movies",
-    "reduced-basis": "reduced_basis",
-    "linear": "linear",
-}
-_ON_RATINGS = ("movies", "thompson", "reduced-basis")
+_STUDIES = ("barabasi-albert", "erdos-renyi", "lattice", "thompson", "movies", "reduced-basis", "linear")
 
 
 def _cell(value: Any) -> str:
@@ -33,16 +21,11 @@ def _cell(value: Any) -> str:
 
 
 @click.command()
-@click.argument("study", type=click.Choice(list(_STUDIES)), metavar="STUDY")
-@click.option(
-    "--seeds", type=click.IntRange(min=1), metavar="N", help="Seeds or users.  [default: the study's own]"
-)
-@click.option("--ratings", metavar="FILE", help=f"A MovieLens ratings file, for {', '.join(_ON_RATINGS)}.")
-@click.option(
-    "--min-ratings",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Drop movies with fewer ratings.  [default: 100 in a file of a million ratings, else 30]",
+@click.argument("study", type=click.Choice(_STUDIES), metavar="STUDY")
+@count_option("--seeds", "Seeds or users.  [default: the study's own]")
+@click.option("--ratings", metavar="FILE", help="MovieLens ratings, for movies, thompson, reduced-basis.")
+@count_option(
+    "--min-ratings", "Drop movies with fewer ratings.  [default: 100 in a file of a million ratings, else 30]"
 )
 @executor_options
 @json_option
@@ -66,21 +49,10 @@ def command(
     -o DIR gets STUDY.png, and STUDY.csv with a row for each run. Given --ratings, `thompson` and
     `reduced-basis` play on movies. The study `movies` uses the full basis, so it takes at most 4,000 movies.
     """
-    if ratings is None and (study == "movies" or min_ratings is not None):
-        raise InputError(
-            "this needs --ratings FILE: ratings.csv, ratings.dat or u.data from any MovieLens data set "
-            "(grouplens.org/datasets/movielens)."
-        )
-    if ratings is not None and study not in _ON_RATINGS:
-        raise InputError(f"{study} uses no ratings. --ratings is for {', '.join(_ON_RATINGS)}.")
+    from sparsebandit.experiment.execution import Executor
+    from sparsebandit.experiment.studies import reproduce
 
-    from sparsebandit.experiment.execution.executor import Executor
-    from sparsebandit.experiment.studies.report import Plan
-
-    executor = Executor(**where)
-    executor.check_usable()
-    module = import_module(f"sparsebandit.experiment.studies.{_STUDIES[study]}")
-    report = getattr(module, study.replace("-", "_"))(Plan(executor, seeds, ratings, min_ratings))
+    report = reproduce(study, executor := Executor(**where), seeds, ratings, min_ratings)
     written = [] if executor.folder is None else [str(path) for path in report.save(executor.folder, study)]
     if as_json:
         print_json({"study": study, **report.facts, "findings": report.findings, "files": written})

@@ -1,7 +1,7 @@
 """The options that `run`, `compare` and `reproduce` share."""
 
-from functools import wraps
-from inspect import signature
+from collections.abc import Callable
+from functools import reduce
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,7 +18,8 @@ Request = SimpleNamespace
 
 
 def input_files(request: Request) -> list[str | None]:
-    return [getattr(request, name) for name in ("rewards", "warm_start", "prior_mean", "features", "cost")]
+    names = ("source", "ratings", "rewards", "warm_start", "prior_mean", "features", "cost")
+    return [getattr(request, name) for name in names]
 
 
 def _exploration(context: click.Context, option: click.Parameter, text: str | None) -> float | str | None:
@@ -36,8 +37,12 @@ def _file(flag: str, text: str) -> Any:
     return click.option(flag, metavar="FILE", help=text)
 
 
-def _count(flag: str, default: int | None, least: int, text: str) -> Any:
+def count_option(flag: str, text: str, default: int | None = None, least: int = 1) -> Any:
     return click.option(flag, default=default, type=click.IntRange(min=least), metavar="N", help=text)
+
+
+def _all_of(*decorators: Any) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
 ignore_option = click.option(
@@ -45,11 +50,11 @@ ignore_option = click.option(
 )
 minimize_option = click.option("--minimize", is_flag=True, help="Lower rewards are better.")
 
-_SIMULATION = [
+simulation_options = _all_of(
     _file("--rewards", "Each node's expected reward.  [default: a synthetic smooth reward]"),
     ignore_option,
     minimize_option,
-    _count("--steps", None, 1, "Nodes to try.  [default: the budget; else 1000, or a tenth of a table]"),
+    count_option("--steps", "Nodes to try.  [default: the budget; else 1000, or a tenth of a table]"),
     click.option(
         "--budget",
         type=float,
@@ -66,8 +71,8 @@ _SIMULATION = [
     ),
     click.option("--noise", default=0.0, metavar="SD", help="Add Gaussian noise to each reward."),
     click.option("--clicks", is_flag=True, help="Pay 1 with the reward as its probability, else 0."),
-    _count("--batch", 1, 1, "Distinct nodes picked at a time."),
-    _count("--delay", 0, 0, "Batches picked before a batch's rewards come."),
+    count_option("--batch", "Distinct nodes picked at a time.", default=1),
+    count_option("--delay", "Batches picked before a batch's rewards come.", default=0, least=0),
     click.option("--lost", default=0.0, metavar="SHARE", help="The share of rewards that never come."),
     click.option(
         "--model",
@@ -83,37 +88,15 @@ _SIMULATION = [
     _file("--warm-start", "Past rewards (node, reward), a trace or a list of hits, to learn first."),
     _file("--prior-mean", "A guess at each node's reward (node, value)."),
     _file("--features", "Attributes of the nodes: a table, or a SciPy sparse .npz."),
-    _count("--seed", 0, 0, "Fixes all that is random."),
-]
-
-_EXECUTOR = [
-    click.option(
-        "--workers", type=click.IntRange(min=1), metavar="N", help="Processes.  [default: all cores]"
-    ),
+    count_option("--seed", "Fixes all that is random.", default=0, least=0),
+    basis_options,
+    reward_options,
+    graph_options,
+)
+executor_options = _all_of(
+    count_option("--workers", "Processes.  [default: all cores]"),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option(
         "-o", "--output", "folder", metavar="DIR", help="Write tables and plots here, and resume from here."
     ),
-]
-
-
-def _decorate(command: Command, decorators: list[Any]) -> Command:
-    for decorator in reversed(decorators):
-        command = decorator(command)
-    return command
-
-
-def simulation_options(command: Command) -> Command:
-    """The command gets them all as `request`."""
-
-    @wraps(command)
-    def gathered(**options: Any) -> Any:
-        own = {name: options.pop(name) for name in signature(command).parameters.keys() - {"request"}}
-        return command(request=Request(**options), **own)
-
-    return _decorate(gathered, [*_SIMULATION, basis_options, reward_options, graph_options])
-
-
-def executor_options(command: Command) -> Command:
-    """The command gets `workers`, `scheduler` and `folder`."""
-    return _decorate(command, _EXECUTOR)
+)

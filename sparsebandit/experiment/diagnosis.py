@@ -1,12 +1,12 @@
 """Does a graph predict these rewards? Held-out fit of the default model, and agreement of neighbours."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsebandit import checks, progress
 from sparsebandit.advice import as_flags, type_name
@@ -15,25 +15,14 @@ from sparsebandit.bandit.models.adaptive.units import clip_outliers
 from sparsebandit.bandit.node_features import NodeFeatures, graph_of_ids
 from sparsebandit.bandit.rules import UpperBound
 from sparsebandit.errors import ConvergenceError, InputError
-from sparsebandit.experiment.diagnosis_advice import (
-    SHORT_RANGE,
-    AttributeFit,
-    Fit,
-    attribute_advice,
-    beats,
-    refusal,
-    settings_advice,
-    table_advice,
-)
+from sparsebandit.experiment import diagnosis_advice as advice
+from sparsebandit.experiment.diagnosis_advice import AttributeFit, Fit
+from sparsebandit.experiment.environment import Rows, Values
 from sparsebandit.graph import Graph
 from sparsebandit.graph.laplacian import LAPLACIANS, choose_laplacian
 from sparsebandit.output import PathLike
 from sparsebandit.plots.diagnosis import plot_fits
 from sparsebandit.spectrum import Basis, embed
-
-Floats = NDArray[np.float64]
-Rows = NDArray[np.int64]
-
 
 _SIZES = (2, 5, 10, 20, 50, 100, 200, 500, 1000)
 _FEWEST = 20  # rewards, to try at all
@@ -66,9 +55,9 @@ class Diagnosis:
     agreement: float
     """The correlation of a node's reward with the mean of its neighbours'; NaN if too few are adjacent."""
     agreement_p_value: float
-    failed: dict[str, str] = field(default_factory=dict)
+    failed: dict[str, str]
     """The Laplacians whose eigenvectors did not converge, and why."""
-    attributes: AttributeFit | None = None
+    attributes: AttributeFit | None
 
     def __repr__(self) -> str:
         best = max(fit.r_squared for fit in self.fits)
@@ -85,9 +74,8 @@ class Diagnosis:
 
     def plot(self, path: PathLike) -> None:
         """Draw the held-out fit against k, as .png, .svg or .pdf."""
-        levels = {}
-        if (found := self.attributes) is not None:
-            levels = {"with attributes": found.both, "attributes alone": found.alone}
+        found = self.attributes
+        levels = {} if found is None else {"with attributes": found.both, "attributes alone": found.alone}
         lines = {label: (fit.r_squared, fit.top_reward) for label, fit in levels.items()}
         plot_fits(path, self.curves(), lines, self.mean_reward, as_flags(self.recommendation))
 
@@ -123,46 +111,38 @@ def diagnose(
         raise InputError(f"diagnose needs a Graph or a Basis, not a {type_name(graph)}.")
     features = NodeFeatures.of(features, graph.ids, ignore=ignore)
     if isinstance(graph, Basis):
-        basis = graph
-        if laplacian not in (None, "auto", basis.laplacian):
+        if laplacian not in (None, "auto", graph.laplacian):
             raise InputError(
-                f"the basis is of the {basis.laplacian} Laplacian. Pass basis.graph to try another."
+                f"the basis is of the {graph.laplacian} Laplacian. Pass basis.graph to try another."
             )
-        basis = basis.leading(min(k, basis.k))
-        return diagnose_with(lambda _: basis, basis.graph, rewards, basis.laplacian, seed, minimize, features)
-    return diagnose_with(
-        lambda name: embed(graph, k, name), graph, rewards, laplacian, seed, minimize, features
-    )
+        graph = graph.leading(min(k, graph.k))
+    return diagnose_with(partial(embed, k=k), graph, rewards, laplacian, seed, minimize, features)
 
 
 def diagnose_with(
-    basis_of: Callable[[str], Basis],
-    graph: Graph,
+    embedder: Callable[..., Basis],
+    opened: Graph | Basis,
     rewards: Any,
     laplacian: str | None,
     seed: int,
     minimize: bool = False,
     features: NodeFeatures | None = None,
 ) -> Diagnosis:
-    minimize = checks.flag("minimize", minimize)
-    given, known = _known(graph, rewards)
-    values = given.copy()
-    values[known] = clip_outliers(given[known])
+    """`diagnose`, where `embedder(graph, laplacian=...)` gives each basis that is needed."""
+    graph, laplacian = (opened.graph, opened.laplacian) if isinstance(opened, Basis) else (opened, laplacian)
+    values, known = _known(graph, rewards)
+    given = values[known]
+    values[known] = clip_outliers(given)
     random = np.random.default_rng(checks.whole_number("seed", seed))
-    order = random.permutation(known)[: _MOST_TRAINED + _MOST_HELD_OUT]
-    # Each block is predicted from those before it alone. Cross-validation would use each pair of rewards
-    # both ways round, and shuffling would then understate chance.
-    sixths = [len(order) * part // 6 for part in range(2, 6)]
-    cuts = [_MOST_TRAINED] if len(order) >= 2 * _MOST_TRAINED else sixths
-    blocks = [order[start:stop] for start, stop in pairwise([0, *cuts, len(order)])]
+    held = _HoldOut(values, random.permutation(known), checks.flag("minimize", minimize))
 
-    default = choose_laplacian(graph)
-    fits, predictions, failed = [], [], {}
+    default, predictions, failed = choose_laplacian(graph), {}, {}
     usual: tuple[Basis, Fit] | None = None
     names = LAPLACIANS if laplacian is None else [default if laplacian == "auto" else laplacian]
     for name in names:
         try:
-            basis = basis_of("auto" if name == default else name)
+            asked = "auto" if name == default else name  # as other commands ask, so that they share a cache
+            basis = opened if isinstance(opened, Basis) else embedder(graph, laplacian=asked)
         except ConvergenceError as error:
             failed[name] = str(error)
             if len(failed) == len(names):
@@ -172,47 +152,31 @@ def diagnose_with(
         sizes = [size for size in _SIZES if size < basis.k and basis.features is None] + [basis.k]
         with progress.bar(f"Fitting ({name})", len(sizes), "fit") as bar:
             for size in sizes:
-                predictions.append(_held_out(basis.leading(size), blocks, values, minimize))
-                fits.append(Fit(name, size, *_quality(predictions[-1], blocks, values, minimize)))
+                predicted = held.predict(basis.leading(size))
+                predictions[fit := held.fit(name, size, predicted)] = predicted
                 bar.update()
-        usual = (basis, fits[-1]) if usual is None or name == default else usual
+        usual = (basis, fit) if usual is None or name == default else usual
 
-    held_out = [values[block] for block in blocks[1:]]
-    errors = {fit: _errors(parts, held_out) for fit, parts in zip(fits, predictions, strict=True)}
-    fit_chance = _fit_chance(predictions, held_out, random)
+    errors = {fit: held.errors(predicted) for fit, predicted in predictions.items()}
+    fit_chance = _fit_chance(list(predictions.values()), held.actual, random)
     agreement, agreement_chance, adjacent = _agreement(graph, known, values[known], random)
-    predicts = fit_chance <= _CHANCE and max(fit.r_squared for fit in fits) >= _LEAST_FIT
-    agrees = agreement_chance <= _CHANCE and agreement >= _LEAST_AGREEMENT
+    predicts = fit_chance <= _CHANCE and max(fit.r_squared for fit in errors) >= _LEAST_FIT
+    helps = predicts or (agreement_chance <= _CHANCE and agreement >= _LEAST_AGREEMENT)
     if basis.features is not None:
-        advice = table_advice(predicts or agrees, given[known])
-    elif predicts:
-        advice = settings_advice(errors, default, graph.n_nodes)
-    elif agrees:
-        advice = SHORT_RANGE
+        words = advice.on_table(helps, given)
+    elif helps:
+        words = advice.on_settings(errors, default, graph.n_nodes) if predicts else advice.SHORT_RANGE
     else:
-        connected = int(np.count_nonzero(np.diff(graph.adjacency.indptr)[known]))
-        advice = refusal(given[known], adjacent, connected)
+        words = advice.refusal(given, adjacent, int(np.count_nonzero(np.diff(graph.adjacency.indptr)[known])))
     attributes = None
     if features is not None and usual is not None:
-        features = features.without_leaks(known, given[known])
-        attributes = _attribute_fit(*usual, errors[usual[1]], features, blocks, values, minimize)
-        advice = attribute_advice(attributes, advice, predicts or agrees, given[known])
-    return Diagnosis(
-        predicts or agrees or (attributes is not None and attributes.helps),
-        advice,
-        len(known),
-        float(values[known].mean()),
-        default,
-        fits,
-        fit_chance,
-        agreement,
-        agreement_chance,
-        failed,
-        attributes,
-    )
+        attributes = _attribute_fit(held, *usual, errors[usual[1]], features.without_leaks(known, given))
+        words, helps = advice.on_attributes(attributes, words, helps, given), helps or attributes.helps
+    evidence = default, list(errors), fit_chance, agreement, agreement_chance
+    return Diagnosis(helps, words, len(known), float(values[known].mean()), *evidence, failed, attributes)
 
 
-def _known(graph: Graph, rewards: Any) -> tuple[Floats, Rows]:
+def _known(graph: Graph, rewards: Any) -> tuple[Values, Rows]:
     values = checks.node_array("rewards", rewards, graph.ids, blanks=True)
     if values.shape != (graph.n_nodes,):
         raise InputError(
@@ -227,42 +191,54 @@ def _known(graph: Graph, rewards: Any) -> tuple[Floats, Rows]:
         raise InputError(
             f"all {len(known):,} rewards are {values[known[0]]:g}, so there is nothing to predict."
         )
-    return values, known
+    return values.copy(), known
 
 
-def _trained(
-    basis: Basis, blocks: Sequence[Rows], values: Floats, minimize: bool, features: NodeFeatures | None = None
-) -> Iterator[tuple[ModelCore, Rows]]:
-    """Each block but the first, with the model that has learned those before it."""
-    core = ModelCore(basis, None, UpperBound(), minimize=minimize, features=features)
-    for trained, tested in pairwise(blocks):
-        core.update(trained, values[trained])
-        yield core, tested
+class _HoldOut:
+    """Known rewards in blocks, of which each but the first is predicted from those before it alone.
 
+    Cross-validation would use each pair both ways round, and shuffling would then understate chance.
+    """
 
-def _held_out(*arguments: Any) -> list[Floats]:
-    return [core.means(tested) for core, tested in _trained(*arguments)]
+    def __init__(self, values: Values, order: Rows, minimize: bool) -> None:
+        order = order[: _MOST_TRAINED + _MOST_HELD_OUT]
+        sixths = [len(order) * part // 6 for part in range(2, 6)]
+        cuts = [_MOST_TRAINED] if len(order) >= 2 * _MOST_TRAINED else sixths
+        self.values, self.minimize, self.blocks = values, minimize, np.split(order, cuts)
+        self.actual = [values[block] for block in self.blocks[1:]]
+        self._averages = np.repeat([values[order[:cut]].mean() for cut in cuts], [*map(len, self.actual)])
 
+    def trained(self, basis: Basis, features: NodeFeatures | None) -> Iterator[tuple[ModelCore, Rows]]:
+        """Each block but the first, with the model that has learned those before it."""
+        core = ModelCore(basis, None, UpperBound(), minimize=self.minimize, features=features)
+        for trained, tested in pairwise(self.blocks):
+            core.update(trained, self.values[trained])
+            yield core, tested
 
-def _errors(predictions: list[Floats], actual: list[Floats]) -> Floats:
-    joined = np.concatenate(actual)
-    return np.square((np.concatenate(predictions) - joined) / (np.ptp(joined) or np.abs(joined).max() or 1.0))
+    def predict(self, basis: Basis, features: NodeFeatures | None = None) -> list[Values]:
+        return [core.means(tested) for core, tested in self.trained(basis, features)]
+
+    def errors(self, predictions: list[Values]) -> Values:
+        actual = np.concatenate(self.actual)
+        return np.square((np.concatenate(predictions) - actual) / (np.ptp(actual) or abs(actual[0]) or 1.0))
+
+    def fit(self, laplacian: str, k: int, predictions: list[Values]) -> Fit:
+        predicted, actual, baseline = np.concatenate(predictions), np.concatenate(self.actual), self._averages
+        unit = np.abs(actual - baseline).max() or 1.0  # the squares of tiny rewards would underflow
+        spread, missed = (np.square((actual - guess) / unit).sum() for guess in (baseline, predicted))
+        ranking = np.argsort((baseline - predicted) * (-1 if self.minimize else 1), kind="stable")
+        best = actual[ranking[: max(3, len(actual) // 20)]]
+        return Fit(laplacian, k, float(1 - missed / spread) if spread else 0.0, float(best.mean()))
 
 
 def _attribute_fit(
-    basis: Basis,
-    usual: Fit,
-    usual_errors: Floats,
-    features: NodeFeatures,
-    blocks: Sequence[Rows],
-    values: Floats,
-    minimize: bool,
+    held: _HoldOut, basis: Basis, usual: Fit, usual_errors: Values, features: NodeFeatures
 ) -> AttributeFit:
     """A column's part of R² is the covariance of its part of the predictions with the held-out rewards."""
-    unit, both, seen, effects = np.ptp(values[np.concatenate(blocks)]), [], [], []
-    for core, tested in _trained(basis, blocks, values, minimize, features):
-        both.append(core.means(tested))
-        seen.append(values[some := tested[:_MOST_EXPLAINED]] / unit)
+    unit, predicted, seen, effects = np.ptp(held.values[np.concatenate(held.blocks)]), [], [], []
+    for core, tested in held.trained(basis, features):
+        predicted.append(core.means(tested))
+        seen.append(held.values[some := tested[:_MOST_EXPLAINED]] / unit)
         effects += [features.effects(core.parts(int(row))) for row in some]
     centred = np.concatenate([part - part.mean() for part in seen])
     shares = {
@@ -270,36 +246,15 @@ def _attribute_fit(
         for name in effects[0]
     }
     columns = dict(sorted(shares.items(), key=lambda item: -item[1]))
-
-    n = basis.n_nodes
-    bare = Basis(
-        graph_of_ids(basis.ids), np.zeros(1), np.full((n, 1), n**-0.5), basis.laplacian, basis.evidence
-    )
-    alone = _held_out(bare, blocks, values, minimize, features)
-    fits = [
-        Fit(basis.laplacian, k, *_quality(p, blocks, values, minimize))
-        for k, p in ((0, alone), (basis.k, both))
-    ]
-    gains = usual_errors - _errors(both, [values[block] for block in blocks[1:]])
-    helps = fits[1].r_squared >= _LEAST_FIT and beats(fits[1], usual, gains)
-    return AttributeFit(helps, usual, fits[0], fits[1], columns, features.descriptions())
+    constant = np.full((basis.n_nodes, 1), basis.n_nodes**-0.5)
+    bare = Basis(graph_of_ids(basis.ids), np.zeros(1), constant, basis.laplacian, basis.evidence)
+    alone = held.fit(basis.laplacian, 0, held.predict(bare, features))
+    both = held.fit(basis.laplacian, basis.k, predicted)
+    helps = both.r_squared >= _LEAST_FIT and advice.beats(both, usual, usual_errors - held.errors(predicted))
+    return AttributeFit(helps, usual, alone, both, columns, features.descriptions())
 
 
-def _quality(
-    predictions: list[Floats], blocks: Sequence[Rows], values: Floats, minimize: bool
-) -> tuple[float, float]:
-    predicted, actual = np.concatenate(predictions), values[np.concatenate(blocks[1:])]
-    averages = [values[np.concatenate(blocks[:end])].mean() for end in range(1, len(blocks))]
-    baseline = np.repeat(averages, [len(block) for block in blocks[1:]])
-    unit = np.abs(actual - baseline).max() or 1.0  # the squares of tiny rewards would underflow
-    spread, missed = (np.square((actual - guess) / unit).sum() for guess in (baseline, predicted))
-    best = np.argsort((baseline - predicted) * (-1 if minimize else 1), kind="stable")[
-        : max(3, len(actual) // 20)
-    ]
-    return float(1 - missed / spread) if spread else 0.0, float(actual[best].mean())
-
-
-def _unit(parts: Sequence[Floats]) -> Floats:
+def _unit(parts: Sequence[Values]) -> Values:
     """The parts, each centred, joined into a vector of length 1 (or 0)."""
     joined = np.concatenate([part - part.mean() for part in parts])
     joined /= np.abs(joined).max() or 1.0
@@ -310,7 +265,7 @@ def _chance(observed: float, shuffled: Sequence[float]) -> float:
     return (1 + sum(value >= observed - 1e-12 for value in shuffled)) / (1 + len(shuffled))
 
 
-def _fit_chance(predictions: list[list[Floats]], actual: list[Floats], random: np.random.Generator) -> float:
+def _fit_chance(predictions: list[list[Values]], actual: list[Values], random: np.random.Generator) -> float:
     """A permutation test of the best correlation over all fits, which allows for having tried many."""
     directions = np.array([_unit(parts) for parts in predictions])
     shuffled = [(directions @ _unit([random.permutation(a) for a in actual])).max() for _ in range(_SHUFFLES)]
@@ -318,7 +273,7 @@ def _fit_chance(predictions: list[list[Floats]], actual: list[Floats], random: n
 
 
 def _agreement(
-    graph: Graph, known: Rows, values: Floats, random: np.random.Generator
+    graph: Graph, known: Rows, values: Values, random: np.random.Generator
 ) -> tuple[float, float, int]:
     """The correlation, its p-value and the nodes behind it.
 
@@ -331,7 +286,7 @@ def _agreement(
     links = links[linked]
     totals = links.sum(axis=1)
 
-    def correlation(rewards: Floats) -> float:
+    def correlation(rewards: Values) -> float:
         return float(_unit([rewards[linked]]) @ _unit([links @ rewards / totals]))
 
     observed = correlation(values)

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsebandit.escaping import shown
-
-Floats = NDArray[np.float64]
+from sparsebandit.experiment.environment import Values
 
 _ENOUGH = 200  # rewards, to trust a "no"
 _ENOUGH_HITS = 20  # rewards other than the commonest, to trust a "no"
@@ -49,7 +47,7 @@ class AttributeFit:
         return {name: worth for name, worth in list(self.columns.items())[:8] if worth >= least}
 
 
-def _too_few(rewards: Floats, subject: str) -> str | None:
+def _too_few(rewards: Values, subject: str) -> str | None:
     unusual = len(rewards) - int(np.unique(rewards, return_counts=True)[1].max())
     if len(rewards) < _ENOUGH:
         return (
@@ -64,7 +62,7 @@ def _too_few(rewards: Floats, subject: str) -> str | None:
     return None
 
 
-def table_advice(helps: bool, rewards: Floats) -> str:
+def on_table(helps: bool, rewards: Values) -> str:
     if helps:
         return "These columns help: they predict results that were held out."
     return _too_few(rewards, "these columns help") or (
@@ -73,10 +71,10 @@ def table_advice(helps: bool, rewards: Floats) -> str:
     )
 
 
-def refusal(rewards: Floats, adjacent: int, connected: int) -> str:
+def refusal(rewards: Values, adjacent: int, connected: int) -> str:
     """Of the nodes with rewards, `connected` have any neighbour and `adjacent` have one with a reward."""
-    if doubt := _too_few(rewards, "this graph helps"):
-        return doubt
+    if too_few := _too_few(rewards, "this graph helps"):
+        return too_few
     if adjacent < min(_ENOUGH_ADJACENT, connected):
         return (
             "This graph does not help at long range, and too few of these nodes are adjacent to tell whether "
@@ -88,31 +86,29 @@ def refusal(rewards: Floats, adjacent: int, connected: int) -> str:
     )
 
 
-def attribute_advice(fit: AttributeFit, of_graph: str, graph_helps: bool, rewards: Floats) -> str:
+def on_attributes(fit: AttributeFit, of_graph: str, graph_helps: bool, rewards: Values) -> str:
     """Beside the advice `of_graph` alone."""
     of_graph = of_graph.removesuffix(_TRY_ATTRIBUTES)
     if not fit.helps:
-        verdict = (
-            _too_few(rewards, "the attributes add to the graph") or "The attributes add little or nothing."
-        )
-        return f"{of_graph} {verdict}"
+        too_few = _too_few(rewards, "the attributes add to the graph")
+        return f"{of_graph} {too_few or 'The attributes add little or nothing.'}"
     leading = ", ".join(map(shown, list(fit.leading())[:3]))
     verdict = f"The attributes help{f', above all {leading}' * (len(fit.columns) > 1 and bool(leading))}."
     return f"{of_graph if graph_helps else 'The graph alone shows no sign of helping.'} {verdict}"
 
 
-def beats(fit: Fit, usual: Fit, gains: Floats) -> bool:
+def beats(fit: Fit, usual: Fit, gains: Values) -> bool:
     """By enough to matter, and by more than chance. `gains` are the falls in the held-out squared errors."""
     large = fit.r_squared >= usual.r_squared + max(0.02, 0.1 * min(usual.r_squared, 1 - usual.r_squared))
     return large and bool(gains.mean() > _CLEAR_GAIN * gains.std() / np.sqrt(len(gains)))
 
 
-def _winner(fits: list[Fit], usual: Fit, errors: dict[Fit, Floats]) -> Fit:
+def _winner(fits: list[Fit], usual: Fit, errors: dict[Fit, Values]) -> Fit:
     better = [fit for fit in fits if beats(fit, usual, errors[usual] - errors[fit])]
     return max(better, key=lambda fit: fit.r_squared, default=usual)
 
 
-def settings_advice(errors: dict[Fit, Floats], default: str, n_nodes: int) -> str:
+def on_settings(errors: dict[Fit, Values], default: str, n_nodes: int) -> str:
     """`errors` holds each fit's squared errors on the held-out nodes."""
     fits, default_k = list(errors), min(100, n_nodes)
     tried = {fit.laplacian for fit in fits}
@@ -133,7 +129,6 @@ def settings_advice(errors: dict[Fit, Floats], default: str, n_nodes: int) -> st
         choice += f" The default Laplacian, {default}, was not compared."
     curve = [fit for fit in fits if fit.laplacian == best.laplacian]
     rising = len(curve) > 1 and best is curve[-1] and best.r_squared > 1.1 * curve[-2].r_squared + 0.01
-    more = (
-        " The fit still rises with k, so a larger `k=` may do better." if rising and best.k < n_nodes else ""
-    )
-    return f"This graph helps. {choice}{more}"
+    if rising and best.k < n_nodes:
+        choice += " The fit still rises with k, so a larger `k=` may do better."
+    return f"This graph helps. {choice}"

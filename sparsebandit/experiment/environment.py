@@ -12,8 +12,7 @@ from sparsebandit.graph import Graph
 from sparsebandit.spectrum import Basis
 
 Values = NDArray[np.float64]
-Sampler = Callable[[int, float], float]
-"""From a step and the expected reward of the node played there, to the reward paid."""
+Rows = NDArray[np.int64]
 
 _SMOOTH_COLUMNS = 20
 
@@ -63,8 +62,11 @@ class Environment:
         span = f"{self.means.min():.4g} to {self.means.max():.4g}"
         return f"Environment({len(self.means):,} nodes, means {span}, {noise})"
 
-    def reward_sampler(self, steps: int, seed: int) -> Sampler:
-        """Each step's luck is drawn beforehand, so every policy meets the same under one seed."""
+    def reward_sampler(self, steps: int, seed: int) -> Callable[[int, float], float]:
+        """From a step and the expected reward of the node played there, to the reward paid.
+
+        Each step's luck is drawn beforehand, so every policy meets the same under one seed.
+        """
         random = stream(seed, "noise")
         if self.clicks:
             thresholds = random.random(steps)

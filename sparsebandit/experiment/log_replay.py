@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from sparsebandit import checks, progress
-from sparsebandit.bandit.core import Rows, Values
 from sparsebandit.build.ratings import Log, factorize, read_log
 from sparsebandit.errors import InputError
 from sparsebandit.experiment.comparison import interval
+from sparsebandit.experiment.environment import Rows, Values
 from sparsebandit.formats.nodes.matching import find_rows
 from sparsebandit.graph import Graph
 from sparsebandit.population import baselines
@@ -56,9 +57,8 @@ def split_log(
     distinct, user_of_line = factorize(log.table.ids(log.user))
     random = np.random.default_rng(checks.whole_number("seed", seed))
     if users is None:
-        pairs, pair = np.unique(
-            factorize(log.table.ids(log.item))[1] * len(distinct) + user_of_line, return_inverse=True
-        )
+        keys = factorize(log.table.ids(log.item))[1] * len(distinct) + user_of_line
+        pairs, pair = np.unique(keys, return_inverse=True)
         held = (random.random(len(pairs)) < _HELD_SHARE)[pair]
     elif 2 <= checks.whole_number("users", users) <= len(distinct) - 2:
         held = np.isin(user_of_line, random.permutation(len(distinct))[:users])
@@ -76,23 +76,17 @@ def split_log(
         raise InputError(
             f"too few of the rows of {log.table.name} name nodes of the graph to be split in two."
         )
-    old, new = (
-        history_of(hits.select(part), basis.graph, missing_reward, own_graph=True) for part in (~held, held)
-    )
+    old = history_of(hits.select(~held), basis.graph, missing_reward, own_graph=True)
+    new = history_of(hits.select(held), basis.graph, missing_reward, own_graph=True)
     withheld = random.permutation(basis.n_nodes) < withhold * basis.n_nodes
-    present = np.unique(new.users)
-    order = random.permutation(len(present))
-    table = baselines.reward_table(new, basis.n_nodes)[present[order]]
-    return Split(basis, old.lines(~withheld[old.rows]), [new.names[user] for user in present[order]], table)
-
-
-class _User(Protocol):
-    def select(self, among: Rows | None) -> int: ...
-
-    def update(self, row: int, reward: float) -> None: ...
+    present = random.permutation(np.unique(new.users))
+    table = baselines.reward_table(new, basis.n_nodes)[present]
+    return Split(basis, old.lines(~withheld[old.rows]), [new.names[user] for user in present], table)
 
 
 class _PooledUser:
+    """Played by row, as `baselines.GreedyUser` is."""
+
     def __init__(self, population: Population, basis: Basis, name: str) -> None:
         self._population, self._graph, self._name = population, basis.graph, name
 
@@ -104,7 +98,7 @@ class _PooledUser:
         self._population.update(self._name, self._graph.ids.item(row), reward)
 
 
-def _play(split: Split, start: Callable[[str], _User], picks: int, label: str) -> Values:
+def _play(split: Split, start: Callable[[str], Any], picks: int, label: str) -> Values:
     """Each user's mean reward. If unlisted rewards are unknown, picks are at most half of a user's nodes."""
     missing, table, means = split.history.missing_reward, split.rewards, np.empty(len(split.names))
     with progress.bar(label, len(means), unit="user") as bar:
@@ -131,9 +125,7 @@ def replay(
     """
     picks, basis, history = checks.whole_number("picks", picks, 1), split.basis, split.history
     population = Population(basis, history, repeat=False, seed=seed, **settings)
-    rewards = {
-        "population": _play(split, lambda name: _PooledUser(population, basis, name), picks, "population")
-    }
+    rewards = {"population": _play(split, partial(_PooledUser, population, basis), picks, "population")}
     for label, rank in {"popular": 0, "low-rank": baselines.RANK}.items() if rivals else ():
         model = baselines.low_rank(history, basis.n_nodes, rank)
         rewards[label] = _play(split, lambda _: baselines.GreedyUser(model), picks, label)  # noqa: B023
@@ -150,30 +142,16 @@ def list_rewards(split: Split, **settings: Any) -> dict[str, Values]:
     held.data -= missing
     held.eliminate_zeros()
     judged = np.flatnonzero(np.diff(held.indptr))[:_MOST_LISTS]
-    held, names, length = (
-        held[judged],
-        [split.names[user] for user in judged],
-        min(_LIST_LENGTH, basis.n_nodes),
-    )
-    table, numbers = (
-        baselines.reward_table(history, basis.n_nodes),
-        {name: n for n, name in enumerate(history.names)},
-    )
+    held, names = held[judged], [split.names[user] for user in judged]
+    length, table = min(_LIST_LENGTH, basis.n_nodes), baselines.reward_table(history, basis.n_nodes)
+    numbers = {name: number for number, name in enumerate(history.names)}
     table.data -= missing
     table.resize(len(numbers) + 1, basis.n_nodes)  # its last row is for users who have no history left
     known = table[[numbers.get(name, len(numbers)) for name in names]]
 
     def paid(lists: Any) -> Values:
-        return (
-            missing
-            + np.array(
-                [
-                    held[[user] * len(rows), rows].sum() if len(rows) else 0.0
-                    for user, rows in enumerate(lists)
-                ]
-            )
-            / length
-        )
+        sums = [held[[user] * len(rows), rows].sum() if len(rows) else 0.0 for user, rows in enumerate(lists)]
+        return missing + np.array(sums) / length
 
     def best(score: Callable[[sparse.csr_array], Values]) -> Values:
         lists: list[Rows] = []

@@ -1,18 +1,52 @@
 """What one run played, and how that compares with random and with perfect play."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
-from sparsebandit.experiment.objective import Yardstick
+from sparsebandit.experiment.conditions import Conditions
+from sparsebandit.experiment.environment import Rows, Values
 from sparsebandit.formats import write_csv
 from sparsebandit.output import PathLike
 from sparsebandit.plots.runs import plot_run
 
-Values = NDArray[np.float64]
+
+class Yardstick(NamedTuple):
+    """Another way to play, to measure a run by."""
+
+    par: Values
+    """The expected reward that each of the run's steps needs in order to do as well."""
+    total: float
+
+
+def yardsticks(conditions: Conditions, means: Values, played: Rows) -> tuple[Yardstick, Yardstick]:
+    """Perfect and random play. With costs, each may spend what the run did, and buy part of a node."""
+    sign, steps, repeat = -1 if conditions.minimize else 1, len(played), conditions.repeat
+    offered = np.full(len(means), True)
+    offered[conditions.known] = repeat
+    means = means[offered]
+    gains = sign * means
+    if conditions.cost is None:
+        best = np.full(steps, gains.max()) if repeat else np.sort(np.partition(gains, -steps)[-steps:])
+        best, average = sign * best[::-1], float(means.mean())
+        return Yardstick(best, float(best.sum())), Yardstick(np.full(steps, average), average * steps)
+    # As for a policy, gains count from the worst reward where none is above zero.
+    level = 0.0 if gains.max() > 0 else gains.min()
+    gains, costs, spent = gains - level, conditions.cost[offered], conditions.cost[played]
+
+    def in_proportion(rows: Any) -> Yardstick:
+        shares = spent / costs[rows].sum()
+        return Yardstick(sign * (level + shares * gains[rows].sum()), float(shares.sum() * means[rows].sum()))
+
+    if repeat:
+        return in_proportion([np.argmax(gains / costs)]), in_proportion(slice(None))
+    order = np.argsort(-gains / costs)
+    prices, gained, paid = (np.append(0, np.cumsum(part[order])) for part in (costs, gains, means))
+    best = sign * (level + np.diff(np.interp(np.cumsum(spent), prices, gained), prepend=0))
+    return Yardstick(best, float(np.interp(spent.sum(), prices, paid))), in_proportion(slice(None))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,10 +126,8 @@ class Run:
     def best_nodes(self, count: int = 10) -> list[dict[str, Any]]:
         """The best nodes played: node, reward, rank (shared by ties), first_step and plays."""
         _, first, plays = np.unique(self.nodes, return_index=True, return_counts=True)
-        found = []
-        for index in np.lexsort((first, -self._sign * self.means[first]))[
-            : checks.whole_number("count", count)
-        ]:
+        order, found = np.lexsort((first, -self._sign * self.means[first])), []
+        for index in order[: checks.whole_number("count", count)]:
             step, mean = first.item(index), self.means.item(first[index])
             rank = 1 + int((self._sign * self._all_means > self._sign * mean).sum())
             node = {"node": self.nodes.item(step), "reward": mean, "rank": rank}
@@ -110,10 +142,8 @@ class Run:
         """
         steps = np.arange(len(self.nodes))
         columns = {"step": steps + 1, "node": self.nodes, "reward": self.rewards, "expected": self.means}
-        columns |= {"regret": self.regret_curve, "batch": steps // self._batch + 1}
-        columns |= (
-            {"lost": self.lost.astype(int)} | ({} if self.costs is None else {"cost": self.costs}) | extra
-        )
+        columns |= dict(regret=self.regret_curve, batch=steps // self._batch + 1, lost=self.lost.astype(int))
+        columns |= extra if self.costs is None else {"cost": self.costs, **extra}
         write_csv(path, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True))
 
     def plot(self, path: PathLike, title: str = "") -> None:

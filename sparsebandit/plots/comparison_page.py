@@ -17,7 +17,7 @@ Summary = Mapping[str, tuple[float, float]]
 Lead = tuple[str, float, float]
 """A measure, the best policy's mean lead in it over the second on paired runs, and that lead's margin."""
 
-HEADINGS = {
+_HEADINGS = {
     "score": "score",
     "total_reward": "total reward",
     "best_found": "best found",
@@ -40,11 +40,8 @@ _TERMS = {
 
 def _verdict(ranked: Sequence[str], lead: Lead | None) -> tuple[str, list[Content], str]:
     if lead is None:
-        return (
-            "alone",
-            ["Only ", name_of(ranked[0]), " was played"],
-            "Add a second policy to compare it with.",
-        )
+        advice = "Add a second policy to compare it with."
+        return "alone", ["Only ", name_of(ranked[0]), " was played"], advice
     (measure, gap, margin), (first, second) = lead, ranked[:2]
     ahead = f"by {numerals.with_margin(gap, margin, 3)} in {measure}"
     if gap > margin:
@@ -54,13 +51,7 @@ def _verdict(ranked: Sequence[str], lead: Lead | None) -> tuple[str, list[Conten
     return "unclear", headline, f"The first leads {ahead}, and {doubt}."
 
 
-def informative(measures: Mapping[str, Summary]) -> list[str]:
-    """The measures that a table shows. With hits and misses, every policy finds the same best."""
-    dull = len({mean for mean, _ in measures.get("best_found", {}).values()}) < 2
-    return [name for name in HEADINGS if name in measures and not (dull and name == "best_found")]
-
-
-def figures(measure: str, mean: float, margin: float) -> tuple[str, str]:
+def _figures(measure: str, mean: float, margin: float) -> tuple[str, str]:
     """A mean and its margin in words. The margin is empty where it is unknown or of no interest."""
     if measure == "seconds_per_step":
         return numerals.number(1000 * mean, 2), ""
@@ -68,6 +59,16 @@ def figures(measure: str, mean: float, margin: float) -> tuple[str, str]:
     if measure != "score":
         value, doubt = numerals.number(mean), numerals.number(margin, 2)
     return value, f"± {doubt}" if math.isfinite(margin) else ""
+
+
+def table_of(measures: Mapping[str, Summary]) -> tuple[list[str], dict[str, list[tuple[str, str]]]]:
+    """The headings, and each policy's figures. A best find that all share, as with hits, is left out."""
+    dull = len({mean for mean, _ in measures["best_found"].values()}) < 2
+    shown = [name for name in _HEADINGS if name in measures and not (dull and name == "best_found")]
+    rows = {
+        policy: [_figures(name, *measures[name][policy]) for name in shown] for policy in measures["score"]
+    }
+    return ["policy", *(_HEADINGS[name] for name in shown)], rows
 
 
 def write_comparison_page(
@@ -82,18 +83,20 @@ def write_comparison_page(
     curves: Mapping[str, Band],
 ) -> None:
     """`ranked` are the policies, best first. `curves` hold the regret at `points`, which count `unit`."""
-    shown = informative(measures)
+    headings, rows = table_of(measures)
 
     def row(policy: str) -> list[Content]:
-        cells = (figures(measure, *measures[measure][policy]) for measure in shown)
-        return [name_of(policy), *(tag("span", value, tag("small", margin)) for value, margin in cells)]
+        return [
+            name_of(policy),
+            *(tag("span", value, tag("small", margin)) for value, margin in rows[policy]),
+        ]
 
     lines = [
         Line(policy, np.asarray(points), mean, mean - margin, mean + margin, policy == "random")
         for policy, (mean, margin) in curves.items()
     ]
     caption = "Lower is better. A line flattens once its policy finds good nodes. Bands are 95% intervals."
-    results = table(["policy", *map(HEADINGS.__getitem__, shown)], map(row, ranked))
+    results = table(headings, map(row, ranked))
     chart = line_chart(lines, unit, "regret so far", caption)
     kind, headline, text = _verdict(ranked, lead)
     write_page(

@@ -23,7 +23,7 @@ from io import StringIO
 from pathlib import Path
 
 from sparsebandit.cli import main
-from sparsebandit.experiment.studies import tuning
+from sparsebandit.experiment import studies
 from sparsebandit.formats import catalogue
 
 OLD = b"the old file\n"
@@ -58,7 +58,7 @@ def run(command):
 def set_up(folder):
     """Make the inputs, and a mirror on loopback that serves one data set."""
     os.chdir(folder)
-    tuning.SCALES = (0.3,)  # the studies' own eight would only take longer
+    studies.SCALES = (0.3,)  # the studies' own eight would only take longer
     for name, text in INPUTS.items():
         Path(name).write_text(text)
     for command in SET_UP:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import warnings
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -17,9 +18,8 @@ from scipy import sparse, stats
 from threadpoolctl import threadpool_info
 
 import sparsebandit as sb
-from sparsebandit.experiment.execution import pool
-from sparsebandit.experiment.execution.executor import Executor
-from sparsebandit.experiment.execution.result_cache import read_result
+from sparsebandit.experiment import execution
+from sparsebandit.experiment.execution import Executor, read_result
 from sparsebandit.kernels.runtime.threads import thread_count
 from tests.experiment.worlds import Scripted, grid_basis, hill, without_times
 
@@ -107,17 +107,17 @@ def test_a_workers_warning_reaches_the_caller():
 
     with pytest.warns(UserWarning, match="mind the gap"):
         results, _ = Executor(2).run(work, [(0,), (1,)], "")
-    assert results[0]["pid"] != os.getpid()
+    assert results[0,]["pid"] != os.getpid()
 
 
 @pytest.mark.parametrize(("cores", "memory", "workers"), [(3, 10**12, 3), (64, 10**9, 2), (1, 10**12, None)])
 def test_the_pool_keeps_to_the_containers_limits(monkeypatch, cores, memory, workers):
     started = []
-    monkeypatch.setattr(pool, "available_cores", lambda: cores)
-    monkeypatch.setattr(pool, "available_memory", lambda: memory)
-    monkeypatch.setattr(pool, "clock", itertools.count(step=10).__next__)
-    monkeypatch.setattr(pool, "_in_pool", lambda work, tasks, count: started.append(count) or ())
-    list(pool.run_locally(dict, [()] * 100, None, 0))
+    monkeypatch.setattr(execution, "available_cores", lambda: cores)
+    monkeypatch.setattr(execution, "available_memory", lambda: memory)
+    monkeypatch.setattr(execution, "stopwatch", lambda: nullcontext(itertools.count(step=10).__next__))
+    monkeypatch.setattr(execution, "_in_pool", lambda work, tasks, count: started.append(count) or ())
+    list(execution._locally(dict, [()] * 100, None, 0))
     assert started == ([workers] if workers else [])
 
 
@@ -134,8 +134,8 @@ def test_each_run_keeps_to_one_thread(workers):
 
     before = thread_count()
     results, _ = Executor(workers).run(threads, [(0,), (1,)], "")
-    assert all(result["threads"] == {1} for result in results)
-    assert (results[0]["pid"] == os.getpid()) == (workers == 1)
+    assert all(result["threads"] == {1} for result in results.values())
+    assert (results[0,]["pid"] == os.getpid()) == (workers == 1)
     assert thread_count() == before
 
 
@@ -188,7 +188,7 @@ def test_finished_runs_of_other_settings_are_not_reused(tmp_path, change):
 def test_workers_end_when_their_parent_is_killed(tmp_path):
     script = (
         "import os, pathlib, time\n"
-        "from sparsebandit.experiment.execution.executor import Executor\n"
+        "from sparsebandit.experiment.execution import Executor\n"
         "def work(task): pathlib.Path(str(os.getpid())).touch(); time.sleep(90)\n"
         "Executor(2).run(work, [(0,), (1,)], '')"
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.experiment.stopwatch import clock
+from sparsebandit.experiment.simulation import stopwatch
 from tests.experiment.worlds import Cancelling, Scripted, grid_basis, hill
 
 PATH = sb.Graph(np.eye(5, k=1), ids=list("abcde"))
@@ -158,8 +158,8 @@ def test_bad_environments_are_refused(means, options, message):
 
 
 def test_the_clock_leaves_out_compiling():
-    wall, ours = time.perf_counter(), clock()
-    function = numba.njit(lambda x: x + 1)
-    function(1)
-    (timers,) = (metadata["timers"] for metadata in function.get_metadata().values())
-    assert 0 < clock() - ours < time.perf_counter() - wall - timers["compiler_lock"] / 2
+    wall, function = time.perf_counter(), numba.njit(lambda x: x + 1)
+    with stopwatch() as elapsed:
+        function(1)
+        (timers,) = (metadata["timers"] for metadata in function.get_metadata().values())
+        assert 0 < elapsed() < time.perf_counter() - wall - timers["compiler_lock"] / 2

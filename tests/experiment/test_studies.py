@@ -1,13 +1,12 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from sparsebandit.experiment.driver import BEST_MEAN, Entrant
-from sparsebandit.experiment.execution.executor import Executor
-from sparsebandit.experiment.studies import linear, movies, reduced_basis, synthetic, tuning
-from sparsebandit.experiment.studies.problems import OneGraph, published_basis, published_rewards
-from sparsebandit.experiment.studies.study import Study
+from sparsebandit.experiment import studies
+from sparsebandit.experiment.execution import Executor
+from sparsebandit.experiment.studies import Movies, Study, published_basis, published_rewards, run_study
 from sparsebandit.graph import generators
 from tests.experiment.worlds import as_json, grid_basis, hill, ratings_file
 
@@ -15,20 +14,19 @@ from tests.experiment.worlds import as_json, grid_basis, hill, ratings_file
 @pytest.fixture
 def reproduce(cli, monkeypatch):
     """With two scales to tune over, in place of eight."""
-    monkeypatch.setattr(tuning, "SCALES", (0.03, 0.3))
+    monkeypatch.setattr(studies, "SCALES", (0.03, 0.3))
     return lambda *arguments, **options: cli("reproduce", *arguments, "--workers", 1, **options)
 
 
 def test_tuning_tries_each_scale_for_each_policy_on_other_seeds():
     seen = set()
 
-    def work(task):
+    def work(*task):
         seen.add(task)
         return {"regret": abs(task[1] - {"a": 0.01, "b": 1}[task[0]])}
 
-    reported, others = tuning.split_seeds(20)
-    assert tuning.best_scales(tuning.tune(work, "", ["a", "b"], others, Executor(1))) == {"a": 0.01, "b": 1}
-    assert len(seen) == 2 * 8 * 4 and not {seed for *_, seed in seen} & set(reported)
+    assert studies.tune(work, "", ["a", "b"], 20, Executor(1))[0] == {"a": 0.01, "b": 1}
+    assert len(seen) == 2 * 8 * 4 and not {seed for *_, seed in seen} & set(range(20))
 
 
 def test_published_rewards_lie_on_the_first_eigenvectors():
@@ -40,8 +38,8 @@ def test_published_rewards_lie_on_the_first_eigenvectors():
 
 
 def test_the_best_mean_baseline_plays_one_node():
-    problems = OneGraph(grid_basis(), hill()[None], prior_mean=np.arange(108.0))
-    result = Study(problems, {"baseline": Entrant(BEST_MEAN)}, 10, [], []).run(1, Executor(1))
+    movies = Movies(grid_basis(), hill()[None], np.arange(108.0), [])
+    result = run_study(Study(("best-mean",), 10, 1), 1, Executor(1), movies)
     assert result.runs[0]["regret"] == pytest.approx(10 * (hill().max() - hill()[-1]))
 
 
@@ -58,7 +56,8 @@ def test_the_graph_helps_on_barabasi_albert(reproduce, tmp_path):
 
 
 def test_studies_that_share_a_folder_keep_their_runs_apart(reproduce, monkeypatch, tmp_path):
-    monkeypatch.setattr(synthetic, "_STEPS", 10)
+    for name in ("erdos-renyi", "lattice"):
+        monkeypatch.setitem(studies.ON_GRAPHS, name, replace(studies.ON_GRAPHS[name], steps=10))
     first, second = (
         as_json(reproduce(name, "--seeds", 1, "-o", tmp_path, "--json"))
         for name in ("erdos-renyi", "lattice")
@@ -68,7 +67,7 @@ def test_studies_that_share_a_folder_keep_their_runs_apart(reproduce, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("study", "baseline"), [("movies", BEST_MEAN), ("thompson", "linear-ucb"), ("reduced-basis", "random")]
+    ("study", "baseline"), [("movies", "best-mean"), ("thompson", "linear-ucb"), ("reduced-basis", "random")]
 )
 def test_studies_of_a_ratings_file(reproduce, tmp_path, study, baseline):
     facts = as_json(reproduce(study, "--ratings", ratings_file(tmp_path), "--seeds", 3, "--json"))
@@ -77,7 +76,7 @@ def test_studies_of_a_ratings_file(reproduce, tmp_path, study, baseline):
 
 
 def test_too_many_movies_are_refused_with_a_filter_that_works(reproduce, monkeypatch, tmp_path):
-    monkeypatch.setattr(movies, "_MOST_MOVIES", 20)
+    monkeypatch.setattr(studies, "_MOST_MOVIES", 20)
     arguments = ["movies", "--ratings", ratings_file(tmp_path), "--seeds", 1, "--min-ratings"]
     least = reproduce(*arguments, 1, status=2).stderr.split("--min-ratings to ")[1].split()[0]
     reproduce(*arguments, int(least) - 1, status=2)
@@ -90,21 +89,21 @@ def test_too_few_users_are_put_in_the_studys_terms(reproduce, tmp_path):
 
 
 def test_a_rival_without_regret_gives_no_ratio():
-    problems = OneGraph(grid_basis(), hill()[None], prior_mean=hill())
-    entrants = {"random": Entrant("random"), "best": Entrant(BEST_MEAN)}
-    report = Study(problems, entrants, 5, [], [("random", "best")]).run(1, Executor(1))
-    assert "best has no regret" in report.findings[0]
+    study = Study(("random", "best-mean"), 5, 1, rivals=(("random", "best-mean"),))
+    report = run_study(study, 1, Executor(1), Movies(grid_basis(), hill()[None], hill(), []))
+    assert "best-mean has no regret" in report.findings[0]
 
 
 def test_reduced_basis_without_ratings(reproduce, monkeypatch):
-    monkeypatch.setattr(reduced_basis, "_SIZES", (10, 100))
+    small = replace(studies.ON_GRAPHS["reduced-basis"], graph=("barabasi_albert", 100, 3), sizes=(10, 100))
+    monkeypatch.setitem(studies.ON_GRAPHS, "reduced-basis", small)
     regret = as_json(reproduce("reduced-basis", "--seeds", 3, "--json"))["regret"]
     assert max(regret["spectral-ucb, k = 10"], regret["spectral-ucb, k = 100"]) < regret["random"]
 
 
 def test_linear_regret_is_sublinear_in_time_and_grows_with_the_features(reproduce, monkeypatch, tmp_path):
-    monkeypatch.setattr(linear, "_ARM_COUNTS", (10, 100))
-    monkeypatch.setattr(linear, "_FEATURE_COUNTS", (5, 20))
+    monkeypatch.setattr(studies, "_ARM_COUNTS", (10, 100))
+    monkeypatch.setattr(studies, "_FEATURE_COUNTS", (5, 20))
     facts = as_json(reproduce("linear", "--seeds", 2, "--json", "-o", tmp_path))
     powers = {growth: fitted["linear-ucb (radius)"] for growth, fitted in facts["powers"].items()}
     assert 0 < powers["regret in steps"] < 0.6 < powers["regret in features"]

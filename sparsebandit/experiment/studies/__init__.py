@@ -1,1 +1,0 @@
-"""The published experiments, one function each from a `Plan` to a `Report`."""
