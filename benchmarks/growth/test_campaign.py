@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from benchmarks.growth.harness import LEVEL, check_growth
+from benchmarks.growth.harness import LEVEL, LINEAR, check_growth
+from sparsebandit.plots.page_map import graph_map
 from tests.campaign.worlds import filled, save_ring
 
 NODES, USUAL = 40_000, 1500
@@ -77,3 +78,19 @@ def test_size_of_one_call(benchmark, ledger, dimension):
         return lambda: campaign.tell(filled(campaign.ask(count, users=users)))
 
     check_growth(benchmark, prepare, 100)
+
+
+@pytest.mark.parametrize("grown", ["nodes", "trials"])
+def test_the_map_of_the_page(benchmark, grown):
+    usual, evidence = {"nodes": 20_000, "trials": 1000}, sb.embed(sb.generators.lattice((3, 3)), 2).evidence
+
+    def prepare(size):
+        (nodes, trials), random = (usual | {grown: size}).values(), np.random.default_rng(0)
+        vectors = random.standard_normal((nodes, 20), dtype=np.float32)  # the cost is the same for any values
+        graph = sb.generators.lattice((nodes // 10, 10))
+        basis = sb.Basis(graph, np.linspace(0, 0.1, 20), vectors / nodes**0.5, "combinatorial", evidence)
+        rows = random.choice(nodes, trials, replace=False)
+        return lambda: graph_map(basis, rows, random.random(trials), False, rows[:10], rows[10:20])
+
+    most = LEVEL if grown == "nodes" else LINEAR
+    check_growth(benchmark, prepare, usual[grown], time=most, memory=most, rounds=1)

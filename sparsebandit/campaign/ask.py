@@ -2,185 +2,98 @@
 
 import warnings
 import zlib
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsebandit import checks, progress
 from sparsebandit.bandit.core import Core, Rows
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.campaign.models.cache import Cache
-from sparsebandit.campaign.models.replay import Replay, UserModel
-from sparsebandit.campaign.records.queries import Predictions, or_blank
-from sparsebandit.campaign.records.settings import read_settings
-from sparsebandit.campaign.records.users import User, add_user, user_name
+from sparsebandit.campaign.queries import Predictions, User, add_user, checked_key, or_blank, user_name
+from sparsebandit.campaign.replay import Replay, replaying
+from sparsebandit.campaign.transaction import Cache
 from sparsebandit.errors import ExhaustedError, InputError, LimitError
 
 Pick = dict[str, Any]
 
+_COLUMNS = ("trial", "user", "node", "mean", "sd", "reward")
 _MOST_PICKS = 1_000_000
 _ROUND_OFF = 1e-9
 
 
-def user_names(user: object, users: Any) -> list[str]:
-    if users is None:
-        return [user_name(user)]
-    if user is not None or isinstance(users, str) or not isinstance(users, Iterable):
-        raise InputError("give either one user, or a list of users.")
-    return list(dict.fromkeys(map(user_name, users)))
-
-
-def ask(cache: Cache, count: int, only: Any, names: list[str], key: str | None, random: bool) -> Predictions:
+def ask(cache: Cache, count: int, only: Any, user: Any, users: Any, key: Any, random: bool) -> Predictions:
+    if users is not None and (user is not None or isinstance(users, str) or not isinstance(users, Iterable)):
+        raise InputError("give either `user=` with one user, or `users=` with a list.")
+    names = list(dict.fromkeys(map(user_name, [user] if users is None else users)))
     count, random = checks.whole_number("count", count, 1), checks.flag("random", random)
-    if count * len(names) > _MOST_PICKS:
-        raise LimitError(
-            f"one ask makes at most {_MOST_PICKS:,} picks, not {count * len(names):,}. Split it."
-        )
-    if cache.loaded is None:
-        with cache.ledger.reading() as db:
-            settings = read_settings(cache.ledger, db)
-        cache.basis(settings).graph  # noqa: B018 (loaded before other writers are locked out)
-    with cache.replaying(write=True) as replay:
+    if (total := count * len(names)) > _MOST_PICKS:
+        raise LimitError(f"one ask makes at most {_MOST_PICKS:,} picks, not {total:,}. Split it.")
+    if cache.basis is None:
+        with cache.begin("read") as tx:
+            tx.basis.graph  # noqa: B018 (loaded before other writers are locked out)
+    with replaying(cache, "write") as replay:
         among = None if only is None else np.unique(replay.basis.graph.rows_of(only))
-        return _AskTransaction(replay, count, among, key, random).serve(names)
+        request = _Request(replay, count, among, checked_key(key), random)
+        return request.serve([add_user(replay.db, name) for name in names])
 
 
-class Holdout(NamedTuple):
-    positions: list[int]
-    """In the batch, ascending."""
-    rows: list[int]
-    open: int | None = None
-    used: bytes | None = None
-    """`open` and `used` are the columns of `asks`, from which the report undoes depletion."""
-
-
-_NO_HOLDOUT = Holdout([], [])
-
-
-def _picked_among(replay: Replay, user: User, among: Rows | None) -> NDArray[np.bool_]:
-    """For each of the user's picks so far, whether its node is one of today's candidates."""
-    if among is None and replay.settings.basis_number == 1:
-        return np.ones(user.picks, dtype=bool)
-    query = "SELECT node FROM trials WHERE user = ? AND ask IS NOT NULL ORDER BY id"
-    rows = replay.rows([node for (node,) in replay.db.execute(query, (user.id,))])
-    return rows >= 0 if among is None else np.isin(rows, among)
-
-
-def _draw_holdout(
-    replay: Replay, user: User, core: Core, count: int, among: Rows | None, share: float
-) -> Holdout:
-    """Every pick has the same chance to be random, and each batch has the share as nearly as it can, so
-    that a good or bad day touches both groups alike. They are drawn before the model takes the best nodes."""
-    if not share:
-        return _NO_HOLDOUT
-    generator = np.random.default_rng([replay.seed(user), user.picks])
-    wanted = min(count, int(share * count + generator.random()))
-    if not wanted:
-        return _NO_HOLDOUT
-    positions = sorted(generator.choice(count, wanted, replace=False).tolist())
-    size, left = replay.basis.n_nodes if among is None else len(among), core.open_count(among)
-    drawn = generator.choice(size, min(size, wanted + size - left), replace=False)
-    drawn = drawn if among is None else among[drawn]
-    rows = drawn[~core.closed.contains(drawn)][:wanted].tolist()
-    if replay.settings.repeat:
-        return Holdout(positions, rows)
-    return Holdout(
-        positions, rows, left, zlib.compress(np.packbits(_picked_among(replay, user, among)).tobytes())
-    )
-
-
-class _AskTransaction:
+class _Request:
     def __init__(self, replay: Replay, count: int, among: Rows | None, key: str | None, random: bool) -> None:
-        self._replay, self._db = replay, replay.db
+        self._replay, self._db, self._settings = replay, replay.db, replay.settings
         self._count, self._among, self._key = count, among, key
+        self._candidates = replay.basis.n_nodes if among is None else len(among)
         self._random_share = 1.0 if random else replay.settings.holdout
         self._overspent: dict[str, float] = {}
         self._blank_reason: str | None = None
 
-    def serve(self, names: Sequence[str]) -> Predictions:
-        users = [add_user(self._db, name) for name in names]
-        asks = {user: ask for user in users if self._key and (ask := self._earlier_ask(user))}
-        self._check_repeated_key([self._picks(user, ask) for user, ask in asks.items()])
-        unserved = [user for user in users if user not in asks]
-        if len(unserved) == 1:  # a bar would cost a single request more than its pick
-            asks[unserved[0]] = self._serve(unserved[0], 1)
-        elif unserved:
-            with progress.bar("Picking", len(unserved), unit="user") as bar:
-                for done, user in enumerate(unserved):
-                    asks[user] = self._serve(user, len(unserved) - done)
-                    bar.update()
-        self._warn_of_overspending()
-        picks = [pick for user in users for pick in self._picks(user, asks[user])]
+    def serve(self, users: list[User]) -> Predictions:
+        batches = self._earlier_batches(users) if self._key else {}
+        unserved = [user for user in users if user not in batches]
+        # A bar would cost a single request more than its pick.
+        shown = progress.bar("Picking", unit="user", iterable=unserved) if len(unserved) > 1 else unserved
+        for done, user in enumerate(shown):
+            batches[user] = self._new_batch(user, len(unserved) - done)
+        if self._overspent:
+            name, spent = max(self._overspent.items(), key=lambda item: item[1])
+            whose, more = f" of user {name!r}" if name else "", len(self._overspent) - 1
+            others = f", and that of {more:,} more" if more else ""
+            warnings.warn(
+                f"these picks go past the budget{whose} ({spent:,.10g} of "
+                f"{self._settings.policy['budget']:,.10g}){others}. It is no hard limit, so they were made.",
+                stacklevel=4,
+            )
+        picks = [pick for user in users for pick in batches[user]]
         if self._blank_reason is None and any(pick["sd"] is None for pick in picks):
             self._blank_reason = "the rewards were too few, or too alike, when these picks were made"
         return Predictions(self._replay.worded(picks), self._blank_reason)
 
-    def _warn_of_overspending(self) -> None:
-        if not self._overspent:
-            return
-        name, spent = max(self._overspent.items(), key=lambda item: item[1])
-        whose = f" of user {name!r}" if name else ""
-        others = f", and that of {len(self._overspent) - 1:,} more" if len(self._overspent) > 1 else ""
-        budget = self._replay.settings.policy["budget"]
-        warnings.warn(
-            f"these picks go past the budget{whose} ({spent:,.10g} of {budget:,.10g}){others}. "
-            "It is no hard limit, so they were made.",
-            stacklevel=5,
+    def _pick(self, user: User, trial: int, node: Any, mean: Any, sd: Any) -> Pick:
+        return dict(
+            zip(_COLUMNS, (trial, user.name, self._settings.node_id(node), mean, sd, None), strict=True)
         )
 
-    def _earlier_ask(self, user: User) -> int | None:
-        row = self._db.execute(
-            "SELECT id FROM asks WHERE user = ? AND key = ?", (user.id, self._key)
-        ).fetchone()
-        return row[0] if row else None
-
-    def _picks(self, user: User, ask: int) -> list[Pick]:
-        node_id = self._replay.settings.node_id
-        query = "SELECT id, node, mean, sd FROM trials WHERE ask = ? ORDER BY id"
-        return [
-            {"trial": trial, "user": user.name, "node": node_id(node), "mean": mean, "sd": sd, "reward": None}
-            for trial, node, mean, sd in self._db.execute(query, (ask,))
-        ]
-
-    def _check_repeated_key(self, batches: list[list[Pick]]) -> None:
-        picks = [pick for batch in batches for pick in batch]
-        if other := {len(batch) for batch in batches} - {self._count}:
+    def _earlier_batches(self, users: list[User]) -> dict[User, list[Pick]]:
+        """Of those who were served under this key before."""
+        ask, batches = "SELECT id FROM asks WHERE user = ? AND key = ?", {}
+        query = f"SELECT id, node, mean, sd FROM trials WHERE ask = ({ask}) ORDER BY id"
+        for user in users:
+            if batch := [self._pick(user, *row) for row in self._db.execute(query, (user.id, self._key))]:
+                batches[user] = batch
+        if other := set(map(len, batches.values())) - {self._count}:
             raise InputError(
                 f"the key {self._key!r} was used for a batch of {min(other):,}, not {self._count:,}. "
                 "Ask for as many to see it again, or use a new key for new picks."
             )
-        if picks:
+        if nodes := [pick["node"] for batch in batches.values() for pick in batch]:
             progress.remark("This key was used before, so these are the picks that it got then.")
-        if picks and self._among is not None:
-            outside = ~np.isin(self._replay.rows([pick["node"] for pick in picks]), self._among)
-            if outside.any():
-                warnings.warn(
-                    f"{outside.sum():,} of this key's earlier picks are not among today's candidates.",
-                    stacklevel=5,
-                )
+            if self._among is not None and (gone := (~np.isin(self._replay.rows(nodes), self._among)).sum()):
+                problem = f"{gone:,} of this key's earlier picks are not among today's candidates."
+                warnings.warn(problem, stacklevel=5)
+        return batches
 
-    def _draw_random(self, user: User, model: UserModel) -> Holdout:
-        core, among = model.core, self._among
-        # Naming only nodes that failed is how one asks to try them again.
-        retry = (
-            among is not None and 0 < len(among) <= len(model.failed) and model.failed >= set(among.tolist())
-        )
-        if retry and among is not None:
-            self._replay.in_use.pop(user.id, None)
-            for row in among.tolist():
-                core.closed.set(row, False)
-        self._check_room(user, core)
-        random = _draw_holdout(
-            self._replay, user, core, self._count, among, 0 if retry else self._random_share
-        )
-        for row in random.rows:
-            core.take(row)
-        return random
-
-    def _check_room(self, user: User, policy: ModelCore) -> None:
-        if (left := policy.open_count(self._among)) < self._count:
+    def _check_room(self, user: User, core: ModelCore) -> None:
+        if (left := core.open_count(self._among)) < self._count:
             whose = f" for user {user.name!r}" if user.name else ""
             where = "" if self._among is None else " among the candidates"
             remedy = "`rebase` onto a larger graph" if self._among is None else "give more candidates"
@@ -189,43 +102,71 @@ class _AskTransaction:
                 f"Nothing was picked. Ask for fewer, or {remedy}."
             )
 
-    def _serve(self, user: User, users_to_go: int) -> int:
-        model, settings, basis = self._replay.ready(user), self._replay.settings, self._replay.basis
-        core, random = model.core, self._draw_random(user, model)
-        core.expect(users_to_go * self._count)
-        self._blank_reason = self._blank_reason or core.blank_reason()
-        rows = random.rows + core.select(self._count - len(random.rows), self._among, random.rows)
-        means, deviations = core.predict(np.array(rows))
-        # Mixed in among the rest, so that whoever runs the trials treats the random picks no differently.
-        order = list(range(len(random.rows), self._count))
-        for pick, position in enumerate(random.positions):
-            order.insert(position, pick)
-        candidates = basis.n_nodes if self._among is None else len(self._among)
-        ask = self._db.insert(
+    def _holdout(self, user: User, core: Core) -> tuple[list[int], list[int]]:
+        """The places in the batch, ascending, and the rows of the picks at random.
+
+        Every pick has the same chance to be random, and each batch has the share as nearly as it can, so that
+        a good or bad day touches both groups alike. They are drawn before the model takes the best nodes.
+        """
+        count, size = self._count, self._candidates
+        generator = np.random.default_rng([self._replay.seed(user), user.picks])
+        if not (wanted := min(count, int(self._random_share * count + generator.random()))):
+            return [], []
+        places = sorted(generator.choice(count, wanted, replace=False).tolist())
+        drawn = generator.choice(size, min(size, wanted + size - core.open_count(self._among)), replace=False)
+        drawn = drawn if self._among is None else self._among[drawn]
+        return places, drawn[~core.closed.contains(drawn)][:wanted].tolist()
+
+    def _depletion(self, user: User, core: Core) -> dict[str, Any]:
+        """The columns of `asks` from which the report allows for the candidates that were used up."""
+        if self._among is None and not self._settings.rebased:
+            used = np.ones(user.picks, dtype=bool)
+        else:
+            query = "SELECT node FROM trials WHERE user = ? AND ask IS NOT NULL ORDER BY id"
+            rows = self._replay.rows(self._db.column(query, user.id))
+            used = rows >= 0 if self._among is None else np.isin(rows, self._among)
+        return {"open": core.open_count(self._among), "used": zlib.compress(np.packbits(used).tobytes())}
+
+    def _new_batch(self, user: User, users_to_go: int) -> list[Pick]:
+        db, settings, among, model = self._db, self._settings, self._among, self._replay.ready(user)
+        core = model.core
+        # Naming only nodes that failed is how one asks to try them again.
+        retried = among.tolist() if among is not None and len(among) <= len(model.failed) else []
+        if is_retry := bool(retried) and model.failed.issuperset(retried):
+            for row in retried:
+                core.closed.set(row, False)
+        self._check_room(user, core)
+        places, random = self._holdout(user, core) if self._random_share and not is_retry else ([], [])
+        ask = db.insert(
             "asks",
             user=user.id,
             key=self._key,
-            asked_at=self._db.timestamp(),
+            asked_at=db.timestamp(),
             basis=settings.basis_number,
             known=user.rewards,
-            open=random.open,
-            used=random.used,
-            candidates=candidates,
+            candidates=self._candidates,
             pool_known=settings.pool_rewards,
+            **(self._depletion(user, core) if random and not settings.repeat else {}),
         )
+        for row in random:
+            core.take(row)
+        core.expect(users_to_go * self._count)
+        self._blank_reason = self._blank_reason or core.blank_reason()
+        rows = random + core.select(self._count - len(random), among, random)
+        means, deviations = (list(map(or_blank, part.tolist())) for part in core.predict(np.array(rows)))
+        # Mixed in among the rest, so that whoever runs the trials treats the random picks no differently.
+        order, batch = list(range(len(random), self._count)), []
+        for pick, place in enumerate(places):
+            order.insert(place, pick)
         for i in order:
-            model.last_trial = self._db.insert(
-                "trials",
-                user=user.id,
-                node=str(basis.ids.item(rows[i])),
-                source="random" if i < len(random.rows) else "model",
-                ask=ask,
-                pick=user.picks + i,
-                mean=or_blank(means.item(i)),
-                sd=or_blank(deviations.item(i)),
-                cost=None if core.cost is None else core.cost.item(rows[i]),
+            shown = {"node": str(self._replay.basis.ids.item(rows[i])), "mean": means[i], "sd": deviations[i]}
+            source = "random" if i < len(random) else "model"
+            cost = None if core.cost is None else core.cost.item(rows[i])
+            model.last_trial = db.insert(
+                "trials", user=user.id, source=source, ask=ask, pick=user.picks + i, cost=cost, **shown
             )
-        self._db.write("UPDATE users SET picks = ?, spent = ? WHERE id = ?", (core.picks, core.used, user.id))
+            batch.append(self._pick(user, model.last_trial, **shown))
+        db.update("users", user.id, picks=core.picks, spent=core.used)
         if core.budget is not None and core.used > core.budget * (1 + _ROUND_OFF):
             self._overspent[user.name] = core.used
-        return ask
+        return batch

@@ -1,6 +1,6 @@
-"""`Campaign`: each method checks its arguments, and runs one transaction on the ledger.
+"""`Campaign`: each method runs one transaction on the ledger.
 
-Modules that bring in the model are imported where they are needed, since most commands do without it.
+Modules are imported where they are needed, so that each command loads only its own, and most no model.
 """
 
 from __future__ import annotations
@@ -11,15 +11,10 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from sparsebandit import checks
-from sparsebandit.campaign.models.cache import Cache
-from sparsebandit.campaign.records import outcomes, queries
-from sparsebandit.campaign.records.copying import copy
-from sparsebandit.campaign.records.queries import Predictions
-from sparsebandit.campaign.records.settings import check_output, read_settings, use_own_basis
-from sparsebandit.campaign.records.users import checked_key, user_name, user_or_all
+from sparsebandit.campaign import outcomes, queries
+from sparsebandit.campaign.queries import Predictions
 from sparsebandit.campaign.store import ledger_at
-from sparsebandit.campaign.telling.tell import tell
+from sparsebandit.campaign.transaction import Cache
 from sparsebandit.errors import SparseBanditError
 from sparsebandit.graph.ids import NodeId
 from sparsebandit.output import PathLike
@@ -56,12 +51,15 @@ class Campaign:
     """
 
     def __init__(self, path: PathLike, basis: PathLike | None = None) -> None:
-        self._ledger = ledger_at(path)
-        self._ledger.verify()
-        with self._ledger.reading() as db:
-            settings = read_settings(self._ledger, db)
-        loaded = None if basis is None else use_own_basis(self._ledger, settings, basis)
-        self._kept = Cache(self._ledger, settings.goal, loaded)
+        self._kept = Cache(ledger := ledger_at(path))
+        ledger.verify()
+        with self._cache.begin("read") as tx:
+            if basis is not None:
+                tx.use_own_basis(basis)
+        self.name: str = ledger.name
+        """The path, or the URL without its password."""
+        self.goal: str | None = tx.settings.goal
+        """What the rewards measure, if that has a name."""
 
     @classmethod
     def create(
@@ -110,32 +108,21 @@ class Campaign:
         """
         from sparsebandit.campaign.create import create
 
-        options = {
-            **{"repeat": repeat, "holdout": holdout, "seed": seed, "policy": policy, "model": model},
-            **{"exploration": exploration, "minimize": minimize, "budget": budget, "half_life": half_life},
-            **{"pool": pool, "history": history, "missing_reward": missing_reward, "goal": goal},
-        }
+        options: dict[str, Any] = {"policy": policy, "model": model, "exploration": exploration, "seed": seed}
+        options |= {"repeat": repeat, "minimize": minimize, "budget": budget, "half_life": half_life}
+        options |= {"holdout": holdout, "goal": goal}
+        options |= {"pool": pool, "history": history, "missing_reward": missing_reward}
         given = {"prior_mean": prior_mean, "features": features, "cost": cost}
-        loaded = create(ledger_at(path), basis, options, given, reading or {})
+        loaded = create(ledger_at(path), basis, given, reading or {}, **options)
         campaign = cls(path)
-        campaign._cache.loaded = loaded
+        campaign._cache.basis = loaded
         return campaign
-
-    @property
-    def name(self) -> str:
-        """The path, or the URL without its password."""
-        return self._ledger.name
-
-    @property
-    def goal(self) -> str | None:
-        """What the rewards measure, if that has a name."""
-        return self._kept.goal
 
     @property
     def basis(self) -> Basis:
         """The basis in use."""
-        with self._ledger.reading() as db:
-            return self._cache.basis(read_settings(self._ledger, db))
+        with self._cache.begin("read") as tx:
+            return tx.basis
 
     def ask(
         self,
@@ -165,9 +152,9 @@ class Campaign:
         picks = campaign.ask(3, only=range(50), key="tuesday")
         ```
         """
-        from sparsebandit.campaign.ask import ask, user_names
+        from sparsebandit.campaign.ask import ask
 
-        return ask(self._cache, count, only, user_names(user, users), checked_key(key), random)
+        return ask(self._cache, count, only, user, users, key, random)
 
     def tell(
         self,
@@ -202,8 +189,10 @@ class Campaign:
         campaign.tell([{"trial": picks[0]["trial"], "reward": 0.5}])
         ```
         """
-        flags = {"correct": correct, "ignore_unknown": ignore_unknown}
-        return tell(self._cache, rows, table, user=user_name(user), key=checked_key(key), **flags)
+        from sparsebandit.campaign.telling.tell import Sheet, tell
+
+        sheet = Sheet(queries.user_name(user), queries.checked_key(key), correct, ignore_unknown)
+        return tell(self._cache, sheet, rows, table, self.goal)
 
     def fail(self, trials: Trials) -> int:
         """Close trials that will never have a reward, and count those that were not closed already.
@@ -215,8 +204,8 @@ class Campaign:
         campaign.fail(picks[1]["trial"])
         ```
         """
-        with self._ledger.writing() as db:
-            return outcomes.fail(db, read_settings(self._ledger, db), trials)
+        with self._cache.begin("write") as tx:
+            return outcomes.fail(tx, trials)
 
     def withdraw(self, trials: Trials) -> int:
         """Take back the mistaken rewards, or failures, of these trials, and count them.
@@ -228,22 +217,20 @@ class Campaign:
         campaign.withdraw(picks[:2])
         ```
         """
-        with self._ledger.writing() as db:
-            return outcomes.withdraw(db, read_settings(self._ledger, db), trials)
+        with self._cache.begin("write") as tx:
+            return outcomes.withdraw(tx, trials)
 
-    def expire(self, older_than: timedelta, *, user: Name | None = None) -> int:
+    def expire(self, older_than: timedelta | str, *, user: Name | None = None) -> int:
         """Stop waiting for picks pending so long, of one user or of all, and count them.
 
-        Late rewards are still taken.
+        `older_than` is a `timedelta`, or text such as "7d" or "12h". Late rewards are still taken.
 
         ```python
-        from datetime import timedelta
-
-        campaign.expire(timedelta(days=7))
+        campaign.expire("7d")
         ```
         """
-        with self._ledger.writing() as db:
-            return outcomes.expire(db, user_or_all(db, user), older_than)
+        with self._cache.begin("write") as tx:
+            return outcomes.expire(tx.db, user, older_than)
 
     def rebase(
         self,
@@ -267,9 +254,7 @@ class Campaign:
         """
         from sparsebandit.campaign.create import rebase
 
-        given = {"prior_mean": prior_mean, "features": features, "cost": cost}
-        result, self._cache.loaded = rebase(self._ledger, basis, given, reading or {})
-        return result
+        return rebase(self._cache, basis, reading or {}, prior_mean=prior_mean, features=features, cost=cost)
 
     def copy(self, path: PathLike) -> Campaign:
         """Copy the whole campaign, as it is at one moment, to a new file or URL, and open the copy.
@@ -280,7 +265,9 @@ class Campaign:
         backup = campaign.copy("backup.db")
         ```
         """
-        copy(self._ledger, ledger_at(path))
+        from sparsebandit.campaign.create import copy
+
+        copy(self._cache, ledger_at(path))
         return type(self)(path)
 
     def status(self, *, user: Name | None = None) -> dict[str, Any]:
@@ -292,8 +279,8 @@ class Campaign:
         print(campaign.status()["pending"])
         ```
         """
-        with self._ledger.reading() as db:
-            facts = queries.status(db, read_settings(self._ledger, db), user_or_all(db, user))
+        with self._cache.begin("read") as tx:
+            facts = queries.status(tx, user)
         if facts["basis_problem"]:
             warnings.warn(facts["basis_problem"], stacklevel=2)
         return facts
@@ -305,10 +292,8 @@ class Campaign:
         waiting = campaign.export(pending=True)
         ```
         """
-        with self._ledger.reading() as db:
-            settings = read_settings(self._ledger, db)
-            trials = queries.export(db, settings, user_or_all(db, user), pending)
-        return words.added(trials) if (words := self._cache.words(settings)) else trials
+        with self._cache.begin("read") as tx:
+            return queries.export(tx, user, pending)
 
     def top(self, count: int = 10, *, user: Name | None = None, tried: bool | None = None) -> Predictions:
         """The `count` nodes with the best mean for `user`, with 95% intervals from `low` to `high`.
@@ -320,10 +305,9 @@ class Campaign:
         promising = [row["node"] for row in campaign.top(5, tried=False)]
         ```
         """
-        from sparsebandit.campaign.reports.ranking import top
+        from sparsebandit.campaign.reports.predictions import top
 
-        with self._cache.replaying(write=False) as replay:
-            return top(replay, replay.user(user_name(user)), checks.whole_number("count", count, 1), tried)
+        return top(self._cache, user, count, tried)
 
     def explain(
         self,
@@ -345,10 +329,9 @@ class Campaign:
         print(campaign.explain(picks[0]["trial"])["why"])
         ```
         """
-        from sparsebandit.campaign.reports.explanation import explain
+        from sparsebandit.campaign.reports.predictions import explain
 
-        with self._cache.replaying(write=False) as replay:
-            return explain(replay, trial, node, user, checks.whole_number("count", count, 1))
+        return explain(self._cache, trial, node, user, count)
 
     def report(
         self, *, user: Name | None = None, plot: PathLike | None = None, html: PathLike | None = None
@@ -376,24 +359,22 @@ class Campaign:
 
     def check_output(self, path: PathLike) -> None:
         """Raise `InputError` if `path` cannot be written, or is the campaign's own ledger or basis."""
-        check_output(self._ledger, path)
+        with self._cache.begin("read") as tx:
+            tx.check_output(path)
 
     def __repr__(self) -> str:
+        form = "{policy} on {nodes:,} nodes, {recorded:,} recorded, {pending:,} pending"
         try:
-            with self._ledger.reading() as db:
-                settings, counts = read_settings(self._ledger, db), queries.counts(db, None)
+            with self._cache.begin("read") as tx:
+                return f"Campaign({self.name!r}, {form.format_map(queries.status(tx, None))})"
         except SparseBanditError:
             return f"Campaign({self.name!r}, unreadable)"
-        return (
-            f"Campaign({self.name!r}, {settings.policy['policy']} on {settings.nodes:,} nodes, "
-            f"{counts['recorded']:,} recorded, {counts['pending']:,} pending)"
-        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._ledger,)
+        return type(self), (self._kept.ledger,)
 
     @property
     def _cache(self) -> Cache:
         if self._kept.process != os.getpid():  # after a fork, another thread may seem to hold its lock
-            self._kept = Cache(self._ledger, self._kept.goal, self._kept.loaded)
+            self._kept = Cache(self._kept.ledger, self._kept.basis)
         return self._kept

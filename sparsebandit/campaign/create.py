@@ -1,12 +1,15 @@
-"""Starting a campaign, and moving it to another basis. Either is checked by making the model once.
+"""Starting a campaign, and moving it to another basis or store. Its settings are fixed for good.
 
-The settings are fixed for good. Trials name nodes by id, so a rebase touches none of them.
+Settings and values are checked by making the model once. Trials name nodes by id, so a rebase touches none.
 """
 
 import json
+import os
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,178 +18,142 @@ from sparsebandit import checks
 from sparsebandit.bandit.policy import core_of
 from sparsebandit.bandit.registry import POLICIES, STORABLE, from_settings
 from sparsebandit.bandit.settings import settings_of
-from sparsebandit.campaign.durations import parse_duration
-from sparsebandit.campaign.models import node_values
-from sparsebandit.campaign.models.node_values import NodeValues
-from sparsebandit.campaign.records.outcomes import void_models
-from sparsebandit.campaign.records.queries import EXPORT_COLUMNS
-from sparsebandit.campaign.records.settings import (
-    POOLED,
-    basis_path,
-    read_settings,
-    record_basis,
-    record_place,
-)
-from sparsebandit.campaign.records.table_words import goal_of
-from sparsebandit.campaign.records.users import checked_name
-from sparsebandit.campaign.store import Database, Ledger, archives, refuse_addresses
+from sparsebandit.campaign import inputs
+from sparsebandit.campaign.outcomes import parse_duration, void_models
+from sparsebandit.campaign.queries import checked_name
+from sparsebandit.campaign.replay import new_pool
+from sparsebandit.campaign.store import refuse_addresses, schema
+from sparsebandit.campaign.store.ledger import Database, Ledger
+from sparsebandit.campaign.transaction import POOLED, Cache, basis_path
+from sparsebandit.campaign.wording import EXPORT_COLUMNS, TableWords
 from sparsebandit.errors import InputError
-from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
 from sparsebandit.spectrum import Basis
 
 
-def _split_half_life(half_life: Any) -> tuple[Any, float | None]:
-    """As a number of rewards, or else of seconds."""
-    if isinstance(half_life, str):
-        try:
-            return float(half_life), None
-        except ValueError:
-            text, half_life = half_life, parse_duration(half_life)
-        if half_life is None:
+def _split_half_life(given: Any) -> tuple[Any, timedelta | None]:
+    """As a number of rewards, or else as a time."""
+    time = given.astype("timedelta64[us]").item() if isinstance(given, np.timedelta64) else given
+    if isinstance(given, str):
+        with suppress(ValueError):
+            return float(given), None
+        if (time := parse_duration(given)) is None:
             raise InputError(
-                f"a half-life is a number of rewards, or a time such as 30d or 12h, not {text!r}."
+                f"a half-life is a number of rewards, or a time such as 30d or 12h, not {given!r}."
             )
-    if isinstance(half_life, np.timedelta64):
-        half_life = half_life.astype("timedelta64[us]").item()
-    if not isinstance(half_life, timedelta):
-        return half_life, None
-    if half_life < timedelta(milliseconds=1):
-        raise InputError(f"a half-life must be a millisecond or longer, not {half_life!r}.")
-    return None, half_life.total_seconds()
+    if not isinstance(time, timedelta):
+        return time, None
+    if time < timedelta(milliseconds=1):
+        raise InputError(f"a half-life must be a millisecond or longer, not {time!r}.")
+    return None, time
 
 
-def _for_policies(basis: Basis, values: Mapping[str, NodeValues]) -> dict[str, Any]:
-    return {name: given.for_policies(basis.graph) for name, given in values.items()}
-
-
-def _check_model(basis: Basis, policy: Mapping[str, Any], values: Mapping[str, NodeValues]) -> None:
-    """Raise unless the recorded model takes these values."""
-    if policy["policy"] == POOLED:
-        from sparsebandit.campaign.models.pooled import new_pool
-
-        new_pool(basis, policy, **_for_policies(basis, values))
-    else:
-        from_settings(basis, policy, **_for_policies(basis, values))
-
-
-def _policy_settings(
-    basis: Basis, name: str, options: dict[str, Any], values: Mapping[str, NodeValues], by_time: bool
+def _policy(
+    basis: Basis, values: dict[str, Any], pooled: bool, by_time: bool, policy: str, **options: Any
 ) -> dict[str, Any]:
-    if name not in STORABLE:
-        raise InputError(f"a campaign's policy is {' or '.join(STORABLE)}, not {name!r}.")
-    policy = POLICIES[name].make(basis, **options, **_for_policies(basis, values))
-    if by_time:  # a model that cannot fade says so now
-        core_of(policy).update(np.zeros(1, np.int64), np.zeros(1), np.zeros(1))
-    return settings_of(policy)
-
-
-def create(
-    ledger: Ledger,
-    path: PathLike,
-    options: dict[str, Any],
-    given: Mapping[str, Any],
-    reading: Mapping[str, Any],
-) -> Basis:
-    """`options` and `given`, the values for each node, are the arguments of `Campaign.create`."""
-    basis = Basis.load(basis_path(path))
-    holdout, name, history = (options.pop(key) for key in ("holdout", "policy", "history"))
-    if not 0 <= checks.as_float(holdout) < 1:
-        raise InputError(f"the holdout is a share from 0 to below 1, such as 0.1, not {holdout!r}.")
-    seed, missing_reward = checks.whole_number("seed", options.pop("seed")), options.pop("missing_reward")
-    if missing_reward is not None and history is None:
-        raise InputError(
-            "`missing_reward=` is the reward of pairs that the history lacks. Give `history=` too."
-        )
-    goal = goal_of(basis) if (goal := options.pop("goal")) is None else checked_name("goal", goal)
-    if goal is not None and goal.lower() in ("", *EXPORT_COLUMNS):
-        raise InputError(
-            f"the goal cannot be named {goal!r}, as a column of `export` is. Choose another name."
-        )
-    options["half_life"], seconds = _split_half_life(options["half_life"])
-    refuse_addresses(history)
-    ledger.check_new()
-    values = node_values.read(given, basis.graph, reading)
-    inputs = {name: kept.arrays() for name, kept in values.items()}
-    if checks.flag("pool", options.pop("pool")) or history is not None:
-        from sparsebandit.campaign.models import pooled
-
-        if name != "spectral-ts" or options.pop("model") is not None:
+    """Its settings, for JSON."""
+    if pooled:
+        if policy != "spectral-ts" or options.pop("model") is not None:
             raise InputError(
                 "a pooled campaign has a model and rule of its own. Leave out `policy=` and `model=`."
             )
-        policy = pooled.settings_of(basis, options, _for_policies(basis, values))
-        if history is not None:
-            half_life = timedelta(seconds=seconds) if seconds else policy["half_life"]
-            inputs["history"] = pooled.history_arrays(
-                history, basis.graph, missing_reward, reading, half_life
-            )
+        pool = new_pool(basis, options, values)
+        return {"policy": POOLED, "model": {"name": POOLED}} | {name: getattr(pool, name) for name in options}
+    if policy not in STORABLE:
+        raise InputError(f"a campaign's policy is {' or '.join(STORABLE)}, not {policy!r}.")
+    made = POLICIES[policy].make(basis, **options, **values)
+    if by_time:  # a model that cannot fade says so now
+        core_of(made).update(np.zeros(1, np.int64), np.zeros(1), np.zeros(1))
+    return settings_of(made)
+
+
+def _record_basis(ledger: Ledger, db: Database, path: PathLike, new: Basis | None = None) -> None:
+    """Make `new` the basis in use, or else note the place of the one that is."""
+    # The folder is resolved, as the ledger's is. The file is not: a link beside the ledger moves with it.
+    relative = absolute = Path(path).parent.resolve() / Path(path).name
+    if ledger.path is not None and absolute.drive == ledger.path.drive:
+        relative = Path(os.path.relpath(absolute, ledger.path.parent))
+    place = {"relative_path": os.fsencode(relative.as_posix()), "absolute_path": os.fsencode(absolute)}
+    if new is None:
+        db.update("bases", db.row("SELECT max(id) FROM bases")[0], **place)
     else:
-        policy = _policy_settings(basis, name, options, values, seconds is not None)
-    for key, kept in values.items():
-        if key == "cost" or node_values.is_table(given[key]):  # elsewhere, NaN asks for the average
-            node_values.warn_of_gaps(kept, basis.graph)
-    for key, arrays in inputs.items():
-        archives.check_size(key, sum(array.nbytes for array in arrays.values()))
-    with ledger.creating() as db:
-        db.write(
-            "INSERT INTO settings (policy, seed, holdout, created_at, half_life_seconds, goal) "
-            "VALUES (?, ?, ?, ?, ?, ?)",
-            (json.dumps(policy), seed, float(holdout), db.timestamp(), seconds, goal),
+        facts = {"fingerprint": new.fingerprint, "nodes": new.n_nodes, "since": db.timestamp()}
+        db.insert("bases", text_ids=int(new.ids.dtype == object), **facts, **place)
+
+
+def create(
+    ledger: Ledger, path: PathLike, given: Mapping[str, Any], reading: Mapping[str, Any], **options: Any
+) -> Basis:
+    """`given` has the values for each node, and `options` the other arguments of `Campaign.create`."""
+    basis = Basis.load(basis_path(path))
+    holdout, history, missing, goal = map(options.pop, ("holdout", "history", "missing_reward", "goal"))
+    seed = checks.whole_number("seed", options.pop("seed"))
+    pooled = checks.flag("pool", options.pop("pool")) or history is not None
+    options["half_life"], time = _split_half_life(options["half_life"])
+    if not 0 <= checks.as_float(holdout) < 1:
+        raise InputError(f"the holdout is a share from 0 to below 1, such as 0.1, not {holdout!r}.")
+    if missing is not None and history is None:
+        raise InputError(
+            "`missing_reward=` is the reward of pairs that the history lacks. Give `history=` too."
         )
-        record_basis(ledger, db, basis, path)
-        for key, arrays in inputs.items():
-            archives.store(db, key, arrays)
+    if goal is None:
+        goal = (words := TableWords.of(basis)) and words.goal()
+    elif (goal := checked_name("goal", goal)).lower() in ("", *EXPORT_COLUMNS):
+        raise InputError(
+            f"the goal cannot be named {goal!r}, as a column of `export` is. Choose another name."
+        )
+    refuse_addresses(history)
+    ledger.check_new()
+    values = inputs.read(given, graph := basis.graph, reading)
+    policy = _policy(basis, inputs.for_policies(values, graph), pooled, time is not None, **options)
+    stored = {name: kept.arrays() for name, kept in values.items()}
+    if history is not None:
+        fading = time or policy["half_life"]
+        stored["history"] = inputs.read_history(
+            history, graph, reading, missing_reward=missing, half_life=fading
+        )
+    for name, kept in values.items():
+        if name == "cost" or inputs.is_table(given[name]):  # elsewhere, NaN asks for the average
+            kept.warn_of_gaps(graph)
+    with ledger.transaction("create") as db:
+        columns = "policy, seed, holdout, created_at, half_life_seconds, goal"
+        row = json.dumps(policy), seed, float(holdout), db.timestamp(), time and time.total_seconds(), goal
+        db.write(f"INSERT INTO settings ({columns}) VALUES (?, ?, ?, ?, ?, ?)", *row)
+        _record_basis(ledger, db, path, basis)
+        for name, arrays in stored.items():
+            inputs.store(db, name, arrays)
     return basis
 
 
-def _combined(old: NodeValues | None, new: NodeValues, graph: Graph) -> NodeValues:
-    """Values for only some nodes leave the others theirs, but a revised prior mean replaces the old one."""
-    if old is None or len(new.nodes) == graph.n_nodes:
-        return new
-    revises = (old.positions(graph)[graph.find_rows(new.nodes)] >= 0).any()
-    return new if new.name == "prior_mean" and revises else old.updated(new, graph)
-
-
-def rebase(
-    ledger: Ledger, path: PathLike, given: Mapping[str, Any], reading: Mapping[str, Any]
-) -> tuple[dict[str, Any], Basis]:
+def rebase(cache: Cache, path: PathLike, reading: Mapping[str, Any], **arguments: Any) -> dict[str, Any]:
     basis = Basis.load(basis_path(path))
     basis.vectors  # noqa: B018 (its first use checks it for damage)
-    values = node_values.read(given, basis.graph, reading)
-    with ledger.writing() as db:
-        return _move(ledger, db, basis, path, values), basis
-
-
-def _move(
-    ledger: Ledger, db: Database, basis: Basis, path: PathLike, given: dict[str, NodeValues]
-) -> dict[str, Any]:
-    before, graph, values = read_settings(ledger, db), basis.graph, node_values.load(db)
-    if "cost" in given and "cost" not in values:
-        raise InputError(
-            "this campaign was started without costs, so its trials have none. Leave out `cost=`."
-        )
-    moved = basis.fingerprint != before.fingerprint
-    tried = db.execute("SELECT node, count(*) FROM trials GROUP BY node").fetchall()
-    rows = graph.find_rows([node for node, _ in tried]).tolist()
-    gone = [trials for (_, trials), row in zip(tried, rows, strict=True) if row < 0]
-    if moved:
-        record_basis(ledger, db, basis, path)
-    else:
-        record_place(ledger, db, path)
-    for name, new in given.items():
-        values[name] = _combined(values.get(name), new, graph)
-        archives.store(db, name, values[name].arrays())
-    if moved or given:
-        _check_model(basis, before.policy, values)
-        void_models(db)
-        for kept in values.values():
-            node_values.warn_of_gaps(kept, graph)
-    if moved and 2 * len(gone) > len(tried):
-        warnings.warn(
-            "most of the nodes tried are not in this graph. If it is the wrong one, rebase back.",
-            stacklevel=4,
-        )
+    given = inputs.read(arguments, graph := basis.graph, reading)
+    with cache.begin("write") as tx:
+        db, before, values = tx.db, tx.settings, inputs.load(tx)
+        if "cost" in given and "cost" not in values:
+            raise InputError(
+                "this campaign was started without costs, so its trials have none. Leave out `cost=`."
+            )
+        moved = basis.fingerprint != before.fingerprint
+        _record_basis(cache.ledger, db, path, basis if moved else None)
+        for name, new in given.items():
+            values[name] = values[name].updated(new, graph) if name in values else new
+            inputs.store(db, name, values[name].arrays())
+        if moved or given:
+            if before.pooled:
+                new_pool(basis, before.policy, inputs.for_policies(values, graph))
+            else:
+                from_settings(basis, before.policy, **inputs.for_policies(values, graph))
+            void_models(db)
+            for kept in values.values():
+                kept.warn_of_gaps(graph)
+        tried = dict(db.execute("SELECT node, count(*) FROM trials GROUP BY node").fetchall())
+        gone = np.array(list(tried.values()), np.int64)[graph.find_rows(tried) < 0]
+        if moved and 2 * len(gone) > len(tried):
+            problem = "most of the nodes tried are not in this graph. If it is the wrong one, rebase back."
+            warnings.warn(problem, stacklevel=3)
+    cache.basis = basis
     return {
         "changed": moved or bool(given),
         "moved": moved,
@@ -194,5 +161,19 @@ def _move(
         "nodes": basis.n_nodes,
         "tried_nodes": len(tried),
         "gone_nodes": len(gone),
-        "gone_trials": sum(gone),
+        "gone_trials": int(gone.sum()),
     }
+
+
+def copy(cache: Cache, target: Ledger) -> None:
+    """Row for row, from one consistent view into one transaction."""
+    target.check_new()
+    # The source is let go before the commit, so that no failure of its own can follow a copy that was made.
+    with target.transaction("create") as new, cache.begin("read") as old:
+        for table in schema.TABLES:
+            rows = old.db.execute(f"SELECT * FROM {table} ORDER BY 1")
+            statement = f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})"
+            for row in rows:
+                new.write(statement, *row)
+        with suppress(InputError):  # a host that has no basis can still copy
+            _record_basis(target, new, old.find_basis()[1])

@@ -1,17 +1,17 @@
 """A map of the graph for a page, with the trials on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from string import ascii_uppercase
-from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import numerals
-from sparsebandit.plots.map_layout import Points, layout
+from sparsebandit.plots.map_layout import Points, Rows, layout
 from sparsebandit.plots.page import tag
 from sparsebandit.plots.page_chart import legend
+from sparsebandit.spectrum import Basis
 
 Mask = NDArray[np.bool_]
 
@@ -73,18 +73,16 @@ def _badges(points: Points, badges: Sequence[Element]) -> Element:
     return tag("path", d=path, stroke="#1c2430", stroke_width="1.2")
 
 
-def graph_map(given: Mapping[str, Any], minimize: bool) -> Element:
-    """`given` has graph, vectors, eigenvalues, the trials' rows and rewards, best_rows and next_rows.
-
-    A best node that has left the graph has the row -1.
-    """
-    graph, random = given["graph"], np.random.default_rng(0)
-    tried, rewards = np.asarray(given["rows"], dtype=np.int64), np.asarray(given["rewards"], dtype=np.float64)
+def graph_map(
+    basis: Basis, tried: Rows, rewards: Points, minimize: bool, best: Rows, coming: Rows
+) -> Element:
+    """`tried` and `rewards` have an entry for each trial. A best node that has left the graph has row -1."""
+    graph, random = basis.graph, np.random.default_rng(0)
     shown = random.permutation(len(tried))[:_MOST_TRIALS]
     sample = np.sort(random.choice(graph.n_nodes, min(graph.n_nodes, _MOST_NODES), replace=False))
-    marked = np.array([*given["best_rows"], *given["next_rows"]], dtype=np.int64)
+    marked = np.append(best, coming)
     rows = np.concatenate([sample, tried[shown], marked[marked >= 0]])
-    points = layout(given["vectors"], given["eigenvalues"], rows) * [_WIDTH, _HEIGHT]
+    points = layout(basis.vectors, basis.eigenvalues, rows) * [_WIDTH, _HEIGHT]
     nodes, trials, marks = np.split(points, [len(sample), len(sample) + len(shown)])
 
     shapes, keys = [], [(_key(_UNTRIED), "not tried")]
@@ -98,12 +96,12 @@ def graph_map(given: Mapping[str, Any], minimize: bool) -> Element:
     for members, colour, label in _grades(rewards, minimize):
         shapes.append(_dots(trials[members[shown]], colour, size))
         keys.append((_key(colour), f"{label} ({members.sum():,})"))
-    badges = [badge(index) for index in range(len(given["best_rows"]))]
-    badges += [badge(index, is_next=True) for index in range(len(given["next_rows"]))]
+    badges = [badge(index) for index in range(len(best))]
+    badges += [badge(index, is_next=True) for index in range(len(coming))]
     badges = [one for one, row in zip(badges, marked, strict=True) if row >= 0]
     shapes += [_badges(marks, badges), _dots(marks, "#1c2430", 6)]
-    keys += [(badge(0), "best so far")] if len(given["best_rows"]) else []
-    keys += [(badge(0, is_next=True), "next to try")] if len(given["next_rows"]) else []
+    keys += [(badge(0), "best so far")] if len(best) else []
+    keys += [(badge(0, is_next=True), "next to try")] if len(coming) else []
 
     caption = (
         "Nodes that are closely connected lie near each other. Directions and long distances mean nothing."

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.campaign.models import replay
+from sparsebandit.campaign import replay
 from tests.campaign.cluster import PASSWORD
 from tests.campaign.worlds import column, file_only, filled, hill, observed, random_history, sql
 

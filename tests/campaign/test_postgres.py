@@ -151,7 +151,7 @@ def test_a_connection_lost_at_the_commit_counts_once_when_retried(
 @server_only
 def test_a_writer_waits_its_turn_but_not_for_ever_and_a_reader_never(start, path, monkeypatch):
     campaign = start()
-    with ledger_at(path).writing() as db:
+    with ledger_at(path).transaction("write") as db:
         assert db.execute("SHOW synchronous_commit").fetchone() == ("on",)  # the server's default is off
         monkeypatch.setattr("sparsebandit.campaign.store.postgres.LOCK_TIMEOUT_SECONDS", 0.01)
         with pytest.raises(sb.UnavailableError, match="keeps it locked"):

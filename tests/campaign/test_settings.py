@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 import sparsebandit as sb
-from sparsebandit.campaign.store import archives
+from sparsebandit.campaign import inputs
 from tests.campaign.worlds import column, file_only, filled, hill, observed, save_ring, sql
 
 IDS = 1000 + 3 * np.arange(120)
@@ -118,7 +118,7 @@ def test_a_bad_setting_is_named_and_leaves_no_file(start, path, options, words):
 
 @file_only
 def test_sparse_features_past_the_limit_are_not_called_damaged(start, path, monkeypatch):
-    monkeypatch.setattr(archives, "LARGEST_BYTES", 10_000)
+    monkeypatch.setattr(inputs, "LARGEST_BYTES", 10_000)
     with pytest.raises(sb.LimitError, match="at most 1 GB of features"):
         start(features=WIDE)
     assert not path.exists()

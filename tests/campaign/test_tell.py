@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.campaign.records.spreadsheets import may_have_become
+from sparsebandit.campaign.wording import may_have_become
 from tests.campaign.worlds import column, contents, file_only, filled, observed, save_ring
 
 

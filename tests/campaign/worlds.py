@@ -45,13 +45,13 @@ def contents(path):
     """What a call that changes nothing must leave as it was: a file's bytes, or the rows on a server."""
     if isinstance(path, Path):
         return path.read_bytes()
-    with ledger_at(path).reading() as db:
+    with ledger_at(path).transaction("read") as db:
         return [db.execute(f"SELECT * FROM {table} ORDER BY 1").fetchall() for table in schema.TABLES]
 
 
 def sql(path, statement, *values):
     if not isinstance(path, Path):
-        with ledger_at(path).writing() as db:
+        with ledger_at(path).transaction("write") as db:
             cursor = db.execute(statement, values)
             return cursor.fetchall() if cursor.description else []
     with closing(sqlite3.connect(path, isolation_level=None)) as db:

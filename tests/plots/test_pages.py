@@ -4,19 +4,28 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.plots.campaign_page import write_campaign_page
 from sparsebandit.plots.map_layout import layout
+from sparsebandit.plots.page import section, write_page
+from sparsebandit.plots.page_chart import Line, line_chart
 from tests.experiment.worlds import grid_basis, hill
-from tests.plots.pages import campaign_page
 
 
 def markup(value):
     return f"</td></title><script>alert({value})</script><img src=\"absent.png\" onerror='alert(1)'>&amp;"
 
 
-def trials(count):
-    rows = np.random.default_rng(0).permutation(108)[:count]
-    return grid_basis(), rows, hill()[rows], np.arange(count) % 3 == 0
+def told(folder, rewards, **options):
+    """A campaign on the grid, with these rewards for its first picks."""
+    grid_basis().save(folder / "g.basis")
+    campaign = sb.Campaign.create(folder / "c.db", folder / "g.basis", repeat=False, **options)
+    for reward in rewards:
+        campaign.tell([campaign.ask()[0] | {"reward": reward}])
+    return campaign
+
+
+def page_text(campaign, folder):
+    campaign.report(html=folder / "c.html")
+    return (folder / "c.html").read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")
@@ -55,19 +64,17 @@ def test_a_browser_shows_the_figures_and_ids_stay_text(opened, reported, width):
 
 
 def test_a_best_node_that_left_the_graph_keeps_the_others_numbers(tmp_path):
-    data = campaign_page(*trials(3))
-    data["map"]["best_rows"][1] = -1
-    write_campaign_page(tmp_path / "c.html", data)
-    assert re.findall(r'"badge" style="[^"]*">(\d)', (tmp_path / "c.html").read_text(encoding="utf-8")) == [
-        "1",
-        "3",
-    ]
+    campaign = told(tmp_path, [3, 2, 1])
+    graph = grid_basis().graph
+    kept = graph.ids != campaign.export()[1]["node"]
+    sb.embed(sb.Graph(graph.adjacency[kept][:, kept], graph.ids[kept]), 20).save(tmp_path / "less.basis")
+    campaign.rebase(tmp_path / "less.basis")
+    assert re.findall(r'"badge" style="[^"]*">(\d)', page_text(campaign, tmp_path)) == ["1", "3"]
 
 
 def test_the_chart_puts_a_value_level_with_its_label(opened, tmp_path):
-    data = campaign_page(*trials(60))
-    data["progress"]["curves"][:] = [[3, 2.5, 3.5], [1, 0.5, 1.5], [2, 1, 3]]
-    write_campaign_page(tmp_path / "c.html", data)
+    lines = [Line("a", np.arange(9.0), *np.outer([y, y - 0.5, y + 0.5], np.ones(9))) for y in (3, 1)]
+    write_page(tmp_path / "c.html", "", section("progress", "", line_chart(lines, "x", "y", "")))
     with opened(tmp_path / "c.html") as page:
         for line, value in zip(page.locator("#progress .line").all(), "31", strict=True):
             label = page.locator("#progress .y").get_by_text(value, exact=True)
@@ -100,18 +107,15 @@ def test_equal_policies_have_no_winner(tmp_path, seeds, words):
 
 @pytest.mark.parametrize("count", [0, 1, 12])
 def test_a_young_campaign_has_a_page_without_nan(tmp_path, count):
-    write_campaign_page(tmp_path / "c.html", campaign_page(*trials(count)))
-    text = (tmp_path / "c.html").read_text(encoding="utf-8")
+    text = page_text(told(tmp_path, hill()[:count], holdout=0.3, budget=30), tmp_path)
     assert not re.search(r"\b(nan|inf|None)\b", text)
     assert ("No pick has a result yet" in text) == (count == 0)
 
 
 @pytest.mark.parametrize(("minimize", "best"), [(False, "reward 5 (4)"), (True, "reward 2 (8)")])
 def test_the_map_draws_the_better_rewards_last(tmp_path, minimize, best):
-    basis, rows, _, random = trials(12)
-    data = campaign_page(basis, rows, np.where(random, 5.0, 2.0), random, minimize=minimize)
-    write_campaign_page(tmp_path / "c.html", data)
-    assert re.findall(r"reward \d \(\d\)", (tmp_path / "c.html").read_text(encoding="utf-8"))[-1] == best
+    text = page_text(told(tmp_path, [5, 2, 2] * 4, minimize=minimize), tmp_path)
+    assert re.findall(r"reward \d \(\d\)", text)[-1] == best
 
 
 @pytest.mark.parametrize("side", [2, 12, 40])
@@ -128,7 +132,7 @@ def test_neighbours_lie_close_on_the_map(side):
 
 def test_a_page_needs_its_suffix(tmp_path):
     with pytest.raises(sb.InputError, match=r"End its name in \.html"):
-        write_campaign_page(tmp_path / "trials.db", campaign_page(*trials(1)))
+        told(tmp_path, [1]).report(html=tmp_path / "trials.db")
 
 
 @pytest.mark.parametrize("width", [1000, 360])

@@ -3,18 +3,14 @@ skewed rewards."""
 
 import math
 import zlib
-from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
-from sparsebandit.campaign.records.queries import user_filter
-from sparsebandit.campaign.records.settings import Settings
-from sparsebandit.campaign.records.users import User
-from sparsebandit.campaign.store import Database, archives
+from sparsebandit.campaign.queries import trials_of
+from sparsebandit.campaign.transaction import Settings, Transaction
 from sparsebandit.numerals import number
 
 Values = NDArray[np.float64]
@@ -84,19 +80,50 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
     )
 
 
-@dataclass(frozen=True)
-class Picks:
-    """One entry for each pick, in the order of the trials. See `random_play` for the last two."""
+def _are_losses(gains: Values, costs: Values, random: NDArray[np.bool_]) -> bool:
+    """Whether neither group gains on average. A loss divided by its cost looks better the dearer it was."""
+    groups = [group for group in (random & ~np.isnan(gains), ~random & ~np.isnan(gains)) if group.any()]
+    gaining = (gains[group].mean() > 0 and (gains[group] / costs[group]).mean() > 0 for group in groups)
+    return bool((gains < 0).any()) and not any(gaining)
 
-    random: NDArray[np.bool_]
-    rewards: Values
-    """NaN where there is none."""
-    used_share: Values
-    used_mean: Values
-    per_cost: bool = False
-    """Whether each reward is divided by its trial's cost."""
-    costs: Values | None = None
-    """Given where there are costs, but the rewards are losses and so are not divided by them."""
+
+class Picks:
+    """Arrays with an entry for each pick, in the order of the trials. `rewards` is NaN where there is none.
+
+    Where there are costs, the rewards are divided by them (`per_cost`), unless they are `losses`.
+    """
+
+    def __init__(self, tx: Transaction, user: object) -> None:
+        columns = "user, ask, CASE source WHEN 'random' THEN 1 ELSE 0 END, reward, coalesce(cost, 1)"
+        query = f"SELECT {columns} FROM trials WHERE ask IS NOT NULL AND {trials_of(tx.db, user)} ORDER BY id"
+        users, asks, random, rewards, self.costs = (
+            np.array(tx.db.execute(query).fetchall(), float).reshape(-1, 5).T
+        )
+        self.random, sign = random == 1, -1 if tx.settings.minimize else 1
+        self.losses = tx.has("cost") and _are_losses(sign * rewards, self.costs, self.random)
+        self.per_cost = tx.has("cost") and not self.losses
+        self.rewards = rewards / self.costs if self.per_cost else rewards
+        self.used_share, self.used_mean = np.zeros((2, len(rewards)))
+        self._read_depletion(tx, users, asks)
+
+    def _read_depletion(self, tx: Transaction, users: Values, asks: Values) -> None:
+        """Fill in what `random_play` needs."""
+        filled, missing = self.rewards.copy(), np.isnan(self.rewards)
+        for group in (self.random, ~self.random):  # a missing reward is taken to be like its group's others
+            filled[group & missing] = filled[group & ~missing].mean() if (group & ~missing).any() else 0.0
+        order = np.argsort(users, kind="stable")
+        users, filled = users[order], filled[order]
+        totals = np.append(0.0, filled.cumsum())
+        query = "SELECT id, user, open, used FROM asks WHERE used IS NOT NULL"
+        for ask, user, left, packed in tx.db.execute(query):
+            if (batch := slice(*asks.searchsorted([ask, ask + 1]))).start < batch.stop:
+                # Mostly all bits are set, so their leading run is taken from the running totals.
+                rest, first = (bits := zlib.decompress(packed)).lstrip(b"\xff"), users.searchsorted(user)
+                end = first + 8 * (len(bits) - len(rest))
+                others = end + np.flatnonzero(np.unpackbits(np.frombuffer(rest, np.uint8)))
+                if count := end - first + len(others):
+                    self.used_share[batch] = count / (count + left)
+                    self.used_mean[batch] = (totals[end] - totals[first] + filled[others].sum()) / count
 
     def estimates(self, stop: int | None = None) -> tuple[Estimate, Estimate, Estimate] | None:
         """The model's mean, random play's and the lift, from the first `stop` picks. None if too early."""
@@ -119,61 +146,10 @@ class Picks:
         return stops.astype(float), np.array([self.estimates(stop) or blank for stop in stops.tolist()])
 
 
-def _are_losses(gains: Values, costs: Values, random: NDArray[np.bool_]) -> bool:
-    """Whether neither group gains on average. A loss divided by its cost looks better the dearer it was."""
-    groups = [group for group in (random & ~np.isnan(gains), ~random & ~np.isnan(gains)) if group.any()]
-    gaining = (gains[group].mean() > 0 and (gains[group] / costs[group]).mean() > 0 for group in groups)
-    return bool((gains < 0).any()) and not any(gaining)
-
-
-def read_picks(db: Database, user: User | None, minimize: bool) -> Picks:
-    rows = db.execute(
-        f"SELECT user, ask, source = 'random', reward, coalesce(cost, 1) FROM trials "
-        f"WHERE ask IS NOT NULL AND {user_filter(user)} ORDER BY id"
-    ).fetchall()
-    random = np.array([row[2] for row in rows], dtype=bool)
-    rewards, costs = (np.array([row[column] for row in rows], dtype=np.float64) for column in (3, 4))
-    has_costs = archives.has(db, "cost")
-    losses = has_costs and _are_losses(-rewards if minimize else rewards, costs, random)
-    if not losses:
-        rewards /= costs
-    filled = rewards.copy()  # a reward that is missing is taken to be like the others of its group
-    for group in (random, ~random):
-        known = rewards[group & ~np.isnan(rewards)]
-        filled[group & np.isnan(rewards)] = known.mean() if len(known) else 0.0
-    of_user, of_ask = defaultdict(list), defaultdict(list)
-    for position, (owner, ask, at_random, *_) in enumerate(rows):
-        of_user[owner].append(position)
-        if at_random:
-            of_ask[ask].append(position)
-    own_rewards = {owner: filled[positions] for owner, positions in of_user.items()}
-    running_totals = {owner: np.append(0.0, own.cumsum()) for owner, own in own_rewards.items()}
-    used_share, used_mean = np.zeros(len(rows)), np.zeros(len(rows))
-    for ask, owner, left, packed in db.execute(
-        "SELECT id, user, open, used FROM asks WHERE used IS NOT NULL"
-    ):
-        if ask in of_ask:
-            count, total = _used(zlib.decompress(packed), own_rewards[owner], running_totals[owner])
-            if count:
-                used_share[of_ask[ask]], used_mean[of_ask[ask]] = count / (count + left), total / count
-    return Picks(random, rewards, used_share, used_mean, has_costs and not losses, costs if losses else None)
-
-
-def _used(bits: bytes, rewards: Values, running_totals: Values) -> tuple[int, float]:
-    """The count and sum of the rewards whose bits are set. Mostly all are, so the leading run is skipped."""
-    rest = bits.lstrip(b"\xff")
-    start = 8 * (len(bits) - len(rest))
-    others = start + np.flatnonzero(np.unpackbits(np.frombuffer(rest, np.uint8)))
-    return start + len(others), float(running_totals[start] + rewards[others].sum())
-
-
 def _group(rewards: Values) -> dict[str, Any]:
     known = rewards[~np.isnan(rewards)]
-    return {
-        "picks": len(rewards),
-        "recorded": len(known),
-        "mean": float(known.mean()) if len(known) else None,
-    }
+    mean = float(known.mean()) if len(known) else None
+    return {"picks": len(rewards), "recorded": len(known), "mean": mean}
 
 
 def _warnings(model: dict[str, Any], random: dict[str, Any]) -> list[str]:
@@ -192,21 +168,17 @@ def _warnings(model: dict[str, Any], random: dict[str, Any]) -> list[str]:
 
 def _extra_cost(picks: Picks) -> tuple[Estimate, str]:
     """How much dearer the model's picks were, where the lift leaves costs out, and a sentence on that."""
-    if picks.costs is None:
+    if not picks.losses:
         return Estimate(0.0, 0.0, 0.0), ""
     span, recorded = (float(picks.costs.min()), float(picks.costs.max())), ~np.isnan(picks.rewards)
-    ours, theirs = (
-        mean_estimate(picks.costs[recorded & group], span) for group in (~picks.random, picks.random)
-    )
+    ours, theirs = (mean_estimate(picks.costs[recorded & (picks.random == kind)], span) for kind in (0, 1))
     return difference(ours, theirs), (
         f" Costs are compared separately: the model's picks cost {number(ours.value, 3)} on average, "
         f"and random ones {number(theirs.value, 3)}."
     )
 
 
-def _verdict(
-    settings: Settings, groups: tuple[dict[str, Any], ...], gain: Estimate | None, picks: Picks
-) -> tuple[str, str]:
+def _verdict(settings: Settings, groups: list[Any], gain: Estimate | None, picks: Picks) -> tuple[str, str]:
     if not settings.holdout and not groups[1]["picks"]:
         return "no-holdout", (
             "Cannot tell: this campaign makes no random picks to compare with. "
@@ -239,7 +211,7 @@ def _verdict(
 def summarise(picks: Picks, settings: Settings) -> dict[str, Any]:
     model, random = _group(picks.rewards[~picks.random]), _group(picks.rewards[picks.random])
     _, baseline, gain = picks.estimates() or (None, None, None)
-    verdict, message = _verdict(settings, (model, random), gain, picks)
+    verdict, message = _verdict(settings, [model, random], gain, picks)
     return {
         "verdict": verdict,
         "message": message,

@@ -1,69 +1,260 @@
-"""The plain data from which `plots` draws a campaign's page."""
+"""A campaign's report as one web page, for a reader who has never used the tool."""
 
+from collections.abc import Iterator
 from typing import Any
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from sparsebandit.campaign.models.replay import Replay
-from sparsebandit.campaign.records import queries
-from sparsebandit.campaign.records.queries import Predictions
-from sparsebandit.campaign.records.users import User, only_user
-from sparsebandit.campaign.reports import explanation, ranking
+from sparsebandit.campaign import queries
+from sparsebandit.campaign.replay import replay_of
 from sparsebandit.campaign.reports.lift import Picks
+from sparsebandit.campaign.reports.predictions import Beliefs
 from sparsebandit.campaign.reports.remaining import leading_figure
+from sparsebandit.campaign.transaction import Transaction
+from sparsebandit.numerals import digits_between, number
+from sparsebandit.output import PathLike
+from sparsebandit.plots.comparisons import spaced_steps
+from sparsebandit.plots.page import Content, definitions, name_of, section, table, tag, tiles, write_page
+from sparsebandit.plots.page_chart import Line, line_chart
+from sparsebandit.plots.page_map import badge, graph_map
 
 _LISTED = 10
+_HEADLINES = {
+    "better": "The model's picks beat random picks",
+    "worse": "The model's picks do worse than random picks",
+    "unclear": "No clear difference from random picks yet",
+    "trade-off": "The model's picks trade reward against cost",
+    "too-early": "Not enough results to judge yet",
+    "no-holdout": "There are no random picks to compare with",
+}
+_COUNTS = {
+    "nodes": "Candidates",
+    "asked": "Picks made",
+    "recorded": "Results",
+    "elsewhere": "Results not picked",
+    "pending": "Awaiting a result",
+    "failed": "Failed",
+    "expired": "Expired",
+}
+_TERMS = {
+    "Node": "One of the things that can be tried, such as a product, an account or a molecule.",
+    "Graph": "The nodes, and the links between those that are related. Linked nodes often have like rewards.",
+    "Trial, reward": "A trial is one try of one node, and its reward is the number that came out.",
+    "Model": "The program that learns from the rewards so far, and picks the nodes to try next.",
+    "Random picks": "A share of the trials, chosen by lot. They show what one would get without the model.",
+    "Random play": "What picking only at random would give. It counts the nodes that the model has used up.",
+    "Lift": "How far the model's average reward differs from that of random play.",
+    "95% interval": "The range of values that fit the evidence. It narrows as results come in.",
+}
 
 
-def _next(replay: Replay, user: User, tried: Any) -> Predictions:
-    core, untried = replay.as_of(user), np.ones(replay.basis.n_nodes, dtype=bool)
-    untried[tried], untried[replay.known_rows(user)] = False, False
-    rows, nodes = ranking.ranked(replay, core, np.flatnonzero(untried), _LISTED, per_cost=True)
-    told = replay.rewards(user, 0, user.rewards)
-    for row, node in zip(rows.tolist(), nodes, strict=True):
-        node["why"] = explanation.reasons(explanation.parts(replay, core, row, told))[:3]
-        node["why"] += explanation.tried_neighbours(replay, row, told)
-        node["cost"] = None if core.cost is None else core.cost.item(row)
-    return Predictions(replay.worded(nodes), core.blank_reason())
+def _plain_line(label: str, values: Any, is_reference: bool = False) -> Line:
+    unknown = np.full(len(steps := spaced_steps(len(values), 200)), np.nan)
+    return Line(label, steps.astype(float), values[steps - 1], unknown, unknown, is_reference)
 
 
-def page_data(
-    replay: Replay, title: str, user: User | None, report: dict[str, Any], picks: Picks
-) -> dict[str, Any]:
-    basis, words = replay.basis, replay.words
-    trials = replay.db.execute(
-        f"SELECT node, reward FROM trials WHERE {queries.user_filter(user)} "
-        f"AND {queries.STANDING} ORDER BY id"
-    ).fetchall()
-    rows = replay.rows([trial[0] for trial in trials])
-    kept, chooser = rows >= 0, user or only_user(replay.db)
-    best = queries.best(replay.db, replay.settings, user, _LISTED)
-    candidates = Predictions() if chooser is None else _next(replay, chooser, rows[kept])
-    best_rows, next_rows = (
-        basis.graph.find_rows([row["node"] for row in listed]) for listed in (best, candidates)
-    )
-    stops, curves = picks.curves()
-    remaining = dict(report["remaining"])
-    if remaining["estimate"] is not None:
-        remaining["lead"] = leading_figure(remaining["estimate"], *remaining["interval"])
-    return {
-        "title": title,
-        "user": user.name if user else None,
-        "minimize": replay.settings.minimize,
-        "status": queries.status(replay.db, replay.settings, user),
-        "report": report | {"remaining": remaining},
-        "progress": {"rewards": picks.rewards, "random": picks.random, "stops": stops, "curves": curves},
-        "settings": words.names if words else [],
-        "best": replay.worded(best),
-        "next": candidates,
-        "blank_reason": candidates.blank_reason,
-        "map": {
-            "graph": basis.graph,
-            "vectors": basis.vectors,
-            "eigenvalues": basis.eigenvalues,
-            "rows": rows[kept],
-            "rewards": np.array([trial[1] for trial in trials], np.float64)[kept],
-            "best_rows": best_rows,
-            "next_rows": next_rows,
-        },
-    }
+class Page:
+    """It reads the ledger when it is made, and draws in `write`, so that no transaction waits for the map."""
+
+    def __init__(self, tx: Transaction, user: object, report: dict[str, Any], picks: Picks) -> None:
+        self._report, self._picks, self._status = report, picks, queries.status(tx, user)
+        self._title, self._basis, self._left = tx.ledger.title, tx.basis, report["remaining"]
+        self._user = None if user is None else queries.user_name(user)
+        self._settings = tx.words.names if tx.words else []
+        self._goal = tx.settings.goal or ("result" if tx.words else "reward")
+        self._average = f"average {self._goal} per {'unit of cost' if picks.per_cost else 'pick'}"
+        self._minimize = tx.settings.minimize
+        self._end, self._better = ("lowest", "Lower") if self._minimize else ("highest", "Higher")
+        standing = f"{queries.trials_of(tx.db, user)} AND {queries.STANDING}"
+        trials = tx.db.execute(f"SELECT node, reward FROM trials WHERE {standing} ORDER BY id").fetchall()
+        rows, rewards = tx.rows([node for node, _ in trials]), np.array([trial[1] for trial in trials], float)
+        self._rows, self._rewards = rows[rows >= 0], rewards[rows >= 0]
+        self._results = known = self._rewards[~np.isnan(self._rewards)]
+        self._digits = (digits_between(known.min(), known.max()) if len(known) else 4) - 1
+        """Enough to tell this campaign's rewards apart."""
+        self._best, self._next = queries.best(tx, user, _LISTED), queries.Predictions()
+        if chooser := queries.only_user(tx.db, user):
+            beliefs = Beliefs(replay := replay_of(tx), chooser)
+            untried = np.delete(
+                np.arange(tx.basis.n_nodes), np.append(self._rows, replay.known_rows(chooser))
+            )
+            costs = beliefs.core.cost
+            nodes = [
+                node | {"why": beliefs.why(row, 3), "cost": None if costs is None else costs.item(row)}
+                for row, node in beliefs.ranked(untried, _LISTED, per_cost=True).items()
+            ]
+            self._next = queries.Predictions(tx.worded(nodes), beliefs.core.blank_reason())
+
+    def write(self, path: PathLike) -> None:
+        whose: list[Content] = [] if self._user is None else [", for ", name_of(self._user)]
+        introduction = (
+            f"This campaign searches {self._basis.n_nodes:,} candidates"
+            f"{'' if self._settings else ', called nodes,'} for those with the {self._end} {self._goal}. It "
+            "tries a few at a time, and a model learns from each result which ones to try next."
+        )
+        head = (
+            tag("p.kind", "Campaign report"),
+            tag("h1", name_of(self._title), *whose),
+            tag("p", introduction),
+        )
+        body = self._of_a_table() if self._settings else self._of_a_graph()
+        write_page(path, f"Campaign report: {self._title}", *head, *body)
+
+    def _of_a_graph(self) -> Iterator[Content]:
+        yield from self._verdict()
+        yield tiles(self._headline_figures())
+        yield section("progress", "Progress against random picks", self._progress())
+        yield section("best", "The best nodes so far", *self._best_nodes())
+        yield section("next", "What to try next, and why", *self._next_nodes())
+        yield section("remaining", "What remains", tiles(self._remaining()), tag("p", self._left["message"]))
+        marked = (
+            self._basis.graph.find_rows([n["node"] for n in nodes]) for nodes in (self._best, self._next)
+        )
+        drawn = graph_map(self._basis, self._rows, self._rewards, self._minimize, *marked)
+        yield section("map", "Where the trials went", drawn)
+        yield self._details()
+        yield section("terms", "The words on this page", definitions(_TERMS.items()))
+
+    def _of_a_table(self) -> Iterator[Content]:
+        """A lab wants the one best result, and not their sum, so that comes first."""
+        lead, progress = [tag("b", "There is no result yet")], tag("p", "There is no result yet.")
+        if best := self._report["best"]:
+            lead = [tag("b", best["headline"]), *self._settings_of(best)]
+        if len(self._results):
+            so_far = (np.minimum if self._minimize else np.maximum).accumulate(self._results)
+            labels = "results", f"best {self._goal} so far", f"{self._better} is better."
+            progress = line_chart([_plain_line("the best so far", so_far)], *labels)
+        yield tag("div.verdict", *lead)
+        yield tiles(self._headline_figures())
+        yield section("progress", "Progress", progress)
+        yield section("best", "The best results so far", *self._best_nodes())
+        yield section("next", "What to try next, and why", *self._next_nodes())
+        if self._report["verdict"] != "no-holdout":
+            yield section("lift", "Against random picks", *self._verdict(), self._progress())
+        yield self._details()
+
+    def _figure(self, value: float) -> str:
+        return number(value, self._digits)
+
+    def _settings_of(self, row: dict[str, Any]) -> list[Element]:
+        """Of a table's row, one to a line."""
+        names = [name for name in self._settings if row[name] is not None]
+        return [tag("div", name_of(name), ": ", tag("b", name_of(row[name]))) for name in names]
+
+    def _verdict(self) -> Iterator[Content]:
+        kind = self._report["verdict"]
+        yield tag(f"div.verdict.{kind}", tag("b", _HEADLINES[kind]), tag("p", self._report["message"]))
+        yield from (tag("p.warning", warning) for warning in self._report["warnings"])
+
+    def _headline_figures(self) -> Iterator[tuple[str, str, Content]]:
+        status, report = self._status, self._report
+        yield "Results so far", f"{status['recorded']:,}", f"{status['pending']:,} more awaited"
+        if report["model"]["mean"] is not None:
+            yield "Model's picks", self._figure(report["model"]["mean"]), self._average
+        if report["random_play"] is not None:
+            estimate, seen = self._figure(report["random_play"]), self._figure(report["random"]["mean"])
+            if estimate == seen:
+                yield "Random picks", seen, self._average
+            else:
+                remark = f"the {report['random']['recorded']:,} random picks averaged {seen}"
+                yield "Random play, estimated", estimate, f"{self._average}; {remark}"
+        if self._settings and self._left["untried"] is not None:
+            yield "Not tried", f"{self._left['untried']:,}", f"of {status['nodes']:,} candidates"
+        elif (best := report["best"]) and not self._settings:
+            node = tag("span", "node ", name_of(best["node"]))
+            yield f"Best {self._goal}", self._figure(best["observed"]), node
+        if budget := status["budget"]:
+            yield (
+                "Budget used",
+                f"{status['spent'] / budget:.0%}",
+                f"{number(status['spent'])} of {number(budget)}",
+            )
+
+    def _progress(self) -> Element:
+        (stops, curves), rewards = self._picks.curves(), self._picks.rewards
+        caption = f"{self._better} is better. "
+        if np.isfinite(curves).any():
+            lines = [Line("the model's picks", stops, *curves[:, 0].T)]
+            lines += [Line("random play", stops, *curves[:, 1].T)._replace(is_reference=True)]
+            caption += (
+                "The shaded bands are 95% intervals: where they do not overlap, luck is an unlikely cause."
+            )
+            if np.isnan(curves[1]).any():
+                caption += " The lines begin once there are enough results of both kinds."
+        elif np.isfinite(rewards).any():
+            lines = []
+            for label, is_random in (("the model's picks", False), ("random picks", True)):
+                counts = (counted := (self._picks.random == is_random) & ~np.isnan(rewards)).cumsum()
+                means = np.where(counted, rewards, 0).cumsum() / np.where(counts, counts, np.nan)
+                lines.append(_plain_line(label, means, is_random))
+            caption += "These are plain averages. There is not yet the evidence to draw their uncertainty."
+        else:
+            return tag("p", "No pick has a result yet.")
+        return line_chart(lines, "picks made", f"{self._average} so far", caption)
+
+    def _best_nodes(self) -> list[Content]:
+        if not (best := self._best):
+            return [tag("p", "There is no result yet.")]
+        goal, figures = self._goal, [self._figure(node["observed"]) for node in best]
+        nodes = [tag("span", badge(i), name_of(node["node"])) for i, node in enumerate(best)]
+        columns: dict[str, Any] = (
+            {goal: figures} if self._settings else {"Node": nodes, goal[0].upper() + goal[1:]: figures}
+        )
+        for name in self._settings:
+            columns[name] = [name_of("" if row[name] is None else row[name]) for row in best]
+        text = f"The {'settings' if self._settings else 'nodes'} with the {self._end} {goal}."
+        if any(node["rewards"] > 1 for node in best):
+            columns["Results"] = [f"{node['rewards']:,}" for node in best]
+            text += " Several results are shown as their average."
+        if (ties := np.sum(self._results == best[0]["observed"])) > len(best):
+            text += f" These are only some: {ties:,} trials share the value {figures[0]}."
+        columns["Trial"] = [name_of(node["trial"]) for node in best]
+        if len({node["user"] for node in best}) > 1:
+            columns["User"] = [name_of(node["user"] or "") for node in best]
+        return [tag("p", text), table(list(columns), zip(*columns.values(), strict=True))]
+
+    def _next_nodes(self) -> list[Content]:
+        if not (nodes := self._next):
+            if self._user is None and self._status["users"] > 1:
+                return [tag("p", "Each user has candidates of their own. A report for one user lists them.")]
+            return [tag("p", "There is no candidate to show.")]
+        figures, items = np.array([[node["mean"], node["low"], node["high"]] for node in nodes], float), []
+        places = 100 * (figures - figures.min()) / (np.ptp(figures) or 1)
+        for index, (node, (mean, low, high)) in enumerate(zip(nodes, places, strict=True)):
+            bar, said = None, [] if node["cost"] is None else [f"costs {number(node['cost'])}"]
+            if node["low"] is not None:
+                span = tag("i", style=f"left:{low:.1f}%;right:{100 - high:.1f}%")
+                bar = tag("div.range", span, tag("b", style=f"left:{mean:.1f}%"))
+                said.insert(0, "expected {}, likely {} to {}".format(*map(self._figure, figures[index])))
+            name = self._settings_of(node) or [tag("b", badge(index, is_next=True), name_of(node["node"]))]
+            why = tag("ul", *(tag("li", sentence) for sentence in node["why"]))
+            items.append(tag("li", tag("div", *name, bar, tag("small", "; ".join(said))), why))
+        text = (
+            "The candidates that the model now rates best, and its reasons. These are predictions, not "
+            "results. Its next picks may also include less certain ones, in order to learn."
+        )
+        if nodes[0]["cost"] is not None:
+            text += " This list is ranked by expected gain per unit of cost, which favours cheap ones."
+        caveat = tag("p.warning", f"There is an order, but no figures yet: {nodes.blank_reason}.")
+        return [caveat if nodes.blank_reason else None, tag("p", text), tag("ol.candidates", *items)]
+
+    def _remaining(self) -> Iterator[tuple[str, str, Content]]:
+        left = self._left
+        if left["untried"] is not None:
+            yield "Nodes not tried", f"{left['untried']:,}", f"of {self._basis.n_nodes:,}"
+        if left["estimate"] is not None:
+            words, total = leading_figure(left["estimate"], *left["interval"])
+            ends = " to ".join(number(end, 3) for end in left["interval"])
+            yield "Their total reward", f"{words} {number(total, 3)}", f"likely {ends}"
+        if (total := self._status["total_reward"]) is not None:
+            yield "Total reward so far", number(total, 3), None
+
+    def _details(self) -> Element:
+        status, times = self._status, {"Started": "created_at", "Latest result": "last_told"}
+        facts = [(label, f"{status[key]:,}") for key, label in _COUNTS.items() if status[key]]
+        facts += [("Users", f"{status['users']:,}")] if status["users"] > 1 else []
+        facts += [
+            (label, f"{at[:10]}, {at[11:16]} UTC") for label, key in times.items() if (at := status[key])
+        ]
+        return section("details", "The campaign in numbers", definitions(facts))

@@ -5,18 +5,15 @@ fair sample of the nodes that were untried when it was made. Its reward times th
 taken from them since, is an unbiased estimate of what is left (Des Raj's estimator).
 """
 
-from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.campaign.records.queries import STANDING
-from sparsebandit.campaign.records.settings import Settings
-from sparsebandit.campaign.records.users import User
+from sparsebandit.campaign.queries import STANDING, User
 from sparsebandit.campaign.reports.lift import FEWEST, Estimate, Values, mean_estimate
-from sparsebandit.campaign.store import Database
-from sparsebandit.graph.ids import NodeId
+from sparsebandit.campaign.transaction import Transaction
+from sparsebandit.errors import InputError
 from sparsebandit.numerals import number
 
 Flags = NDArray[np.bool_]
@@ -65,32 +62,35 @@ def estimate_remaining(tried: Tried, untried: int) -> Estimate:
     return Estimate(*np.clip(totals, untried * span[0], untried * span[1]).tolist())
 
 
-def _read_tried(
-    db: Database, user: User, earlier: int, in_graph: Callable[[Sequence[NodeId]], Flags]
-) -> tuple[Tried, bool]:
-    """Also whether some random pick was made on an earlier basis."""
-    positions: dict[NodeId, int] = {}
-    rewards: list[float | None] = []
+def _read_tried(tx: Transaction, user: User) -> tuple[Tried, int, bool]:
+    """Also how many nodes are untried, and whether some random pick was made on an earlier basis."""
+    rewards: dict[str, float | None] = {}
     random, starts, rebased, batch, start = [], [], False, None, 0
-    for node, reward, source, ask, candidates, left, nodes, old_basis in db.execute(
-        "SELECT node, reward, source, ask, candidates, open, nodes, basis < (SELECT max(id) FROM bases) "
+    for node, reward, source, ask, candidates, left, nodes, basis in tx.db.execute(
+        "SELECT node, reward, source, ask, candidates, open, nodes, basis "
         "FROM trials LEFT JOIN asks ON ask = asks.id LEFT JOIN bases ON basis = bases.id "
-        f"WHERE trials.user = ? AND {STANDING} ORDER BY trials.id",
-        (user.id,),
+        f"WHERE trials.user = {user.id:d} AND {STANDING} ORDER BY trials.id"
     ):
         if ask != batch or ask is None:
             batch, start = ask, len(rewards)
-        if (position := positions.setdefault(node, len(rewards))) < len(rewards):
-            rewards[position] = reward if rewards[position] is None else rewards[position]
-            continue
-        # Version 1 of the ledger did not count the candidates, but without repeats it counted the open ones.
-        offered = candidates if candidates is not None else 0 if left is None else left + start + earlier
-        random.append(source == "random" and reward is not None and offered >= nodes)
-        rebased |= random[-1] and bool(old_basis)
-        rewards.append(reward)
-        starts.append(start)
-    arrays = np.array(rewards, np.float64), np.array(random, bool), np.array(starts, np.int64)
-    return Tried(*arrays, in_graph(list(positions))), rebased
+        if node not in rewards:
+            # Version 1 of the ledger did not count the candidates, but without repeats it counted open ones.
+            offered = candidates or (0 if left is None else left + start)
+            random.append(source == "random" and reward is not None and offered >= nodes)
+            rebased |= random[-1] and basis < tx.settings.basis_number
+            starts.append(start)
+        if rewards.get(node) is None:
+            rewards[node] = reward
+    in_graph, earlier = np.ones(len(rewards), dtype=bool), np.zeros(0, np.int64)
+    if tx.settings.rebased or tx.settings.pooled:  # or else the ledger alone says which nodes are untried
+        from sparsebandit.campaign.replay import replay_of
+
+        rows, earlier = tx.rows(list(rewards)), replay_of(tx).known_rows(user)
+        in_graph = (rows >= 0) & ~np.isin(rows, earlier)
+    tried = Tried(
+        np.array([*rewards.values()], float), np.array(random, bool), np.array(starts, int), in_graph
+    )
+    return tried, tx.settings.nodes - len(earlier) - int(in_graph.sum()), rebased
 
 
 def leading_figure(value: float, low: float, high: float) -> tuple[str, float]:
@@ -100,55 +100,43 @@ def leading_figure(value: float, low: float, high: float) -> tuple[str, float]:
     return ("at least", low) if low < high <= value else ("about", value)
 
 
-def unknown(message: str, untried: int | None = None, random_picks: int = 0) -> dict[str, Any]:
-    message = f"What the untried nodes hold cannot be estimated{message}"
-    return {
-        "estimate": None,
-        "interval": None,
-        "untried": untried,
-        "random_picks": random_picks,
-        "message": message,
-    }
-
-
-def as_average(found: dict[str, Any]) -> dict[str, Any]:
-    """In place of what `remaining` found, for rewards whose sum means nothing."""
-    untried, message = found["untried"], found["message"]
-    if untried:
-        message = f"{untried:,} candidate{'s are' if untried > 1 else ' is'} untried."
-    if untried and found["estimate"] is not None:
-        mean, low, high = (number(total / untried, 3) for total in (found["estimate"], *found["interval"]))
-        message += (
-            f" They would average {mean} (95% interval {low} to {high}), going by "
-            f"{found['random_picks']:,} random picks."
-        )
-    return found | {"estimate": None, "interval": None, "message": message}
-
-
-def remaining(
-    db: Database, settings: Settings, user: User, earlier: int, in_graph: Callable[[Sequence[NodeId]], Flags]
-) -> dict[str, Any]:
-    """`earlier` counts the nodes in the user's history, which `in_graph` must leave out."""
-    tried, rebased = _read_tried(db, user, earlier, in_graph)
-    untried, picks = settings.nodes - earlier - int(tried.in_graph.sum()), int(tried.random.sum())
-    known = tried.rewards[~np.isnan(tried.rewards)]
-    found: dict[str, Any] = {"untried": untried, "random_picks": picks}
+def remaining(tx: Transaction, user: User | None) -> dict[str, Any]:
+    """For rewards whose sum means nothing, the message gives their average, and there is no estimate."""
+    found: dict[str, Any] = {"estimate": None, "interval": None, "untried": None, "random_picks": 0}
+    cannot = "What the untried nodes hold cannot be estimated"
+    if user is None:
+        return found | {"message": f"{cannot} for several users at once. Choose one with `user=`."}
+    try:
+        tried, untried, rebased = _read_tried(tx, user)
+    except InputError as error:
+        return found | {"message": f"{cannot}: {error}"}
+    known, picks = tried.rewards[~np.isnan(tried.rewards)], int(tried.random.sum())
+    found |= {"untried": untried, "random_picks": picks}
     if not untried:
-        return {"estimate": 0.0, "interval": [0.0, 0.0], **found, "message": "Every node has been tried."}
-    if picks < FEWEST:
+        found |= {"estimate": 0.0, "interval": [0.0, 0.0]} if tx.adds_up() else {}
+        message = "Every node has been tried."
+    elif not tx.adds_up():
+        message = f"{untried:,} candidate{'s are' if untried > 1 else ' is'} untried."
+        if picks >= FEWEST and np.ptp(known):
+            means = (number(total / untried, 3) for total in estimate_remaining(tried, untried))
+            message += " They would average {} (95% interval {} to {})".format(*means)
+            message += f", going by {picks:,} random picks."
+    elif picks < FEWEST:
         needs = f"{FEWEST} rewards of random picks from the whole graph, and there are {picks}"
-        return unknown(f" yet: it takes {needs}. The model's own picks would overstate it. {_HOW}", **found)
-    if known.min() == known.max():
-        return unknown(f" yet: every reward so far is {known[0]:.6g}, which gives no scale.", **found)
-    value, low, high = estimate_remaining(tried, untried)
-    words, total = leading_figure(value, low, high)
-    message = (
-        f"The {untried:,} untried nodes hold {words} {number(total, 3)} in all "
-        f"(95% interval {number(low, 3)} to {number(high, 3)}), "
-        f"or {words} {number(total / untried, 3)} a node, going by {picks:,} random picks."
-    )
-    if rebased:
-        message += " Nodes added since those picks are taken to be like the rest."
-    if settings.half_life_seconds or settings.policy.get("half_life"):
-        message += " This does not allow for drift."
-    return {"estimate": value, "interval": [low, high], **found, "message": message}
+        message = f"{cannot} yet: it takes {needs}. The model's own picks would overstate it. {_HOW}"
+    elif not np.ptp(known):
+        message = f"{cannot} yet: every reward so far is {known[0]:.6g}, which gives no scale."
+    else:
+        value, low, high = estimate_remaining(tried, untried)
+        found |= {"estimate": value, "interval": [low, high]}
+        words, total = leading_figure(value, low, high)
+        message = (
+            f"The {untried:,} untried nodes hold {words} {number(total, 3)} in all "
+            f"(95% interval {number(low, 3)} to {number(high, 3)}), "
+            f"or {words} {number(total / untried, 3)} a node, going by {picks:,} random picks."
+        )
+        if rebased:
+            message += " Nodes added since those picks are taken to be like the rest."
+        if tx.settings.half_life_seconds or tx.settings.policy.get("half_life"):
+            message += " This does not allow for drift."
+    return found | {"message": message}

@@ -4,16 +4,10 @@ import re
 import warnings
 from typing import Any
 
-import numpy as np
-
-from sparsebandit.campaign.models.cache import Cache
-from sparsebandit.campaign.records import queries
-from sparsebandit.campaign.records.settings import Settings, check_output, read_settings
-from sparsebandit.campaign.records.table_words import TableWords
-from sparsebandit.campaign.records.users import User, only_user, user_or_all
-from sparsebandit.campaign.reports import lift, remaining
-from sparsebandit.campaign.store import Database
-from sparsebandit.errors import InputError
+from sparsebandit.campaign import queries
+from sparsebandit.campaign.reports.lift import Picks, summarise
+from sparsebandit.campaign.reports.remaining import remaining
+from sparsebandit.campaign.transaction import Cache, Transaction
 from sparsebandit.numerals import number
 from sparsebandit.output import PathLike
 
@@ -24,54 +18,30 @@ def _without_advice(part: dict[str, Any]) -> dict[str, Any]:
     return part | {"message": " ".join(sentence for sentence in sentences if "`" not in sentence)}
 
 
-def _remaining(cache: Cache, db: Database, settings: Settings, user: User | None) -> dict[str, Any]:
-    """The basis is opened only if the ledger alone cannot say which nodes are untried."""
-    if (user := user or only_user(db)) is None:
-        return remaining.unknown(" for several users at once. Choose one with `user=`.")
-    if settings.basis_number == 1 and not settings.pooled:
-        return remaining.remaining(db, settings, user, 0, lambda nodes: np.ones(len(nodes), dtype=bool))
-    try:
-        cache.basis(settings)
-    except InputError as error:
-        return remaining.unknown(f": {error}")
-    replay = cache.replay(db, settings)
-    earlier = replay.known_rows(user)
-    return remaining.remaining(
-        db, settings, user, len(earlier), lambda nodes: ~np.isin(replay.rows(nodes), np.append(earlier, -1))
-    )
-
-
-def _best(db: Database, settings: Settings, user: User | None, words: TableWords | None) -> Any:
+def _best(tx: Transaction, user: object) -> dict[str, Any] | None:
     """The best node so far, with a sentence on it."""
-    for best in queries.best(db, settings, user, 1):
-        unit = f" {settings.unit or ''}".replace(" %", "%").rstrip()
-        where = f"with {words.describe(best['node'])}" if words else f"at node {best['node']}"
-        trials = (
-            f"the mean of {best['rewards']:,} results" if best["rewards"] > 1 else f"trial {best['trial']}"
-        )
-        lead = f"The best {settings.goal or 'reward'} so far is {number(best['observed'])}{unit}"
-        message = f"{lead}, {where} ({trials})."
-        return (words.added([best])[0] if words else best) | {"headline": lead, "message": message}
+    for best in queries.best(tx, user, 1):
+        unit = f" {tx.settings.unit or ''}".replace(" %", "%").rstrip()
+        lead = f"The best {tx.settings.goal or 'reward'} so far is {number(best['observed'])}{unit}"
+        where = f"with {tx.words.describe(best['node'])}" if tx.words else f"at node {best['node']}"
+        trials = "the mean of {rewards:,} results" if best["rewards"] > 1 else "trial {trial}"
+        return best | {"headline": lead, "message": f"{lead}, {where} ({trials.format_map(best)})."}
     return None
 
 
-def make_report(cache: Cache, name: object, plot: PathLike | None, html: PathLike | None) -> dict[str, Any]:
-    ledger = cache.ledger
-    for path in (plot, html):
-        if path is not None:
-            check_output(ledger, path)
-    with cache.lock, ledger.reading() as db:
-        settings, user = read_settings(ledger, db), user_or_all(db, name)
-        picks = lift.read_picks(db, user, settings.minimize)
-        report = lift.summarise(picks, settings)
-        left, words = _remaining(cache, db, settings, user), cache.words(settings)
-        report["remaining"] = left if settings.adds_up(cache.loaded) else remaining.as_average(left)
-        report |= {"goal": settings.goal, "table": bool(words), "best": _best(db, settings, user, words)}
+def make_report(cache: Cache, user: object, plot: PathLike | None, html: PathLike | None) -> dict[str, Any]:
+    with cache.lock, cache.begin("read") as tx:
+        for path in (plot, html):
+            if path is not None:
+                tx.check_output(path)
+        report = summarise(picks := Picks(tx, user), tx.settings)
+        report["remaining"] = remaining(tx, queries.only_user(tx.db, user))
+        report |= {"goal": tx.settings.goal, "table": bool(tx.words), "best": _best(tx, user)}
         shown: dict[str, Any] = _without_advice(report) | {"remaining": _without_advice(report["remaining"])}
         if html is not None:
-            from sparsebandit.campaign.reports.page import page_data
+            from sparsebandit.campaign.reports.page import Page
 
-            page = page_data(cache.replay(db, settings), ledger.title, user, shown, picks)
+            page = Page(tx, user, shown, picks)
     for warning in report["warnings"]:
         warnings.warn(warning, stacklevel=3)
     if plot is not None:
@@ -79,7 +49,5 @@ def make_report(cache: Cache, name: object, plot: PathLike | None, html: PathLik
 
         plot_lift(plot, *picks.curves(), shown["message"], report["per"])
     if html is not None:
-        from sparsebandit.plots.campaign_page import write_campaign_page
-
-        write_campaign_page(html, page)
+        page.write(html)
     return report

@@ -3,12 +3,10 @@
 import os
 import re
 
-from sparsebandit.campaign.store.ledger import Database, Ledger
+from sparsebandit.campaign.store.ledger import Ledger
 from sparsebandit.campaign.store.sqlite import SqliteLedger
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike
-
-__all__ = ["Database", "Ledger", "ledger_at", "refuse_addresses"]
 
 # Wide, so that a mistyped address is refused, and is not shown with its password as the name of a file.
 _ADDRESS = re.compile(r"://|^\s*postgres[\w+]*:|\b(password|dbname)\s*=", re.IGNORECASE)

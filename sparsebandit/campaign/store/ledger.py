@@ -1,22 +1,48 @@
 """What the two stores have in common: transactions, and the way to read and write within one."""
 
-import zipfile
-import zlib
+import io
+import json
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sparsebandit.campaign.store import schema
 from sparsebandit.errors import InputError
 
+Arrays = dict[str, NDArray[Any]]
 Mode = Literal["read", "write", "create"]
 LOCK_TIMEOUT_SECONDS = 600.0
 _QUEUED = 10_000
 _LISTED = 500  # older SQLite takes at most 999 values in a statement
+
+
+def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
+    """As a NumPy .npz archive, which carries its own checksums."""
+    np.savez(stream := io.BytesIO(), **arrays)
+    return stream.getvalue()
+
+
+def unpack_arrays(packed: bytes) -> Arrays:
+    return dict(np.load(io.BytesIO(packed), allow_pickle=False))
+
+
+def pack_ids(ids: Any) -> NDArray[Any]:
+    """Whole numbers as they are, and text as the bytes of a JSON list."""
+    if isinstance(ids, np.ndarray) and ids.dtype.kind == "i":
+        return ids.astype(np.int64)
+    return np.frombuffer(json.dumps(list(ids)).encode(), np.uint8)
+
+
+def unpack_ids(packed: NDArray[Any]) -> Any:
+    return json.loads(packed.tobytes()) if packed.dtype == np.uint8 else packed
 
 
 class Database:
@@ -39,7 +65,14 @@ class Database:
         self.flush()
         return self._run(query, values)
 
-    def among(self, query: str, listed: Iterable[Any], values: Sequence[Any] = ()) -> Iterator[Any]:
+    def row(self, query: str, *values: Any) -> Any:
+        """The first row, or None."""
+        return self.execute(query, values).fetchone()
+
+    def column(self, query: str, *values: Any) -> list[Any]:
+        return [value for (value,) in self.execute(query, values)]
+
+    def among(self, query: str, listed: Iterable[Any], *values: Any) -> Iterator[Any]:
         """The rows of a query whose last values are a list of any length, written `IN (...)`."""
         listed = list(listed)
         for start in range(0, len(listed), _LISTED):
@@ -47,7 +80,7 @@ class Database:
             marks = ", ".join("?" * len(part))
             yield from self.execute(query.replace("...", marks), [*values, *part]).fetchall()
 
-    def write(self, statement: str, values: Sequence[Any] = ()) -> None:
+    def write(self, statement: str, *values: Any) -> None:
         self._queue.append((statement, values))
         if len(self._queue) >= _QUEUED:
             self.flush()
@@ -58,9 +91,12 @@ class Database:
             query = f"SELECT coalesce(max(id), 0) FROM {table}"
             self._last_ids[table] = self._run(query, ()).fetchone()[0]
         self._last_ids[table] = number = self._last_ids[table] + 1
-        statement = f"INSERT INTO {table} (id, {', '.join(row)}) VALUES (?{', ?' * len(row)})"
-        self.write(statement, (number, *row.values()))
+        marks = ", ?" * len(row)
+        self.write(f"INSERT INTO {table} (id, {', '.join(row)}) VALUES (?{marks})", number, *row.values())
         return number
+
+    def update(self, table: str, number: int, **row: Any) -> None:
+        self.write(f"UPDATE {table} SET {' = ?, '.join(row)} = ? WHERE id = ?", *row.values(), number)
 
     def flush(self) -> None:
         queue, self._queue = self._queue, []
@@ -76,32 +112,28 @@ class Database:
             self._connection.executemany(statement, rows)
 
 
+def close_all(connections: list[Any]) -> None:
+    with suppress(IndexError):  # another thread may take the last one
+        while True:
+            connections.pop().close()
+
+
 class Ledger(ABC):
     """No two transactions share a connection at once, which makes it safe across threads and forks."""
 
-    name: str
-    """For messages. It holds no password."""
-    title: str
-    path: Path | None = None
-    basis: Path | None = None
-    """Where this host keeps the basis, if it has said: the file, or its folder."""
+    def __init__(self, name: str, title: str, path: Path | None = None) -> None:
+        """`name` is for messages, and holds no password. `title` is for pages."""
+        self.name, self.title, self.path = name, title, path
+        self.basis: Path | None = None
+        """Where this host keeps the basis, if it has said: the file, or its folder."""
+        self.idle: list[Any] = []
+        """Open connections that are in no transaction."""
+        weakref.finalize(self, close_all, self.idle)
 
-    def __reduce__(self, secrets: bool = False) -> tuple[Any, ...]:
-        """Without a password, since a pickle may be stored."""
-        return type(self), (self._address(secrets),), {"basis": self.basis}
-
-    def reading(self) -> AbstractContextManager[Database]:
-        """One consistent view."""
-        return self._checked("read")
-
-    def writing(self) -> AbstractContextManager[Database]:
-        """Alone among writers. All of it is on disk when the block ends, or none of it."""
-        return self._checked("write")
-
-    def creating(self) -> AbstractContextManager[Database]:
-        """`writing`, to the empty tables of a new ledger."""
-        self.check_new()
-        return self._checked("create")
+    @abstractmethod
+    def transaction(self, mode: Mode) -> AbstractContextManager[Database]:
+        """A reader gets one consistent view. A writer is alone among writers, and all its work is on disk
+        when the block ends, or none of it. "create" writes to the empty tables of a new ledger."""
 
     @abstractmethod
     def check_new(self) -> None:
@@ -115,22 +147,6 @@ class Ledger(ABC):
         return InputError(
             f"{self.name} is damaged ({detail}). It was left untouched. Restore it from a backup{salvage}."
         )
-
-    @abstractmethod
-    def _address(self, secrets: bool) -> str:
-        """From which another process can open it."""
-
-    @abstractmethod
-    def _transaction(self, mode: Mode) -> AbstractContextManager[Database]:
-        """It flushes and commits if the block succeeds, and puts the store's failures in plain words."""
-
-    @contextmanager
-    def _checked(self, mode: Mode) -> Iterator[Database]:
-        try:
-            with self._transaction(mode) as db:
-                yield db
-        except (UnicodeDecodeError, zlib.error, zipfile.BadZipFile) as error:
-            raise self.damaged(error) from error
 
     def _taken(self) -> InputError:
         return InputError(f"{self.name} already exists. Choose another name, or delete it to start again.")

@@ -20,9 +20,10 @@ from urllib.parse import quote, unquote, urlencode
 import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 
 from sparsebandit.campaign.store import schema
-from sparsebandit.campaign.store.ledger import LOCK_TIMEOUT_SECONDS, Database, Ledger, Mode
+from sparsebandit.campaign.store.ledger import LOCK_TIMEOUT_SECONDS, Database, Ledger, Mode, close_all
 from sparsebandit.errors import InputError, UnavailableError
 
 Connection = psycopg.Connection[Any]
@@ -93,31 +94,20 @@ class _Database(Database):
                 cursor.executemany(_translated(statement), rows)
 
 
-def _close_all(idle: list[Connection]) -> None:
-    with suppress(IndexError):
-        while True:
-            idle.pop().close()
-
-
 class PostgresLedger(Ledger):
     def __init__(self, url: str) -> None:
-        self._options, self.title = parse_url(url)
-        self._schema = _schema_name(self.title)
-        user, host, port, database = (
-            self._options.get(key, "") for key in ("user", "host", "port", "dbname")
-        )
+        self._options, title = parse_url(url)
+        self._schema = _schema_name(title)
+        user, host, port, base = (self._options.get(key, "") for key in ("user", "host", "port", "dbname"))
         server = f"{user}{'@' * bool(user)}{quote(host, ',:')}{':' * bool(port)}{port}"
-        self.name = f"postgresql://{server}/{database}?campaign={self.title}"
-        self._idle: list[Connection] = []
-        weakref.finalize(self, _close_all, self._idle)
+        super().__init__(f"postgresql://{server}/{base}?campaign={title}", title)
         _LEDGERS.add(self)
 
-    def _address(self, secrets: bool) -> str:
+    def __reduce__(self, secrets: bool = False) -> tuple[Any, ...]:
+        """Without a password, since a pickle may be stored."""
         kept = {key: value for key, value in self._options.items() if secrets or not _SECRET.search(key)}
-        return f"postgresql://?{urlencode(kept | {'campaign': self.title}, quote_via=quote)}"
-
-    def close_idle(self) -> None:
-        _close_all(self._idle)
+        query = urlencode(kept | {"campaign": self.title}, quote_via=quote)
+        return type(self), (f"postgresql://?{query}",), {"basis": self.basis}
 
     def check_new(self) -> None:
         with self._begun("BEGIN; SELECT 0", "read") as (connection, _):
@@ -128,7 +118,7 @@ class PostgresLedger(Ledger):
             raise self._taken()
 
     @contextmanager
-    def _transaction(self, mode: Mode) -> Iterator[Database]:
+    def transaction(self, mode: Mode) -> Iterator[Database]:
         with self._begun(self._opening(mode), mode) as (connection, (version, seconds)):
             if mode == "create":
                 self._refuse_if_taken(connection)
@@ -173,12 +163,15 @@ class PostgresLedger(Ledger):
             raise self._in_words(error, stage) from None  # the driver's error holds the connection's options
         finally:
             if connection is not None:
-                self._release(connection)
+                if connection.info.transaction_status == TransactionStatus.IDLE and not self.idle:
+                    self.idle.append(connection)
+                else:
+                    connection.close()  # which rolls back
 
     def _begin(self, opening: str) -> tuple[Connection, Any]:
         while True:
             try:
-                connection, fresh = self._idle.pop(), False
+                connection, fresh = self.idle.pop(), False
             except IndexError:
                 connection, fresh = self._connect(), True
             try:
@@ -194,27 +187,15 @@ class PostgresLedger(Ledger):
                 return connection, cursor.fetchone()
 
     def _connect(self) -> Connection:
-        defaults = {
-            **_KEEPALIVES,
-            "tcp_user_timeout": _SILENCE_MS,
-            "fallback_application_name": "sparsebandit",
-        }
+        defaults = dict(_KEEPALIVES, tcp_user_timeout=_SILENCE_MS, fallback_application_name="sparsebandit")
         if "PGCONNECT_TIMEOUT" not in os.environ:
             defaults["connect_timeout"] = _CONNECT_SECONDS
         options: dict[str, Any] = defaults | self._options | {"client_encoding": "UTF8"}
         return psycopg.connect(autocommit=True, cursor_factory=psycopg.RawCursor, **options)
 
-    def _release(self, connection: Connection) -> None:
-        """Keep one that is in no transaction. Closing any other rolls it back."""
-        if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE and not self._idle:
-            self._idle.append(connection)
-        else:
-            connection.close()
-
     def _in_words(self, error: psycopg.Error, stage: str) -> InputError:
-        said = (
-            (error.diag.message_primary or str(error)).splitlines()[0].rpartition("failed: ")[2].rstrip(".")
-        )
+        said = (error.diag.message_primary or str(error)).splitlines()[0]
+        said = said.rpartition("failed: ")[2].rstrip(".")
         if isinstance(error, errors.UndefinedTable | errors.InvalidSchemaName) and stage == "begin":
             return InputError(
                 f"there is no campaign {self.name}. Check its name, or start one with `campaign init`."
@@ -247,7 +228,7 @@ class PostgresLedger(Ledger):
 def _before_fork() -> None:
     """A child that held its parent's socket would keep the parent's lock after the parent's death."""
     for ledger in list(_LEDGERS):
-        ledger.close_idle()
+        close_all(ledger.idle)
 
 
 _LEDGERS: weakref.WeakSet[PostgresLedger] = weakref.WeakSet()

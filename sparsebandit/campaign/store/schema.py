@@ -1,9 +1,5 @@
 """The ledger's tables, which are the same in both stores."""
 
-import re
-
-from sparsebandit.graph.ids import NodeId
-
 VERSION = 3
 TABLES = (
     *("settings", "bases", "inputs", "users", "asks", "tells"),
@@ -120,12 +116,3 @@ CREATE TABLE snapshots (            -- a pooled model's last fit. It may be dele
 )
 """
 STATEMENTS = _SCRIPT.split(";\n")
-
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-
-
-def plain_node(node: NodeId) -> NodeId:
-    """A number wherever it can be one."""
-    if isinstance(node, str) and _PLAIN_INTEGER.fullmatch(node) and -(2**63) <= int(node) < 2**63:
-        return int(node)
-    return node

@@ -5,20 +5,31 @@ A ledger of an older schema is migrated by its first write, in that write's tran
 migrate a copy in memory, so that a read-only ledger can still be looked at.
 """
 
+import json
 import os
+import re
 import sqlite3
 import sys
 import time
-import weakref
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sparsebandit import progress
-from sparsebandit.campaign.store import migration, schema
-from sparsebandit.campaign.store.ledger import LOCK_TIMEOUT_SECONDS, Database, Ledger, Mode
+from sparsebandit.campaign.store import schema
+from sparsebandit.campaign.store.ledger import (
+    LOCK_TIMEOUT_SECONDS,
+    Database,
+    Ledger,
+    Mode,
+    pack_arrays,
+    pack_ids,
+)
 from sparsebandit.errors import InputError, UnavailableError
 from sparsebandit.escaping import for_terminal
 from sparsebandit.output import PathLike, check_writable
@@ -37,36 +48,66 @@ _CANNOT_WRITE = {
     sqlite3.SQLITE_CANTOPEN: "it or its journal cannot be opened. Check permissions and free space",
     sqlite3.SQLITE_BUSY: "another program keeps it locked. Close that program",
 }
-# SQLITE_ERROR is a missing table or column, and 0 is text that Python could not decode.
-_DAMAGE = (
-    0,
-    sqlite3.SQLITE_ERROR,
-    sqlite3.SQLITE_CORRUPT,
-    sqlite3.SQLITE_CONSTRAINT,
-    sqlite3.SQLITE_MISMATCH,
-)
+_DAMAGE = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
+"""The first is a missing table or column."""
 
 
 def _code(error: sqlite3.Error) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+    """An error without one is text that Python could not decode."""
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
 
 
-def _close_all(idle: list[tuple[Any, sqlite3.Connection]]) -> None:
-    while idle:
-        idle.pop()[1].close()
+def _create_tables(connection: sqlite3.Connection) -> None:
+    for statement in schema.STATEMENTS:  # `executescript` would commit
+        connection.execute(statement)
+    connection.execute(f"PRAGMA user_version = {schema.VERSION}")
+
+
+def _migrate(connection: sqlite3.Connection, version: int) -> None:
+    """Make the tables anew and move the rows over. New columns take their defaults. It needs no basis.
+
+    Version 1 lacked costs, failures, withdrawals, pooling and half-lives. Version 2 lacked notes and the
+    goal, and kept nodes as numbers or text. PostgreSQL ledgers began with version 3.
+    """
+    run = connection.execute
+    values = run("SELECT name, given FROM node_values").fetchall() if version == 1 else []
+    for index in re.findall(r"CREATE INDEX (\w+)", "".join(schema.STATEMENTS)):
+        run(f"DROP INDEX IF EXISTS {index}")
+    run("DROP TRIGGER IF EXISTS corrections_void_snapshots")
+    run("DROP TABLE IF EXISTS node_values")
+    run("DROP TABLE IF EXISTS snapshots")
+    kept = [table for table in schema.TABLES if run(f"PRAGMA table_info({table})").fetchall()]
+    for table in kept:
+        run(f"ALTER TABLE {table} RENAME TO old_{table}")
+    _create_tables(connection)
+    for table in kept:
+        old, new = ({row[1] for row in run(f"PRAGMA table_info({name})")} for name in (f"old_{table}", table))
+        columns = ", ".join(sorted(old & new))
+        run(f"INSERT INTO {table} ({columns}) SELECT {columns} FROM old_{table}")
+        run(f"DROP TABLE old_{table}")
+    if version == 1:
+        run("UPDATE users SET spent = (SELECT count(*) FROM trials WHERE user = users.id)")
+    for name, packed in values:
+        given = json.loads(zlib.decompress(packed))
+        matrix = np.ascontiguousarray(np.array(given["columns"], dtype=np.float64).T)
+        arrays = {"nodes": pack_ids(given["nodes"]), name: matrix if name == "features" else matrix[:, 0]}
+        run("INSERT INTO inputs VALUES (?, ?)", (name, pack_arrays(arrays)))
+
+
+class _Connection(sqlite3.Connection):
+    file_state: tuple[int, ...] | None = None
+    """When it was last used."""
 
 
 class SqliteLedger(Ledger):
     path: Path
 
     def __init__(self, path: PathLike) -> None:
-        self.name, self.path = str(path), Path(path).resolve()
-        self.title, self._writes = self.path.name, 0
-        self._idle: list[tuple[Any, sqlite3.Connection]] = []
-        weakref.finalize(self, _close_all, self._idle)
+        super().__init__(str(path), Path(path).resolve().name, Path(path).resolve())
+        self._writes = 0
 
-    def _address(self, secrets: bool) -> str:
-        return str(self.path)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.path,), {"basis": self.basis}
 
     def check_new(self) -> None:
         """An empty file, which a killed creation leaves, counts as none."""
@@ -85,21 +126,21 @@ class SqliteLedger(Ledger):
                 raise self.damaged("its last page is cut short")
 
     @contextmanager
-    def _transaction(self, mode: Mode) -> Iterator[Database]:
+    def transaction(self, mode: Mode) -> Iterator[Database]:
         with self._begun(mode) as connection:
             if mode == "create":
                 if connection.execute("SELECT 1 FROM sqlite_master").fetchone():
                     raise self._taken()
                 connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                migration.create_tables(connection)
-            elif self._version(connection) < schema.VERSION:
+                _create_tables(connection)
+            elif (version := self._version(connection)) < schema.VERSION:
                 if mode == "read":
                     with closing(sqlite3.connect(":memory:")) as copy:
                         connection.backup(copy)
-                        migration.upgrade(copy)
+                        _migrate(copy, version)
                         yield Database(copy, datetime.now(UTC))
                     return
-                migration.upgrade(connection)
+                _migrate(connection, version)
             yield (db := Database(connection, datetime.now(UTC)))
             db.flush()
 
@@ -110,42 +151,38 @@ class SqliteLedger(Ledger):
                 f"there is no campaign file {self.name}. Check the path, or start one with `campaign init`."
             )
         self._writes += mode != "read"
+        connection = None
         try:
-            with self._connection() as connection:
-                self._retry_while_busy(connection, "BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
-                yield connection
-                self._retry_while_busy(connection, "COMMIT")
+            if (connection := self._take_idle()) is None:
+                # By its path: SQLite refuses the file: address of a Windows network share.
+                connection = _Connection(
+                    self.path, timeout=0.25, isolation_level=None, check_same_thread=False
+                )
+                for pragma in _PRAGMAS:
+                    self._retry_while_busy(connection, f"PRAGMA {pragma}")
+            self._retry_while_busy(connection, "BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
+            yield connection
+            self._retry_while_busy(connection, "COMMIT")
         except BaseException as error:
+            if connection is not None:
+                connection.close()  # which rolls back
             with suppress(OSError):
                 if mode == "create" and not self.path.stat().st_size:
                     self.path.unlink()
             if isinstance(error, sqlite3.DatabaseError):
                 raise self._in_words(error) from error
             raise
-
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        """After an error it is closed, which rolls back."""
-        idle = self._take_idle()
-        # By its path: SQLite refuses the file: address of a Windows network share.
-        used = idle or sqlite3.connect(self.path, isolation_level=None, timeout=0.25, check_same_thread=False)
-        try:
-            for statement in () if idle else _PRAGMAS:
-                self._retry_while_busy(used, f"PRAGMA {statement}")
-            yield used
-        except BaseException:
-            used.close()
-            raise
-        if self._writes > _KEEP_AFTER_WRITES and not self._idle and sys.platform != "win32":
-            self._idle.append((self._state(), used))
+        if self._writes > _KEEP_AFTER_WRITES and not self.idle and sys.platform != "win32":
+            connection.file_state = self._state()
+            self.idle.append(connection)
         else:
-            used.close()
+            connection.close()
 
-    def _take_idle(self) -> sqlite3.Connection | None:
+    def _take_idle(self) -> _Connection | None:
         """Only if the file is untouched since: SQLite would not notice a backup put in its place."""
         with suppress(IndexError):
-            state, connection = self._idle.pop()
-            if state is not None and state == self._state():
+            connection = self.idle.pop()
+            if connection.file_state and connection.file_state == self._state():
                 return connection
             connection.close()
         return None

@@ -1,298 +1,254 @@
 """Rewards told by node, with no trial number. A file told twice looks just like a second observation, so each
 row is first set against the rewards that it may be a copy of."""
 
+import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sparsebandit.campaign.records.outcomes import Outcomes
-from sparsebandit.campaign.records.queries import STATE
-from sparsebandit.campaign.records.settings import Settings
-from sparsebandit.campaign.records.spreadsheets import as_number, garbled
-from sparsebandit.campaign.records.users import add_user, find_user
-from sparsebandit.campaign.store import Database
-from sparsebandit.campaign.store.schema import plain_node
-from sparsebandit.campaign.telling.sheet import FAILED, Entry, Sheet, TellCounts
-from sparsebandit.graph import Graph
-from sparsebandit.graph.ids import NodeId
+from sparsebandit.campaign.outcomes import FAILED, Outcomes, Trial, find_trials
+from sparsebandit.campaign.queries import User, add_user, find_user
+from sparsebandit.campaign.telling.sheet import Entry, Sheet
+from sparsebandit.campaign.transaction import Transaction
+from sparsebandit.campaign.wording import as_number, garbled
 
-Row = tuple[int, float]
-"""A position in the sheet or a trial's number, and a reward."""
+_RETRY_SECONDS = 600
+"""A job that is tried again may write its file again. One that is written later holds a new day's rows."""
 _NEW_OBSERVATIONS = "If the file holds only new observations, name it with `key=`."
 
 
-class Nodes(NamedTuple):
-    graph: Graph
-    costs: NDArray[np.float64] | None
-    unproven: Any = None
-    """The features, if these are the first rewards. Known beforehand, they may have gone into a column."""
+class _Group:
+    """One user's rows for one node, beside their trials of it. The rows may repeat those in `copies`."""
 
-
-class _Past(NamedTuple):
-    """One user's trials of one node."""
-
-    by_state: dict[str, list[int]]
-    copies: dict[str, list[Row]]
-    """The rewards that a row may repeat, by their first 15 digits."""
-    asked_since: int
-    """Pending trials that were asked for after the last of those rewards had come."""
+    def __init__(
+        self, user: User, node: object, rows: list[Any], trials: list[Trial], copies: list[Trial]
+    ) -> None:
+        self.user, self.subject, self.rows = user, f"node {node!r}", rows
+        self.pending, self.expired, self.failed = (
+            [trial for trial in trials if trial.state == state] for state in ("pending", "expired", "failed")
+        )
+        self.copies: dict[str, list[Trial]] = defaultdict(list)
+        """By their rewards' first 15 digits."""
+        for trial in copies:
+            self.copies[f"{trial.reward:.15g}"].append(trial)
+        last = max((trial.told for trial in copies), default=0)
+        self.is_awaited = len(rows) <= sum(trial.known >= last for trial in self.pending)
+        """Whether each row has a trial that was asked for after the last of those rewards had come."""
 
 
 class Observations:
-    def __init__(
-        self,
-        db: Database,
-        settings: Settings,
-        sheet: Sheet,
-        nodes: Nodes,
-        outcomes: Outcomes,
-        counts: TellCounts,
-    ) -> None:
-        self._db, self._repeat, self._sheet, self._nodes = db, settings.repeat, sheet, nodes
-        self._outcomes, self._counts = outcomes, counts
-        self._groups: dict[tuple[str, NodeId], list[Row]] = defaultdict(list)
-        self._rows: dict[NodeId, int] = {}
-        self._notes: dict[int, dict[str, str]] = {}
-        self._may_be_news = False
+    """`entries` are the sheet's rows that have a node and a reward but no trial, with the ledger's own
+    spelling of the node. Without such rows, no basis is needed."""
 
-    def read(
-        self, entries: list[Entry], notes: Callable[[Entry, NodeId], dict[str, str]]
-    ) -> list[tuple[str, str, float]]:
-        """Check the rows, and return the user, node and reward of those that are filled in."""
-        names, content, default = set(), [], self._sheet.user
-        rows = self._find_rows([entry.node for entry in entries])
-        for entry, row in zip(entries, rows, strict=True):
-            name, node = entry.user or default, plain_node(entry.node)
+    def __init__(self, tx: Transaction, sheet: Sheet) -> None:
+        self._tx, self._db, self._sheet, self._counts = tx, tx.db, sheet, sheet.counts
+        self._rows: dict[str, int] = {}
+        self._told_before = self._may_be_news = False
+        self.entries: list[Entry] = []
+        if given := [entry for entry in sheet.entries if entry.trial is None and entry.node]:
+            self._check_users(given)
+            self._find_nodes(given)
+            self._refuse_leaks()
+
+    def _check_users(self, entries: list[Entry]) -> None:
+        default, checked = self._sheet.user, set()
+        for entry in entries:
+            entry.user = name = entry.user or default
             if default and name != default:
-                raise self._sheet.error(
-                    entry.position, f"this row is for user {name!r}, not {default!r}. Leave out `user=`."
-                )
-            if name not in names:
-                self._check_user(entry.position, name)
-                names.add(name)
-            if row >= 0:
-                node = plain_node(self._nodes.graph.ids.item(row))
-            elif absent := self._absent_node(entry, name):
-                node, row = absent
-            else:
-                self._counts.unknown += 1
-                continue
-            if entry.reward is None:
-                self._counts.blank += 1
-            else:
-                self._rows[node], self._notes[entry.position] = row, notes(entry, node)
-                self._groups[name, node].append((entry.position, entry.reward))
-                content.append((name, str(node), entry.reward))
-        if self._nodes.unproven is not None:
-            known = [(self._rows[node], row[1]) for (_, node), rows in self._groups.items() for row in rows]
-            if known := [(row, reward) for row, reward in known if row >= 0 and reward != FAILED]:
-                self._nodes.unproven.refuse_leaks(*map(np.array, zip(*known, strict=True)))
-        return content
+                problem = f"this row is for user {name!r}, not {default!r}. Leave out `user=`."
+                raise self._sheet.refusal(entry, problem)
+            if name not in checked and not find_user(self._db, name) and (doubt := self._doubt_about(name)):
+                raise self._sheet.refusal(entry, doubt)
+            checked.add(name)
 
-    def apply(self, told_before: bool, is_retry: bool) -> None:
-        """`told_before` says that the very same rows have been told, and `is_retry` from this very file."""
-        sheet = self._sheet
-        self._may_be_news = self._repeat and not (is_retry or sheet.key or sheet.correct or sheet.hits)
-        names = dict.fromkeys(name for name, _ in self._groups)
-        self._counts.new_users = sum(not find_user(self._db, name) for name in names if name)
-        users = {name: add_user(self._db, name).id for name in names}
-        self._outcomes.expect(users.values())
-        trials = self._trials_so_far(users)
-        groups = [
-            (users[name], node, rows, self._past(trials[name, node], told_before))
-            for (name, node), rows in self._groups.items()
-        ]
-        # Where every row has a trial waiting for it, the rows are the answers, even if they equal old ones.
-        answers = self._sheet.key is None and all(len(rows) <= past.asked_since for *_, rows, past in groups)
-        waiting = 0
-        for user, node, rows, past in groups:
-            if answers and not self._sheet.correct:
-                self._settle(user, node, rows, past)
-            elif told_before and not self._sheet.correct:
-                for row in rows:
-                    self._count_repeat(node, row, past)
-                waiting += bool(past.by_state["pending"])
-            else:
-                self._settle(user, node, self._news(user, node, rows, past, told_before), past)
-        if self._counts.unchanged_by_node and not (sheet.key or sheet.correct):
-            pending = f" Trials of {waiting:,} of their nodes are pending, and stay so." if waiting else ""
-            warnings.warn(
-                f"{self._counts.unchanged_by_node:,} of the rows without a trial number repeated earlier "
-                f"ones.{pending} If such rows are new observations, tell just those with a new `key=`.",
-                stacklevel=2,
-            )
+    @cached_property
+    def _respelled_names(self) -> dict[object, str]:
+        """The users' names, by what a spreadsheet makes of them."""
+        names = self._db.column("SELECT name FROM users ORDER BY id")
+        return {as_number(name) if name.isascii() else garbled(name): name for name in names}
 
-    def _find_rows(self, nodes: list[str]) -> list[int]:
-        rows = self._nodes.graph.find_rows(nodes)
-        if rows.min() < 0:
+    def _doubt_about(self, new: str) -> str | None:
+        """A reward filed under a new user by mistake would be lost to the right one in silence."""
+        if not new and (other := self._db.row("SELECT name FROM users ORDER BY id LIMIT 1")):
+            return f"this campaign has users, such as {other[0]!r}. Add a user column, or give `user=`."
+        if not new.isascii() and (like := self._respelled_names.get(new)):
+            advice = "Mend the name, and open such files in Excel as UTF-8."
+            return f"user {new!r} is new, and looks like {like!r} as Excel garbles it. {advice}"
+        if (value := as_number(new)) is not None and (
+            (like := self._respelled_names.get(value)) or "E+" in new
+        ):
+            spelling = f"a spreadsheet's spelling of {repr(like) if like else 'a long number'}"
+            return f"user {new!r} is new, and looks like {spelling}. Keep the user column as text."
+        return None
+
+    def _find_nodes(self, entries: list[Entry]) -> None:
+        graph, nodes = self._tx.basis.graph, [entry.node for entry in entries]
+        if (rows := graph.find_rows(nodes)).min() < 0:
             from sparsebandit.formats.nodes.matching import match_ids
 
-            rows = match_ids(nodes, self._nodes.graph)
-        return list(rows.tolist())
+            rows = match_ids(nodes, graph)
+        for entry, row in zip(entries, rows.tolist(), strict=True):
+            entry.node, row = (str(graph.ids.item(row)), row) if row >= 0 else self._absent_node(entry)
+            if not entry.node or entry.reward is None:
+                self._counts["blank" if entry.node else "unknown"] += 1
+            else:
+                self._rows[entry.node] = row
+                self.entries.append(entry)
 
-    def _absent_node(self, entry: Entry, name: str) -> tuple[NodeId, int] | None:
-        """A node that left with a rebase can still get its reward, and 7.0 is the number 7."""
-        whole, _, zeros = entry.node.partition(".")
-        spellings = [plain_node(entry.node)]
-        if zeros and not zeros.strip("0") and isinstance(plain_node(whole), int):
-            spellings.append(int(whole))
+    def _absent_node(self, entry: Entry) -> tuple[str, int]:
+        """A node that left with a rebase can still get its reward, and 7.000 is the number 7."""
         query = "SELECT 1 FROM trials JOIN users ON user = users.id WHERE name = ? AND node = ?"
-        for node in spellings:
-            row = int(self._nodes.graph.find_rows([node])[0])
-            if row >= 0 or self._db.execute(query, (name, str(node))).fetchone():
+        for node in dict.fromkeys([entry.node, re.sub(r"^(-?[0-9]+)\.0+$", r"\1", entry.node)]):
+            row = self._tx.basis.graph.find_rows([node]).item()
+            if row >= 0 or self._db.row(query, entry.user, node):
                 return node, row
         if self._sheet.ignore_unknown:
-            return None
-        raise self._sheet.error(
-            entry.position,
+            return "", -1
+        raise self._sheet.refusal(
+            entry,
             f"node {entry.node!r} is not in the graph. Use the graph's own ids, kept as text in a "
             "spreadsheet, `rebase` onto a graph that has it, or skip it with `ignore_unknown=True`.",
         )
 
-    @cached_property
-    def _names_by_value(self) -> dict[object, str]:
-        return {as_number(name): name for (name,) in self._db.execute("SELECT name FROM users ORDER BY id")}
+    def _input(self, name: str) -> Any:
+        if not self._tx.has(name):
+            return None
+        from sparsebandit.campaign import inputs
 
-    @cached_property
-    def _garbled_names(self) -> dict[str, str]:
-        names = self._db.execute("SELECT name FROM users")
-        return {garbled(name): name for (name,) in names if not name.isascii()}
+        return inputs.current(self._tx)[name]
 
-    def _check_user(self, position: int, name: str) -> None:
-        """A reward filed under a new user by mistake would be lost to the right one in silence."""
-        if find_user(self._db, name):
-            return
-        if not name and (other := self._db.execute("SELECT name FROM users ORDER BY id LIMIT 1").fetchone()):
-            raise self._sheet.error(
-                position,
-                f"this campaign has users, such as {other[0]!r}. Add a user column, or give `user=`.",
+    def _refuse_leaks(self) -> None:
+        """The first rewards were known beforehand, and so may have gone into a column of the features."""
+        first = not self._tx.settings.pooled and not self._db.row("SELECT 1 FROM trials LIMIT 1")
+        known = [(self._rows[e.node], e.reward) for e in self.entries if first and e.reward != FAILED]
+        if known and (features := self._input("features")) is not None:
+            features.refuse_leaks(*map(np.array, zip(*known, strict=True)))
+
+    def compare_with_earlier(self, digest: str) -> None:
+        """Note whether the very same rows have been told, and whether from this very file."""
+        sheet, query = self._sheet, "SELECT key, file, told_at FROM tells WHERE digest = ?"
+        self._may_be_news = self._tx.settings.repeat and not (sheet.key or sheet.correct or sheet.hits)
+        for key, file, told_at in self._db.execute(query, (digest,)) if self.entries else ():
+            self._told_before |= sheet.key in (None, key)
+            if sheet.file and file in (None, sheet.file.name):
+                age = sheet.file.stat().st_mtime - datetime.fromisoformat(told_at).timestamp()
+                self._may_be_news &= age >= _RETRY_SECONDS
+
+    def record(self, outcomes: Outcomes) -> None:
+        sheet, groups, waiting = self._sheet, self._groups(), 0
+        costs = self._input("cost") if groups else None
+        # Where every row has a trial waiting for it, the rows are the answers, even if they equal old ones.
+        are_answers = not (sheet.key or sheet.correct) and all(group.is_awaited for group in groups)
+        for group in groups:
+            if self._told_before and not (are_answers or sheet.correct):
+                for entry in group.rows:
+                    self._count_repeat(outcomes, group, entry)
+                waiting += bool(group.pending)
+                continue
+            unanswered = iter(group.pending + group.expired)
+            for entry in group.rows if are_answers else self._news(outcomes, group):
+                trial = next(unanswered, None) or self._from_elsewhere(group.user, entry.node, costs)
+                outcomes.note(trial, entry.others)
+                outcomes.settle(trial, entry.reward, by_node=True)
+                self._counts["failed" if entry.reward == FAILED else "recorded"] += 1
+        if (repeated := self._counts["unchanged_by_node"]) and not (sheet.key or sheet.correct):
+            pending = f" Trials of {waiting:,} of their nodes are pending, and stay so." if waiting else ""
+            warnings.warn(
+                f"{repeated:,} of the rows without a trial number repeated earlier ones.{pending} "
+                "If such rows are new observations, tell just those with a new `key=`.",
+                stacklevel=4,
             )
-        if not name.isascii() and name in self._garbled_names:
-            raise self._sheet.error(
-                position,
-                f"user {name!r} is new, and looks like {self._garbled_names[name]!r} as Excel garbles it. "
-                "Mend the name, and open such files in Excel as UTF-8.",
+
+    def _groups(self) -> list[_Group]:
+        rows, nodes, trials, users = defaultdict(list), defaultdict(set), defaultdict(list), {}
+        for entry in self.entries:
+            rows[entry.user, entry.node].append(entry)
+            nodes[entry.user].add(entry.node)
+        for name, listed in nodes.items():
+            self._counts["new_users"] += bool(name) and not find_user(self._db, name)
+            users[name] = add_user(self._db, name)
+            found = find_trials(self._db, f"trials.user = {users[name].id:d} AND node IN (...)", listed)
+            for _, trial in sorted(found.items()):
+                trials[name, trial.node].append(trial)
+        node_id = self._tx.settings.node_id
+        return [
+            _Group(
+                users[name],
+                node_id(node),
+                told,
+                past := trials[name, node],
+                [*filter(self._may_repeat, past)],
             )
-        value = as_number(name)
-        if value is not None and (value in self._names_by_value or "E+" in name):
-            like = self._names_by_value.get(value)
-            raise self._sheet.error(
-                position,
-                f"user {name!r} is new, and looks like a spreadsheet's spelling of "
-                f"{repr(like) if like else 'a long number'}. Keep the user column as text.",
-            )
+            for (name, node), told in rows.items()
+        ]
 
-    def _trials_so_far(self, users: dict[str, int]) -> dict[tuple[str, NodeId], list[Any]]:
-        query = (
-            f"SELECT node, trials.id, {STATE}, reward, by_node, tells.key, told, known FROM trials "
-            "LEFT JOIN tells ON tell = tells.id LEFT JOIN asks ON ask = asks.id "
-            "WHERE trials.user = ? AND node IN (...)"
-        )
-        nodes, trials = defaultdict(list), defaultdict(list)
-        for name, node in self._groups:
-            nodes[name].append(str(node))
-        for name, user in users.items():
-            for node, *trial in self._db.among(query, nodes[name], (user,)):
-                trials[name, plain_node(node)].append(trial)
-        return trials
-
-    def _past(self, trials: list[Any], told_before: bool) -> _Past:
-        by_state: dict[str, list[int]] = defaultdict(list)
-        copies: dict[str, list[Row]] = defaultdict(list)
-        last, known_when_asked = 0, []
-        for trial, state, reward, by_node, key, told, known in sorted(trials):
-            by_state[state].append(trial)
-            if state == "pending":
-                known_when_asked.append(known)
-            elif state == "recorded" and self._may_repeat(key, by_node or told_before):
-                copies[f"{reward:.15g}"].append((trial, reward))
-                last = max(last, told)
-        return _Past(by_state, copies, sum(known >= last for known in known_when_asked))
-
-    def _may_repeat(self, key: str | None, by_node: bool) -> bool:
-        """Whether a row may be a copy of a reward that was told in this way."""
-        if self._sheet.key is not None:
-            return key == self._sheet.key
+    def _may_repeat(self, trial: Trial) -> bool:
+        """Whether a row may be a copy of this trial's reward."""
+        if trial.state != "recorded" or self._sheet.key:
+            return trial.state == "recorded" and trial.key == self._sheet.key
         # Where trials repeat, a node's reward from elsewhere is not that of one of its trials.
-        return by_node or not self._repeat
+        return bool(trial.by_node) or self._told_before or not self._tx.settings.repeat
 
-    def _news(self, user: int, node: NodeId, rows: list[Row], past: _Past, told_before: bool) -> list[Row]:
+    def _from_elsewhere(self, user: User, node: str, costs: Any) -> Trial:
+        row = self._rows[node]
+        cost = costs and float(costs.array[row] if row >= 0 else costs.array.mean())
+        return Trial(
+            user, self._db.insert("trials", user=user.id, node=node, source="elsewhere", cost=cost), node
+        )
+
+    def _news(self, outcomes: Outcomes, group: _Group) -> list[Any]:
         """The rows that neither repeat nor correct what the ledger has."""
-        fresh, pending, failures = [], past.by_state["pending"], len(past.by_state["failed"])
-        for position, reward in rows:
-            if past.copies.get(f"{reward:.15g}"):
-                self._count_repeat(node, (position, reward), past)
-            elif reward == FAILED and failures:
-                failures -= 1
-                self._count_repeat(node, (position, reward), past)
+        sheet, fresh, pending = self._sheet, [], group.pending
+        for entry in group.rows:
+            if group.copies.get(f"{entry.reward:.15g}") or (entry.reward == FAILED and group.failed):
+                self._count_repeat(outcomes, group, entry)
             else:
-                fresh.append((position, reward))
-        if pending and not fresh and not (self._sheet.key or self._sheet.correct or told_before):
-            raise self._sheet.error(
-                rows[0][0],
-                f"node {node!r} has had this reward before, and its trial {pending[0]} is pending. Add "
-                "the trial number if the row is new, or delete the row if it is old. " + _NEW_OBSERVATIONS,
+                fresh.append(entry)
+        if pending and not fresh and not (sheet.key or sheet.correct):
+            raise sheet.refusal(
+                group.rows[0],
+                f"{group.subject} has had this reward before, and its trial {pending[0].id} is pending. Add "
+                f"the trial number if the row is new, or delete the row if it is old. {_NEW_OBSERVATIONS}",
             )
-        unmatched = sorted(pair for pairs in past.copies.values() for pair in pairs)
-        if fresh and unmatched and (self._sheet.correct or self._sheet.key or len(fresh) > len(pending)):
-            return self._correct(user, node, fresh, unmatched)
-        return fresh
-
-    def _correct(self, user: int, node: NodeId, fresh: list[Row], unmatched: list[Row]) -> list[Row]:
-        """Correct the recorded rewards that the rows contradict, and return the rows left over."""
-        (position, new), (trial, old) = fresh[0], unmatched[0]
-        has = f"node {node!r} already has the reward {old:.15g} (trial {trial})"
-        if any(reward == FAILED for _, reward in fresh):
-            raise self._sheet.error(position, f"{has}. If that trial failed, `withdraw` its reward first.")
-        if not self._sheet.correct:
-            otherwise = "For new observations, use a new `key=`." if self._sheet.key else _NEW_OBSERVATIONS
-            raise self._sheet.error(
-                position, f"{has}, not {new:.15g}. Give `correct=True` to replace it. {otherwise}"
-            )
+        unmatched = sorted(
+            (trial for trials in group.copies.values() for trial in trials), key=lambda t: t.id
+        )
+        if not (fresh and unmatched and (sheet.correct or sheet.key or len(fresh) > len(pending))):
+            return fresh
+        has = f"{group.subject} already has the reward {unmatched[0].reward:.15g} (trial {unmatched[0].id})"
+        if any(entry.reward == FAILED for entry in fresh):
+            raise sheet.refusal(fresh[0], f"{has}. If that trial failed, `withdraw` its reward first.")
+        if not sheet.correct:
+            otherwise = "For new observations, use a new `key=`." if sheet.key else _NEW_OBSERVATIONS
+            problem = f"{has}, not {fresh[0].reward:.15g}. Give `correct=True` to replace it. {otherwise}"
+            raise sheet.refusal(fresh[0], problem)
         if len(unmatched) > len(fresh):
-            raise self._sheet.error(
-                position,
-                f"node {node!r} has {len(unmatched)} other rewards, and it is unclear which to correct. "
-                "Give its trial number, which `export` shows.",
+            problem = (
+                f"{group.subject} has {len(unmatched)} other rewards, and it is unclear which to correct."
             )
-        for (trial, old), (position, new) in zip(unmatched, fresh, strict=False):
-            self._outcomes.note(trial, self._notes[position])
-            self._outcomes.correct(trial, user, old, new)
-            self._counts.corrected += 1
+            raise sheet.refusal(fresh[0], f"{problem} Give its trial number, which `export` shows.")
+        for trial, entry in zip(unmatched, fresh, strict=False):
+            outcomes.note(trial, entry.others)
+            outcomes.correct(trial, entry.reward)
+            self._counts["corrected"] += 1
         return fresh[len(unmatched) :]
 
-    def _settle(self, user: int, node: NodeId, rows: list[Row], past: _Past) -> None:
-        unanswered = iter(past.by_state["pending"] + past.by_state["expired"])
-        for position, reward in rows:
-            trial = next(unanswered, None) or self._outcomes.add_observation(user, node, self._cost(node))
-            self._outcomes.note(trial, self._notes[position])
-            if reward == FAILED:
-                self._outcomes.fail(trial, user)
-                self._counts.failed += 1
-            else:
-                self._outcomes.record(trial, user, reward, by_node=True)
-                self._counts.recorded += 1
-
-    def _cost(self, node: NodeId) -> float | None:
-        costs, row = self._nodes.costs, self._rows[node]
-        return None if costs is None else float(costs[row] if row >= 0 else costs.mean())
-
-    def _count_repeat(self, node: NodeId, row: Row, past: _Past) -> None:
-        position, reward = row
-        if self._may_be_news and reward != FAILED:
-            pending = "".join(f" Its trial {trial} is pending." for trial in past.by_state["pending"][:1])
-            raise self._sheet.error(
-                position,
-                f"node {node!r} has had the reward {reward:.15g} before, so this row may be old or new."
-                f"{pending} If the rows are all new observations, name them with a new `key=`. If they "
+    def _count_repeat(self, outcomes: Outcomes, group: _Group, entry: Entry) -> None:
+        if entry.reward == FAILED:
+            del group.failed[:1]
+        elif self._may_be_news:
+            pending = "".join(f" Its trial {trial.id} is pending." for trial in group.pending[:1])
+            raise self._sheet.refusal(
+                entry,
+                f"{group.subject} has had the reward {entry.reward:.15g} before, so this row may be old or "
+                f"new.{pending} If the rows are all new observations, name them with a new `key=`. If they "
                 "list all results so far, give `correct=True`, which records only what differs.",
             )
-        if copies := past.copies.get(f"{reward:.15g}"):
-            self._outcomes.note(copies.pop(0)[0], self._notes[position])
-        self._counts.unchanged += 1
-        self._counts.unchanged_by_node += 1
+        elif copies := group.copies.get(f"{entry.reward:.15g}"):
+            outcomes.note(copies.pop(0), entry.others)
+        self._counts["unchanged"] += 1
+        self._counts["unchanged_by_node"] += 1

@@ -5,32 +5,42 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparsebandit import checks, formats
-from sparsebandit.campaign.records.queries import EXPORT_COLUMNS
-from sparsebandit.campaign.records.users import checked_name
+from sparsebandit.campaign.outcomes import FAILED
+from sparsebandit.campaign.queries import checked_name, or_blank
 from sparsebandit.campaign.store import refuse_addresses
+from sparsebandit.campaign.transaction import Cache
+from sparsebandit.campaign.wording import EXPORT_COLUMNS
 from sparsebandit.checks import LARGEST_REWARD
 from sparsebandit.errors import InputError
+from sparsebandit.graph.ids import id_text, is_missing
 
 if TYPE_CHECKING:
     from sparsebandit.formats import Table
 
-RowError = Callable[[int, str], InputError]
-"""From a row's position and what is wrong with it, to the error that names its line."""
-FAILED = math.inf
-"""Stands for the reward of a row that says "failed"."""
 _REWARD_WORD = re.compile(r"\breward\b", re.IGNORECASE)
 _COLUMNS = ("trial", "user", "node", "reward")
 _LIKE_USER = ("users", "user id", "user name", "username", "uid", "customer", "customer id")
+_FATES = (
+    "recorded",
+    "corrected",
+    "unchanged",
+    "blank",
+    "unchanged_by_node",
+    "new_users",
+    "failed",
+    "unknown",
+)
 
 
-class Entry(NamedTuple):
+@dataclass(slots=True)
+class Entry:
     position: int
     trial: int | None
     user: str
@@ -41,55 +51,43 @@ class Entry(NamedTuple):
     """The row's other cells that are filled in: a table's settings, and notes."""
 
 
-class Sheet(NamedTuple):
-    """The rows of one `tell`, and its arguments."""
+def _row_error(position: int, problem: str) -> InputError:
+    return InputError(f"rows[{position}]: {problem}")
 
-    entries: list[Entry]
-    error: RowError
+
+@dataclass
+class Sheet:
+    """The rows of one `tell`, its arguments, and how many rows had each fate."""
+
+    user: str
+    key: str | None
+    correct: bool
+    ignore_unknown: bool
+    entries: list[Entry] = field(default_factory=list)
+    error_at: Callable[[int, str], InputError] = _row_error
     hits: bool = False
     """Whether it was a bare list of nodes."""
     unit: str = ""
     in_words: bool = False
     """Whether some rewards were written as yes or no."""
     file: Path | None = None
-    user: str = ""
-    key: str | None = None
-    correct: bool = False
-    ignore_unknown: bool = False
+    counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_FATES, 0))
 
+    def refusal(self, entry: Entry, problem: str) -> InputError:
+        return self.error_at(entry.position, problem)
 
-@dataclass
-class TellCounts:
-    """How many rows had each fate, and how many users they brought."""
-
-    recorded: int = 0
-    corrected: int = 0
-    unchanged: int = 0
-    blank: int = 0
-    unchanged_by_node: int = 0
-    """Of `unchanged`, those with no trial number, which might have been meant as second observations."""
-    new_users: int = 0
-    failed: int = 0
-    unknown: int = 0
-
-
-def shown_reward(reward: float) -> str:
-    return '"failed"' if reward == FAILED else f"{reward:.15g}"
-
-
-def _entry(position: int, cells: tuple[float, str, str, float, dict[str, str]], row_error: RowError) -> Entry:
-    """From the trial, user, node, reward and other cells. NaN stands for a blank number."""
-    trial, user, node, reward, others = cells
-    if trial == trial and not (1 <= trial < 2**53 and trial == int(trial)):
-        raise row_error(position, f"{trial:g} is not a trial number. Keep the numbers that `ask` wrote.")
-    if abs(reward) > LARGEST_REWARD and reward != FAILED:
-        raise row_error(position, f"a reward must be finite and within ±{LARGEST_REWARD:g}. Correct it.")
-    try:
-        user = user and checked_name("user", user)
-    except InputError as error:
-        raise row_error(position, str(error)) from None
-    number = int(trial) if trial == trial else None
-    return Entry(position, number, user, node, reward + 0.0 if reward == reward else None, others)
+    def add(self, trial: float, user: str, node: str, reward: float, others: dict[str, str]) -> None:
+        """NaN stands for a blank number."""
+        try:
+            if trial == trial and not (1 <= trial < 2**53 and trial == int(trial)):
+                raise InputError(f"{trial:g} is not a trial number. Keep the numbers that `ask` wrote.")
+            if abs(reward) > LARGEST_REWARD and reward != FAILED:
+                raise InputError(f"a reward must be finite and within ±{LARGEST_REWARD:g}. Correct it.")
+            user = user and checked_name("user", user)
+        except InputError as error:
+            raise self.error_at(len(self.entries), str(error)) from None
+        number = int(trial) if trial == trial else None
+        self.entries.append(Entry(len(self.entries), number, user, node, or_blank(reward), others))
 
 
 def _kept_as(name: str, is_export: bool) -> str | None:
@@ -99,10 +97,8 @@ def _kept_as(name: str, is_export: bool) -> str | None:
     return None if is_export or name.lower() in (*_COLUMNS, "mean", "sd") else f"told_{name}"
 
 
-def read_sheet(
-    rows: Any, reading: Mapping[str, Any], goal: str | None, read_hits: Callable[[Any], list[Any]]
-) -> Sheet:
-    """The rewards may stand under the name of the `goal`. `read_hits` gives the nodes of a bare list."""
+def read_rows(sheet: Sheet, rows: Any, reading: Mapping[str, Any], goal: str | None, cache: Cache) -> None:
+    """Fill the sheet. The rewards may stand under the name of the `goal`."""
     refuse_addresses(rows)
     is_file = isinstance(rows, str | os.PathLike)
     if not is_file and (isinstance(rows, list | tuple) or not formats.is_frame(rows)):
@@ -110,9 +106,9 @@ def read_sheet(
             raise InputError(f"{', '.join(unused)} can be given only with a file.")
         rows = _listed(rows)
         if rows and not isinstance(rows[0], Mapping):
-            return _hits(read_hits(rows))
+            return _read_hits(sheet, rows, reading, cache)
         if not reading and all(_is_plain(row, goal) for row in rows):
-            return Sheet([_from_mapping(*pair) for pair in enumerate(rows)], _row_error)
+            return _read_plain(sheet, rows)
     from sparsebandit.formats.archives import unpack
 
     source = unpack(rows) if is_file else rows  # a pipe can be read only once
@@ -121,12 +117,12 @@ def read_sheet(
     with suppress(InputError):  # it is read again below
         table = formats.read_table(source, blanks=False, **options)  # the ids in a list may hold spaces
     if table is not None and _is_list(table):
-        return _hits(read_hits(source))
+        return _read_hits(sheet, source, reading, cache)
     if table is None or table.find("reward", goal or "reward") is None:
         table = formats.read_table(source, **options)
-    file = Path(rows) if is_file and os.path.isfile(rows) else None
-    sheet = _from_table(table, goal)._replace(file=file)
-    return sheet._replace(error=_row_error) if isinstance(rows, list) else sheet
+    sheet.file = Path(rows) if is_file and os.path.isfile(rows) else None
+    sheet.error_at = _row_error if isinstance(rows, list) else table.error
+    return _read_table(sheet, table, goal)
 
 
 def _is_list(table: "Table") -> bool:
@@ -137,12 +133,19 @@ def _is_list(table: "Table") -> bool:
     return not any(text.lower() in ("trial", "user") or _REWARD_WORD.search(text) for text in first)
 
 
-def _hits(nodes: Iterable[Any]) -> Sheet:
-    distinct = dict.fromkeys(map(_text, nodes))
-    return Sheet([Entry(i, None, "", node, 1.0, {}) for i, node in enumerate(distinct)], _row_error, True)
+def _read_hits(sheet: Sheet, source: Any, reading: Mapping[str, Any], cache: Cache) -> None:
+    with cache.begin("read") as tx:
+        graph, sheet.hits = tx.basis.graph, True
+    if tx.settings.minimize:
+        raise InputError(
+            "a bare list of nodes gives each the reward 1, but in this campaign lower is better. "
+            "Add a reward column."
+        )
+    for node in formats.read_hits(source, graph, sheet.ignore_unknown, **reading).tolist():
+        sheet.add(math.nan, "", str(node), 1.0, {})
 
 
-def _find_columns(table: "Table", goal: str | None) -> list[int | None]:
+def _find_columns(table: "Table", goal: str | None) -> list[Any]:
     """Those of the trial, user, node and reward: as declared, or else by their names."""
     from sparsebandit.formats.tables.roles import Roles
 
@@ -167,20 +170,18 @@ def _find_columns(table: "Table", goal: str | None) -> list[int | None]:
             raise roles.doubt(other, evidence, reward="it holds the rewards", note="it does not")
     by_node = trial is None or table.blank(trial).any()
     if by_node and user is None and (like := table.find(*_LIKE_USER)) in roles.free:
-        raise roles.doubt(
-            like or 0,
-            "looks like the users",
-            user="each has rewards of their own",
-            note="all the rewards are to count as one user's",
-        )
+        readings = {
+            "user": "each has rewards of their own",
+            "note": "all the rewards are to count as one user's",
+        }
+        raise roles.doubt(like or 0, "looks like the users", **readings)
     return [trial, user, node, reward]
 
 
-def _from_table(table: "Table", goal: str | None) -> Sheet:
+def _read_table(sheet: Sheet, table: "Table", goal: str | None) -> None:
     from sparsebandit.formats.tables.results import State, read_results
 
     trial, user, node, reward = ours = _find_columns(table, goal)
-    assert reward is not None
     results = read_results(table, reward)
     others: list[dict[str, str]] = [{} for _ in range(len(table))]
     is_export = "asked_at" in table.columns
@@ -192,35 +193,25 @@ def _from_table(table: "Table", goal: str | None) -> Sheet:
                 cells.update({name: text} if text else {})
     for row in np.flatnonzero(np.isin(results.states, (State.BELOW, State.ABOVE))).tolist():
         others[row]["told_reward"] = table.cell(row, reward)  # the reward is the bound
-    columns = (
-        [math.nan] * len(table) if trial is None else table.numbers(trial, blank=True).tolist(),
-        [""] * len(table) if user is None else table.text(user),
-        [""] * len(table) if node is None else table.text(node),
-        np.where(results.states == State.FAILED, FAILED, results.values).tolist(),
-        others,
-    )
-    entries = [_entry(*row, table.error) for row in enumerate(zip(*columns, strict=True))]
-    return Sheet(entries, table.error, unit=results.unit, in_words=results.in_words)
-
-
-def _row_error(position: int, problem: str) -> InputError:
-    return InputError(f"rows[{position}]: {problem}")
+    sheet.unit, sheet.in_words = results.unit, results.in_words
+    trials = [math.nan] * len(table) if trial is None else table.numbers(trial, blank=True).tolist()
+    users, nodes = ([""] * len(table) if column is None else table.text(column) for column in (user, node))
+    rewards = np.where(results.states == State.FAILED, FAILED, results.values).tolist()
+    for given in zip(trials, users, nodes, rewards, others, strict=True):
+        sheet.add(*given)
 
 
 def _number(position: int, name: str, value: Any) -> float:
-    if value is None:
-        return math.nan
     # Outside a frame, NaN is refused and not taken for a blank: it is more often a failed computation.
-    if not abs(number := checks.as_float(value)) <= LARGEST_REWARD:
+    if not abs(number := checks.as_float(value)) <= LARGEST_REWARD and value is not None:
         raise _row_error(position, f"{name} must be a finite number, or None for a blank, not {value!r}.")
     return number
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, float | np.floating) and abs(float(value)) < 2**53 and value == int(value):
-        return str(int(value))
-    missing = value is None or (isinstance(value, float | np.floating) and math.isnan(value))
-    return "" if missing else str(value)
+    return (
+        "" if is_missing(value) else id_text(value) if isinstance(value, float | np.floating) else str(value)
+    )
 
 
 def _listed(rows: Any) -> list[Any]:
@@ -243,10 +234,9 @@ def _is_plain(row: Mapping[str, Any], goal: str | None) -> bool:
     return not any(isinstance(row.get(name), str) for name in ("trial", "reward"))
 
 
-def _from_mapping(position: int, row: Mapping[str, Any]) -> Entry:
-    trial, reward = (_number(position, name, row.get(name)) for name in ("trial", "reward"))
-    kept = ((_kept_as(str(name), "asked_at" in row), value) for name, value in row.items())
-    others = {name: text for name, value in kept if name and (text := _text(value))}
-    return _entry(
-        position, (trial, _text(row.get("user")), _text(row.get("node")), reward, others), _row_error
-    )
+def _read_plain(sheet: Sheet, rows: list[Mapping[str, Any]]) -> None:
+    for position, row in enumerate(rows):
+        trial, reward = (_number(position, name, row.get(name)) for name in ("trial", "reward"))
+        kept = ((_kept_as(str(name), "asked_at" in row), value) for name, value in row.items())
+        others = {name: text for name, value in kept if name and (text := _text(value))}
+        sheet.add(trial, _text(row.get("user")), _text(row.get("node")), reward, others)

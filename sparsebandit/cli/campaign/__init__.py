@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from sparsebandit.cli.campaign import reports, settings, trials
+from sparsebandit.cli.campaign import lifecycle, reports, trials
 from sparsebandit.errors import SparseBanditError
 
 _PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S*(?=@)|(password=)\S*")
@@ -32,10 +32,10 @@ class _InOrderOfUse(click.Group):
 command = _InOrderOfUse(
     "campaign",
     [
-        settings.init,
+        lifecycle.init,
         *(trials.ask, trials.tell, trials.fail, trials.withdraw, trials.expire),
         *(reports.status, reports.top, reports.explain, reports.report, reports.export),
-        *(settings.rebase, settings.copy),
+        *(lifecycle.rebase, lifecycle.copy),
     ],
     help="""Run live trials: ask for nodes now, tell rewards later.
 

@@ -4,47 +4,55 @@ import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import wraps
+from typing import Any
 
 import click
 
 from sparsebandit import numerals, progress
 from sparsebandit.cli.options import Command
+from sparsebandit.cli.printing import print_json
 from sparsebandit.errors import InputError
+from sparsebandit.escaping import for_terminal
 
-if TYPE_CHECKING:
-    from sparsebandit.campaign import Campaign
-
+_INPUTS = ("prior_mean", "features", "cost", "history")
+_UNITS = {"day": 86_400, "hour": 3600, "minute": 60}
 _NOT_CSV = (".xls", ".ods", ".parquet", ".tsv")
 
-ledger_argument = click.argument("path", metavar="C.db|URL")
-_BASIS_HELP = "The file or folder where this host keeps the basis, if the recorded place is wrong here."
-user_option = click.option("--user", metavar="NAME", help="The user, in a campaign that has several.")
-output_option = click.option(
+ledger = click.argument("path", metavar="C.db|URL")
+user = click.option("--user", metavar="NAME", help="The user, in a campaign that has several.")
+output = click.option(
     "-o", "--output", metavar="FILE", help="Write CSV or .xlsx here, not to standard output."
 )
-id_column_option = click.option(
-    "--id-column", metavar="COLUMN", help="The column of node ids, by name or number."
-)
-ignore_unknown_option = click.option(
-    "--ignore-unknown", is_flag=True, help="Skip ids that are not in the graph."
-)
+id_column = click.option("--id-column", metavar="COLUMN", help="The column of node ids, by name or number.")
+ignore_unknown = click.option("--ignore-unknown", is_flag=True, help="Skip ids that are not in the graph.")
+_BASIS_HELP = "The file or folder where this host keeps the basis, if the recorded place is wrong here."
 
 
-def ledger_options(command: Command) -> Command:
-    """The ledger, and where this host keeps its basis."""
-    return ledger_argument(click.option("--basis", metavar="PATH", help=_BASIS_HELP)(command))
+def on_campaign(function: Command) -> click.Command:
+    """A command whose function gets the open campaign in place of its ledger and --basis."""
+
+    @wraps(function)
+    def opened(path: str, basis: str | None, **options: Any) -> None:
+        from sparsebandit.campaign import Campaign
+
+        campaign = Campaign(path, basis)
+        if (file := options.get("output")) not in (None, "-"):
+            campaign.check_output(str(file))
+            if str(file).lower().endswith(_NOT_CSV):
+                raise InputError(f"cannot write {file} in that format. End its name in .csv or .xlsx.")
+        function(campaign, **options)
+
+    return click.command()(ledger(click.option("--basis", metavar="PATH", help=_BASIS_HELP)(opened)))
 
 
-def open_campaign(path: str, basis: str | None = None, output: str | None = None) -> "Campaign":
-    from sparsebandit.campaign import Campaign
+def say(*lines: str) -> None:
+    for line in lines:
+        click.echo(for_terminal(line))
 
-    campaign = Campaign(path, basis)
-    if output not in (None, "-"):
-        campaign.check_output(str(output))
-        if str(output).lower().endswith(_NOT_CSV):
-            raise InputError(f"cannot write {output} in that format. End its name in .csv or .xlsx.")
-    return campaign
+
+def answer(as_json: bool, result: Mapping[str, Any], *lines: str) -> None:
+    print_json(result) if as_json else say(*lines)
 
 
 def write_rows(output: str | None, columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
@@ -71,18 +79,23 @@ def write_rows(output: str | None, columns: Sequence[str], rows: Sequence[Mappin
         raise InputError(f"cannot write the output: {error.strerror}.") from error
 
 
-def say_why_blank(reason: str | None) -> None:
-    if reason:
-        progress.remark(f"Predictions are blank: {reason}.")
+def end_predictions(as_json: bool, name: str, rows: Any) -> None:
+    if as_json:
+        print_json({name: rows, "blank_reason": rows.blank_reason})
+    elif rows.blank_reason:
+        progress.remark(f"Predictions are blank: {rows.blank_reason}.")
 
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
-def settings_in_words(status: Mapping[str, Any]) -> list[str]:
-    from sparsebandit.campaign.durations import format_duration
+def _duration(seconds: float) -> str:
+    unit, size = next((pair for pair in _UNITS.items() if seconds >= pair[1]), ("second", 1))
+    return f"{seconds / size:g} {unit}{'s' * (seconds != size)}"
 
+
+def settings_in_words(status: Mapping[str, Any]) -> list[str]:
     seconds, count = status["half_life_seconds"], status["half_life"]
     words = [
         "repeats allowed" if status["repeat"] else "no repeats",
@@ -90,13 +103,10 @@ def settings_in_words(status: Mapping[str, Any]) -> list[str]:
         status["goal"] and f"goal {status['goal']}",
         status["minimize"] and "lower is better",
         status["budget"] and f"budget {number(status['budget'])}",
-        seconds and f"half-life {format_duration(seconds)}",
+        seconds and f"half-life {_duration(seconds)}",
         count and f"half-life {number(count)} rewards",
-        *(
-            status[name] and f"with {name.replace('_', ' ')}"
-            for name in ("prior_mean", "features", "cost", "history")
-        ),
     ]
+    words += [status[name] and f"with {name.replace('_', ' ')}" for name in _INPUTS]
     return [word for word in words if word]
 
 

@@ -8,15 +8,10 @@ import click
 
 from sparsebandit.advice import as_flags
 from sparsebandit.cli.campaign import options
-from sparsebandit.cli.campaign.options import counted, number, open_campaign, settings_in_words
+from sparsebandit.cli.campaign.options import counted, number, say, settings_in_words
 from sparsebandit.cli.printing import json_option, print_json, print_rows
-from sparsebandit.escaping import for_terminal
 
 _INFLUENCE = ["trial", "node", "reward", "effect", "distance"]
-
-
-def _say(text: str) -> None:
-    click.echo(for_terminal(text))
 
 
 def _aside(text: str, value: Any) -> str:
@@ -27,22 +22,20 @@ def _minute(timestamp: str | None) -> str | None:
     return timestamp and f"{timestamp[:10]} {timestamp[11:16]} UTC"
 
 
-@click.command()
-@options.ledger_options
-@options.user_option
+@options.on_campaign
+@options.user
 @json_option
-def status(path: str, basis: str | None, user: str | None, as_json: bool) -> None:
+def status(campaign: Any, user: str | None, as_json: bool) -> None:
     """Show how many trials are asked, pending and recorded.
 
     \b
       sparsebandit campaign status c.db
     """
-    facts = open_campaign(path, basis).status(user=user)
+    facts = campaign.status(user=user)
     if as_json:
-        print_json(facts)
-        return
+        return print_json(facts)
     policy = (
-        "pooled over users" if facts["pool"] else f"{facts['policy']} with the {facts['model']['name']} model"
+        "pooled over users" if facts["pool"] else "{policy} with the {model[name]} model".format_map(facts)
     )
     budget = facts["budget"] and number(facts["budget"]) + " a user" * (facts["users"] > 1)
     rows = {
@@ -67,22 +60,13 @@ def status(path: str, basis: str | None, user: str | None, as_json: bool) -> Non
     print_rows(row for row in rows.items() if row[1])
 
 
-@click.command()
-@options.ledger_options
+@options.on_campaign
 @click.option("-n", "count", default=10, type=click.IntRange(min=1), help="How many nodes.")
 @click.option("--tried/--untried", default=None, help="Only nodes with a reward, or only those without.")
-@options.user_option
+@options.user
 @click.option("-o", "--output", metavar="FILE", help="Write CSV here, or to standard output with -.")
 @json_option
-def top(
-    path: str,
-    basis: str | None,
-    count: int,
-    tried: bool | None,
-    user: str | None,
-    output: str | None,
-    as_json: bool,
-) -> None:
+def top(campaign: Any, output: str | None, as_json: bool, **given: Any) -> None:
     """List the most promising nodes, with 95% intervals.
 
     \b
@@ -90,53 +74,40 @@ def top(
 
     Until the rewards show a scale, the figures are blank. --untried leaves out nodes that failed.
     """
-    campaign = open_campaign(path, basis, output)
-    nodes = campaign.top(count, user=user, tried=tried)
-    figures = ("mean", "sd", "low", "high", "rewards", "observed")
+    nodes, figures = campaign.top(**given), ("mean", "sd", "low", "high", "rewards", "observed")
     names = [name for name in (nodes[0] if nodes else ["node"]) if name not in figures]
     if output is not None and not (as_json and output == "-"):
         options.write_rows(output, [*names, *figures], nodes)
-    if as_json:
-        print_json({"nodes": nodes, "blank_reason": nodes.blank_reason})
-        return
-    options.say_why_blank(nodes.blank_reason)
-    if output is None:
-        names = names[1:] or names  # a table's settings, in place of the row's number
-        rows = [
-            (
-                *("" if n[name] is None else n[name] for name in names),
-                *(
-                    number(n["mean"]),
-                    "" if n["low"] is None else f"{number(n['low'])} to {number(n['high'])}",
-                ),
-                *(n["rewards"], number(n["observed"])),
-            )
-            for n in nodes
-        ]
+    options.end_predictions(as_json, "nodes", nodes)
+    if output is None and not as_json:
         mean = f"predicted {campaign.goal}" if campaign.goal else "mean"
-        print_rows([(*names, mean, "95% interval", "rewards", "observed"), *rows])
+        names = names[1:] or names  # a table's settings, in place of the row's number
+        for node in nodes:
+            interval = None if node["low"] is None else f"{number(node['low'])} to {number(node['high'])}"
+            node |= {
+                mean: number(node["mean"]),
+                "95% interval": interval,
+                "observed": number(node["observed"]),
+            }
+        _print_table([*names, mean, "95% interval", "rewards", "observed"], nodes)
+
+
+def _print_table(names: list[str], rows: list[dict[str, Any]], indent: int = 0) -> None:
+    cells = (["" if row.get(name) is None else row[name] for name in names] for row in rows)
+    print_rows([names, *cells], indent=indent)
 
 
 def _distance(hops: int | None) -> str:
     return "not connected" if hops is None else counted(hops, "hop") if hops else "the node itself"
 
 
-@click.command()
-@options.ledger_options
+@options.on_campaign
 @click.argument("trial", type=click.IntRange(min=0), required=False)
 @click.option("--node", help="Explain this node's mean now, in place of a trial.")
 @click.option("-n", "count", default=5, type=click.IntRange(min=1), help="How many past trials to name.")
-@options.user_option
+@options.user
 @json_option
-def explain(
-    path: str,
-    basis: str | None,
-    trial: int | None,
-    node: str | None,
-    count: int,
-    user: str | None,
-    as_json: bool,
-) -> None:
+def explain(campaign: Any, as_json: bool, **given: Any) -> None:
     """Say why a node was picked, and which trials led to it.
 
     \b
@@ -145,21 +116,20 @@ def explain(
     It splits the node's predicted reward into parts, and names the trials that moved it most. Far trials can
     matter too, through the eigenvectors, degrees and features.
     """
-    found = open_campaign(path, basis).explain(trial, node=node, user=user, count=count)
+    found = campaign.explain(**given)
     if as_json:
-        print_json(found)
-        return
+        return print_json(found)
     _print_mean(found)
     if found["parts"]:
-        _say("It is made up of:")
+        say("It is made up of:")
         level, *parts = found["parts"]
         rows = [(_signed(part["effect"]), part["words"]) for part in parts]
         print_rows([(f" {level['effect']:.4g}", level["words"]), *rows], indent=2)
     if found["note"]:
-        _say(found["note"])
+        say(found["note"])
     if found["influences"]:
-        _say("These trials moved it most:")
-        _print_influences(found)
+        say("These trials moved it most:")
+        _print_influences(found["influences"], found["rewards_known"], found["others"])
 
 
 def _signed(effect: float | None) -> str:
@@ -171,52 +141,37 @@ def _print_mean(found: dict[str, Any]) -> None:
     revised = None not in (then, mean) and abs(mean - then) > 1e-4 * (found["sd"] or abs(mean))
     node = found["settings"] or f"{'node' if trial else 'Node'} {found['node']}"
     verb = "is" if trial is None else "would have been" if revised else "was"
-    _say(
+    say(
         f"{_aside('Trial {}, ', trial)}{node}{_aside(' for {}', found['user'])}: its mean {verb} "
         f"{number(mean) or 'blank'}{_aside(' (sd {})', number(found['sd']))} "
         f"after {counted(found['rewards_known'], 'reward')}{_aside(': {}', found['blank_reason'])}."
     )
     if found["source"] == "random":
-        _say("It was picked at random, for the holdout, so none of this led to it.")
+        say("It was picked at random, for the holdout, so none of this led to it.")
     if found["rebased"]:
-        _say("The campaign has been rebased since, and these figures are for today's graph.")
+        say("The campaign has been rebased since, and these figures are for today's graph.")
     if revised:
-        _say(
-            f"When it was picked, before a change of rewards, graph or release, its mean was {number(then)}."
-        )
+        say(f"When it was picked, before a change of rewards, graph or release, its mean was {number(then)}.")
 
 
-def _print_influences(found: dict[str, Any]) -> None:
+def _print_influences(rows: list[dict[str, Any]], known: int, others: float | None) -> None:
     """A table's rows go by their settings, and not by their places in a graph."""
-    settings = [name for name in found["influences"][0] if name not in _INFLUENCE]
-    names = ["trial", *settings, "reward", "effect"] if settings else _INFLUENCE
-    rows = [
-        past
-        | {
-            "reward": number(past["reward"]),
-            "effect": _signed(past["effect"]),
-            "distance": _distance(past["distance"]),
-        }
-        for past in found["influences"]
-    ]
-    if rest := found["rewards_known"] - len(rows):
-        rows.append({"trial": f"{rest:,} more", "effect": _signed(found["others"])})
-    print_rows(
-        [names, *(["" if row.get(name) is None else row[name] for name in names] for row in rows)], indent=2
-    )
+    settings = [name for name in rows[0] if name not in _INFLUENCE]
+    for row in rows:
+        row.update(
+            reward=number(row["reward"]), effect=_signed(row["effect"]), distance=_distance(row["distance"])
+        )
+    if rest := known - len(rows):
+        rows.append({"trial": f"{rest:,} more", "effect": _signed(others)})
+    _print_table(["trial", *settings, "reward", "effect"] if settings else _INFLUENCE, rows, indent=2)
 
 
-@click.command()
-@options.ledger_options
-@options.user_option
+@options.on_campaign
+@options.user
 @click.option("--plot", metavar="P.png", help="Draw the lift as the evidence came in (.png, .svg or .pdf).")
-@click.option(
-    "--html", metavar="R.html", help="Write one self-contained page, for people who do not use this tool."
-)
+@click.option("--html", metavar="R.html", help="Write one self-contained page, to send to colleagues.")
 @json_option
-def report(
-    path: str, basis: str | None, user: str | None, plot: str | None, html: str | None, as_json: bool
-) -> None:
+def report(campaign: Any, as_json: bool, **given: Any) -> None:
     """Say whether it is working, and worth going on.
 
     \b
@@ -233,48 +188,35 @@ def report(
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*" + re.escape(MISSING_REWARDS))  # they are part of the result
-        found = open_campaign(path, basis).report(user=user, plot=plot, html=html)
+        found = campaign.report(**given)
     if as_json:
-        print_json(found)
-        return
+        return print_json(found)
     if found["best"] and (found["table"] or found["goal"]):
-        _say(found["best"]["message"])
+        say(found["best"]["message"])
     if not found["table"] or found["verdict"] != "no-holdout":
         _print_lift(found)
-    _say(as_flags(found["remaining"]["message"]))
-    if html is not None:
-        _say(f"Wrote {html}.")
+    say(as_flags(found["remaining"]["message"]))
+    if given["html"] is not None:
+        say(f"Wrote {given['html']}.")
 
 
 def _print_lift(found: dict[str, Any]) -> None:
-    _say(as_flags(found["message"]))
-    rows = [
-        (
-            f"{name} picks",
-            f"{found[name]['picks']:,}",
-            f"{found[name]['recorded']:,}",
-            number(found[name]["mean"]),
-        )
-        for name in ("model", "random")
-    ]
-    print_rows(
-        [("", "picks", "rewards", "mean" if found["per"] == "pick" else "mean per cost"), *rows], indent=2
-    )
+    say(as_flags(found["message"]))
+    rows = [("", "picks", "rewards", "mean" if found["per"] == "pick" else "mean per cost")]
+    for name, group in (("model picks", found["model"]), ("random picks", found["random"])):
+        rows.append((name, f"{group['picks']:,}", f"{group['recorded']:,}", number(group["mean"])))
+    print_rows(rows, indent=2)
     if found["lift"] is not None and number(found["random_play"]) != number(found["random"]["mean"]):
-        _say(f"Random play would average {number(found['random_play'])}, counting the nodes used up.")
-    for warning in found["warnings"]:
-        _say(f"Warning: {warning}")
+        say(f"Random play would average {number(found['random_play'])}, counting the nodes used up.")
+    say(*(f"Warning: {warning}" for warning in found["warnings"]))
 
 
-@click.command()
-@options.ledger_options
+@options.on_campaign
 @click.option("--pending", is_flag=True, help="Only the trials that wait for a reward.")
-@options.user_option
-@options.output_option
+@options.user
+@options.output
 @json_option
-def export(
-    path: str, basis: str | None, pending: bool, user: str | None, output: str | None, as_json: bool
-) -> None:
+def export(campaign: Any, output: str | None, as_json: bool, **given: Any) -> None:
     """Write every trial as CSV, which `tell` can read.
 
     \b
@@ -283,9 +225,9 @@ def export(
     Beside the columns of `ask`, it gives each trial's state, its times in UTC, and whether it was picked at
     random.
     """
-    from sparsebandit.campaign.records.queries import EXPORT_COLUMNS
+    from sparsebandit.campaign.wording import EXPORT_COLUMNS
 
-    trials = open_campaign(path, basis, output).export(user=user, pending=pending)
+    trials = campaign.export(**given)
     if output not in (None, "-") or not as_json:
         options.write_rows(output, list(trials[0]) if trials else EXPORT_COLUMNS, trials)
     if as_json:

@@ -1,48 +1,34 @@
-"""`ask`, `tell` and `expire`"""
+"""`ask`, `tell`, `fail`, `withdraw` and `expire`"""
 
-from datetime import timedelta
 from typing import Any
 
 import click
 
 from sparsebandit import formats
 from sparsebandit.cli.campaign import options
-from sparsebandit.cli.campaign.options import counted, open_campaign
-from sparsebandit.cli.options import Command, table_options
-from sparsebandit.cli.printing import json_option, print_json
+from sparsebandit.cli.campaign.options import answer, counted
+from sparsebandit.cli.options import table_options
+from sparsebandit.cli.printing import json_option
 from sparsebandit.errors import InputError
 
 _COLUMNS = ("trial", "user", "node", "mean", "sd", "reward")
+_FATES = {"unchanged": "already known", "blank": "left blank", "unknown": "not in the graph"}
+_trials = click.argument("trials", metavar="TRIAL...", nargs=-1, required=True, type=click.IntRange(min=1))
 
 
-@click.command()
-@options.ledger_options
+@options.on_campaign
 @click.option("-n", "count", default=1, type=click.IntRange(min=1), help="Picks for each user.")
 @click.option("--only", metavar="FILE", help="Pick among the nodes listed here.")
-@options.user_option
+@options.user
 @click.option("--users", metavar="FILE", help="Pick for each user listed here.")
 @click.option("--key", help="Names this job. A retry under the same key gets the same picks.")
 @click.option("--random", is_flag=True, help="Pick all of them at random, for `report` to compare with.")
-@options.output_option
-@options.id_column_option
-@options.ignore_unknown_option
+@options.output
+@options.id_column
+@options.ignore_unknown
 @table_options
 @json_option
-def ask(
-    path: str,
-    basis: str | None,
-    count: int,
-    only: str | None,
-    user: str | None,
-    users: str | None,
-    key: str | None,
-    random: bool,
-    output: str | None,
-    id_column: str | None,
-    ignore_unknown: bool,
-    table: dict[str, Any],
-    as_json: bool,
-) -> None:
+def ask(campaign: Any, output: str | None, table: dict[str, Any], as_json: bool, **given: Any) -> None:
     """Pick the next nodes to try, as pending trials.
 
     \b
@@ -56,55 +42,32 @@ def ask(
     Give each scheduled job a --key, or a retry makes new trials. If any user has too few nodes left, nobody
     gets any.
     """
-    if user is not None and users is not None:
-        raise click.UsageError("Give --user or --users, not both.")
-    campaign = open_campaign(path, basis, output)
-    joining: dict[str, Any] = {"id_column": id_column, "ignore_unknown": ignore_unknown}
-    picks = campaign.ask(
-        count,
-        only=None if only is None else formats.read_nodes(only, campaign.basis.graph, **joining, **table),
-        user=user,
-        users=None if users is None else formats.read_nodes(users, **table).tolist(),
-        key=key,
-        random=random,
-    )
+    joining = {name: given.pop(name) for name in ("id_column", "ignore_unknown")}
+    if given["only"] is not None:
+        given["only"] = formats.read_nodes(given["only"], campaign.basis.graph, **joining, **table)
+    if given["users"] is not None:
+        given["users"] = formats.read_nodes(given["users"], **table).tolist()
+    picks = campaign.ask(**given)
     try:
         if output not in (None, "-") or not as_json:
             goal = campaign.goal or "reward"
             rows = [{goal if name == "reward" else name: pick[name] for name in pick} for pick in picks]
             options.write_rows(output, list(rows[0]) if rows else _COLUMNS, rows)
     except InputError as error:
-        raise InputError(
-            f"{error} The picks are recorded: `campaign export --pending` lists them."
-        ) from error
-    if as_json:
-        print_json({"picks": picks, "blank_reason": picks.blank_reason})
-    else:
-        options.say_why_blank(picks.blank_reason)
+        remedy = "The picks are recorded: `campaign export --pending` lists them."
+        raise InputError(f"{error} {remedy}") from error
+    options.end_predictions(as_json, "picks", picks)
 
 
-@click.command()
-@options.ledger_options
+@options.on_campaign
 @click.argument("file")
 @click.option("--correct", is_flag=True, help="Replace rewards that were recorded with another value.")
 @click.option("--user", metavar="NAME", help="The user of rows that name none.")
-@click.option(
-    "--key", help="Names these observations. Under a new key, a node's rewards add to its earlier ones."
-)
-@options.ignore_unknown_option
+@click.option("--key", help="Names these observations. Under a new key, they add to earlier ones.")
+@options.ignore_unknown
 @table_options
 @json_option
-def tell(
-    path: str,
-    basis: str | None,
-    file: str,
-    correct: bool,
-    user: str | None,
-    key: str | None,
-    ignore_unknown: bool,
-    table: dict[str, Any],
-    as_json: bool,
-) -> None:
+def tell(campaign: Any, file: str, table: dict[str, Any], as_json: bool, **given: Any) -> None:
     """Record rewards: the whole file, or none of it.
 
     \b
@@ -120,31 +83,17 @@ def tell(
     list of hits. Such a row answers the node's oldest pending trial, if it has one. Give each day's file its
     own --key, since a row that equals an earlier reward may be old or new.
     """
-    told = open_campaign(path, basis).tell(
-        file, user=user, key=key, correct=correct, ignore_unknown=ignore_unknown, **table
-    )
-    if as_json:
-        print_json(told)
-    else:
-        fates = {
-            "failed": "failed",
-            "corrected": "corrected",
-            "unchanged": "already known",
-            "blank": "left blank",
-            "unknown": "not in the graph",
-        }
-        others = "".join(f", {told[fate]:,} {words}" for fate, words in fates.items() if told[fate])
-        users = f" Added {counted(told['new_users'], 'new user')}." if told["new_users"] else ""
-        click.echo(f"Recorded {counted(told['recorded'], 'reward')}{others}.{users}")
+    told = campaign.tell(file, **given, **table)
+    fates = filter(told.get, ("failed", "corrected", *_FATES))
+    others = "".join(f", {told[fate]:,} {_FATES.get(fate, fate)}" for fate in fates)
+    users = f" Added {counted(told['new_users'], 'new user')}." if told["new_users"] else ""
+    answer(as_json, told, f"Recorded {counted(told['recorded'], 'reward')}{others}.{users}")
 
 
-def _trials_command(function: Command) -> click.Command:
-    trials = click.argument("trials", metavar="TRIAL...", nargs=-1, required=True, type=click.IntRange(min=1))
-    return click.command()(options.ledger_options(trials(json_option(function))))
-
-
-@_trials_command
-def fail(path: str, basis: str | None, trials: tuple[int, ...], as_json: bool) -> None:
+@options.on_campaign
+@_trials
+@json_option
+def fail(campaign: Any, trials: tuple[int, ...], as_json: bool) -> None:
     """Close trials that will never have a reward.
 
     \b
@@ -153,15 +102,14 @@ def fail(path: str, basis: str | None, trials: tuple[int, ...], as_json: bool) -
     They teach the model nothing, and their nodes are not offered again unless `ask --only` lists just those.
     Writing "failed" in the reward column of a file that you `tell` does the same.
     """
-    failed = open_campaign(path, basis).fail(trials)
-    if as_json:
-        print_json({"failed": failed})
-    else:
-        click.echo(f"Marked {counted(failed, 'trial')} as failed.")
+    count = campaign.fail(trials)
+    answer(as_json, {"failed": count}, f"Marked {counted(count, 'trial')} as failed.")
 
 
-@_trials_command
-def withdraw(path: str, basis: str | None, trials: tuple[int, ...], as_json: bool) -> None:
+@options.on_campaign
+@_trials
+@json_option
+def withdraw(campaign: Any, trials: tuple[int, ...], as_json: bool) -> None:
     """Take back rewards, or failures, that were told by mistake.
 
     \b
@@ -169,30 +117,16 @@ def withdraw(path: str, basis: str | None, trials: tuple[int, ...], as_json: boo
 
     The trials are pending again, and the model is as if the rewards had never come. `export` shows both.
     """
-    withdrawn = open_campaign(path, basis).withdraw(trials)
-    if as_json:
-        print_json({"withdrawn": withdrawn})
-    else:
-        click.echo(f"Withdrew the result{'s' * (withdrawn > 1)} of {counted(withdrawn, 'trial')}.")
+    count = campaign.withdraw(trials)
+    said = f"Withdrew the result{'s' * (count > 1)} of {counted(count, 'trial')}."
+    answer(as_json, {"withdrawn": count}, said)
 
 
-def _age(context: click.Context, parameter: click.Parameter, text: str) -> timedelta:
-    from sparsebandit.campaign.durations import parse_duration
-
-    age = parse_duration(text)
-    if age is None and (age := parse_duration(f"{text.strip()}d")) is None:
-        raise click.BadParameter(f"{text!r} is not an age. Write it like 7d, 12h, 30min or 2w.")
-    return age
-
-
-@click.command()
-@options.ledger_options
-@click.option(
-    "--older-than", required=True, metavar="AGE", callback=_age, help="Such as 7d or 12h; 7 is 7 days."
-)
-@options.user_option
+@options.on_campaign
+@click.option("--older-than", required=True, metavar="AGE", help="Such as 7d or 12h; 7 is 7 days.")
+@options.user
 @json_option
-def expire(path: str, basis: str | None, older_than: timedelta, user: str | None, as_json: bool) -> None:
+def expire(campaign: Any, as_json: bool, **given: Any) -> None:
     """Give up on old pending trials.
 
     \b
@@ -200,8 +134,5 @@ def expire(path: str, basis: str | None, older_than: timedelta, user: str | None
 
     They count as neither good nor bad. A reward that comes after all is still taken.
     """
-    expired = open_campaign(path, basis).expire(older_than, user=user)
-    if as_json:
-        print_json({"expired": expired})
-    else:
-        click.echo(f"Gave up on {counted(expired, 'pending trial')}.")
+    count = campaign.expire(**given)
+    answer(as_json, {"expired": count}, f"Gave up on {counted(count, 'pending trial')}.")

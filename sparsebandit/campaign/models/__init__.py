@@ -1,1 +1,0 @@
-"""The users' models, rebuilt from the ledger and kept up to date between calls."""

@@ -1,1 +1,0 @@
-"""What the ledger holds, read and changed without any model."""
