@@ -5,11 +5,13 @@ from math import log, sqrt
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.sparse.linalg import LinearOperator, cg
 
 from sparsebandit import checks
-from sparsebandit.bandit.core import ClosedRows, Core, Rows, Values
+from sparsebandit.bandit import Rows, Values
+from sparsebandit.bandit.core import ClosedRows, Core
+from sparsebandit.bandit.models.adaptive.units import are_binary
 from sparsebandit.graph import Graph
 
 RANDOM_PLAYS = 20
@@ -39,13 +41,13 @@ class TallyCore(Core):
 
     closed: _ClosedAndTouched
 
-    def __init__(self, graph: Graph, **options: Any) -> None:
-        self._graph = graph
-        super().__init__(graph, _ClosedAndTouched(graph.n_nodes), **options)
-        self._counts = np.zeros(graph.n_nodes)
-        self._totals = np.zeros(graph.n_nodes)
+    def __init__(self, graph: Graph, *, exploration: float | None = None, **options: Any) -> None:
+        super().__init__(graph, **options)
+        self._graph, self.closed = graph, _ClosedAndTouched(graph.n_nodes)
+        self._counts, self._totals = np.zeros((2, graph.n_nodes))
+        self._scale = 1.0 if exploration is None else checks.scale("exploration", exploration, zero=True)
 
-    def _generator(self) -> np.random.Generator:
+    def _generator(self) -> Generator:
         return np.random.default_rng([self.seed, self.picks, 0x7461])
 
     def _tally(self, rows: Rows, reward: float) -> None:
@@ -54,7 +56,7 @@ class TallyCore(Core):
         self._counts[rows] += 1
         self._totals[rows] += reward
 
-    def _learn(self, rows: Rows, rewards: Values) -> None:
+    def _learn(self, rows: Rows, rewards: Values, clock: Values | None) -> None:
         for position, reward in enumerate(rewards.tolist()):
             self._tally(rows[position : position + 1], reward)
 
@@ -62,11 +64,9 @@ class TallyCore(Core):
         return ~self.closed.contains(rows)
 
     def _open_rows(self, among: Rows | None) -> Rows:
-        if among is not None:
-            return among[self._is_open(among)]
-        return np.flatnonzero(np.unpackbits(~self.closed.bits, count=self.n_nodes, bitorder="little"))
+        return self.closed.rows(False) if among is None else among[self._is_open(among)]
 
-    def _best_per_cost(self, rows: Rows, rewards: Values, rng: np.random.Generator) -> int:
+    def _best_per_cost(self, rows: Rows, rewards: Values, rng: Generator) -> int:
         """Costs set fresh rows apart, so all open `rows` are scored by the `rewards` that they promise."""
         assert self.costs is not None
         ratios = self.costs.ratios(rows, rewards)
@@ -80,14 +80,9 @@ class TallyCore(Core):
 
     def _touched(self, among: Rows | None) -> Rows:
         """The open rows that are not fresh."""
-        if among is not None:
-            return among[self._is_open(among) & ~self._is_fresh(among)]
-        rows = self.closed.touched
-        return rows[self._is_open(rows)]
+        return self._open_rows(self.closed.touched if among is None else among[~self._is_fresh(among)])
 
-    def _any_row(
-        self, among: Rows | None, wanted: Callable[[Rows], NDArray[np.bool_]], rng: np.random.Generator
-    ) -> int:
+    def _any_row(self, among: Rows | None, wanted: Callable[[Rows], Any], rng: Generator) -> int:
         """One of the `wanted` rows, of which there is at least one, each as likely as the next."""
         size = 4
         while True:
@@ -97,30 +92,28 @@ class TallyCore(Core):
             size = min(2 * size, 1 << 20)
 
     def _best_row(
-        self, among: Rows | None, rows: Rows, scores: Values, fresh_score: float, rng: np.random.Generator
+        self, among: Rows | None, rows: Rows, scores: Values, of_fresh: float, rng: Generator
     ) -> int:
         """The best of the touched `rows` and the fresh ones, with ties broken evenly."""
         fresh = self._fresh_count(among)
-        best = max(scores.max(initial=-np.inf), fresh_score if fresh else -np.inf)
+        best = max(scores.max(initial=-np.inf), of_fresh if fresh else -np.inf)
         # Equal scores may differ by round-off.
         floor = best - 1e-12 * np.abs(scores[np.isfinite(scores)]).max(initial=0)
         tied = rows[scores >= floor]
-        choice = rng.integers(len(tied) + (fresh if fresh_score >= floor else 0))
+        choice = rng.integers(len(tied) + (fresh if of_fresh >= floor else 0))
         return int(tied[choice]) if choice < len(tied) else self._any_row(among, self._is_fresh, rng)
 
 
 class RandomPlay(TallyCore):
     """Every node on offer is as likely as the next. It predicts the rewards' mean and deviation."""
 
-    def __init__(self, graph: Graph, **options: Any) -> None:
-        super().__init__(graph, **options)
-        # Rewards are kept as differences from the first, so that a large offset costs no precision.
-        self._origin = self._sum = self._sum_of_squares = 0.0
+    # Rewards are kept as differences from the first, so that a large offset costs no precision.
+    _origin = _sum = _sum_of_squares = 0.0
 
     def _choose(self, among: Rows | None) -> int:
         return self._any_row(among, self._is_open, self._generator())
 
-    def _learn(self, rows: Rows, rewards: Values) -> None:
+    def _learn(self, rows: Rows, rewards: Values, clock: Values | None) -> None:
         if self.rewards == 0:
             self._origin = float(rewards[0])
         for difference in (rewards - self._origin).tolist():
@@ -154,8 +147,8 @@ class Neighbours(RandomPlay):
         rows = self._touched(among)
         return self._best_row(among, rows, self._scores(rows), 0.0, self._generator())
 
-    def _learn(self, rows: Rows, rewards: Values) -> None:
-        super()._learn(rows, rewards)
+    def _learn(self, rows: Rows, rewards: Values, clock: Values | None) -> None:
+        super()._learn(rows, rewards, clock)
         starts, others = self._graph.adjacency.indptr, self._graph.adjacency.indices
         for row, reward in zip(rows.tolist(), rewards.tolist(), strict=True):
             self._tally(np.append(others[starts[row] : starts[row + 1]], row), reward - self._origin)
@@ -172,20 +165,9 @@ class GaussianArms(TallyCore):
     the number of the step stands in for it.
     """
 
-    def __init__(
-        self,
-        graph: Graph,
-        *,
-        upper_bound: bool,
-        exploration: float | None = None,
-        horizon: int | None = None,
-        **options: Any,
-    ) -> None:
+    def __init__(self, graph: Graph, upper_bound: bool, horizon: int | None = None, **options: Any) -> None:
         super().__init__(graph, **options)
         self._upper_bound, self._horizon = upper_bound, horizon
-        self._exploration = checks.scale(
-            "exploration", 1.0 if exploration is None else exploration, zero=True
-        )
 
     def _choose(self, among: Rows | None) -> int:
         rng = self._generator()
@@ -199,13 +181,14 @@ class GaussianArms(TallyCore):
         if (unanswered := rows[counts == 0]).size:
             return int(rng.choice(unanswered))
         steps = self._horizon or self.picks + 1
-        luck = sqrt(4 * log(steps)) if self._upper_bound else rng.standard_normal(len(rows))
-        scores = self._totals[rows] / counts + self._exploration * luck / np.sqrt(counts)
+        bonus = sqrt(4 * log(steps)) if self._upper_bound else rng.standard_normal(len(rows))
+        scores = self._totals[rows] / counts + self._scale * bonus / np.sqrt(counts)
         if self.costs is not None:
             return self._best_per_cost(rows, scores, rng)
         return self._best_row(among, rows, scores, -np.inf, rng)
 
-    def _held(self, pick: int, row: int) -> None:
+    def hold(self, pick: int, row: int) -> None:
+        super().hold(pick, row)
         self.closed.touch(np.array([row]))
 
     def _predict(self, rows: Rows) -> tuple[Values, Values]:
@@ -218,12 +201,6 @@ class BetaArms(TallyCore):
 
     needs_clicks = "thompson with clicks"
 
-    def __init__(self, graph: Graph, *, exploration: float | None = None, **options: Any) -> None:
-        super().__init__(graph, **options)
-        self._exploration = checks.scale(
-            "exploration", 1.0 if exploration is None else exploration, zero=True
-        )
-
     def _shape(self, rows: Rows) -> tuple[Values, Values]:
         return 1 + self._totals[rows], 1 + self._counts[rows] - self._totals[rows]
 
@@ -231,12 +208,12 @@ class BetaArms(TallyCore):
         rng, rows = self._generator(), self._touched(among) if self.costs is None else self._open_rows(among)
         hits, misses = self._shape(rows)
         mean = hits / (hits + misses)
-        scores = mean + self._exploration * (rng.beta(hits, misses) - mean)
+        scores = mean + self._scale * (rng.beta(hits, misses) - mean)
         if self.costs is not None:
             return self._best_per_cost(rows, scores, rng)
         # The largest of m uniform draws is one draw to the power 1/m.
         fresh = rng.random() ** (1 / max(1, self._fresh_count(among)))
-        return self._best_row(among, rows, scores, 0.5 + self._exploration * (fresh - 0.5), rng)
+        return self._best_row(among, rows, scores, 0.5 + self._scale * (fresh - 0.5), rng)
 
     def _predict(self, rows: Rows) -> tuple[Values, Values]:
         hits, misses = self._shape(rows)
@@ -276,12 +253,15 @@ class PageRank(TallyCore):
         return weights
 
     def _walk(self, restarts: Values) -> Values:
-        """Solve p = RESTART s + (1 - RESTART) A D⁻¹ p, which is symmetric in p / √degree."""
-        roots, adjacency = np.sqrt(self._degrees), self._graph.adjacency
+        """Solve p = RESTART s + (1 - RESTART) A D⁻¹ p, which is symmetric in p / √degree.
+
+        igraph's PageRank would need a second copy of the graph, and could not start from the last solution.
+        """
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        roots, edges = np.sqrt(self._degrees), self._graph.adjacency
         shrink = (1 - RESTART) / roots
-        system = LinearOperator(
-            adjacency.shape, lambda x: x - shrink * (adjacency @ (x / roots)), dtype=float
-        )
+        system = LinearOperator(edges.shape, lambda x: x - shrink * (edges @ (x / roots)), dtype=float)
         solution, _ = cg(system, RESTART * restarts / roots, self._pagerank / roots, rtol=_TOLERANCE)
         return np.maximum(solution * roots, 0)
 
@@ -289,7 +269,7 @@ class PageRank(TallyCore):
         if not self.rewards <= self.picks < RANDOM_PLAYS:
             return False
         tried = self._counts > 0
-        return not np.isin(self._totals[tried] / self._counts[tried], (self.miss, self.miss + 1)).all()
+        return not are_binary(self._totals[tried] / self._counts[tried], self.miss)
 
     def _rank(self) -> None:
         restarts = np.zeros(self.n_nodes) if self._is_sampling() else self._restart_weights()
@@ -304,8 +284,8 @@ class PageRank(TallyCore):
         self._scores = np.where(scores > 0, scores, -waits)
         self._next_ranking = self.picks + _PICKS_PER_RANKING
 
-    def _learn(self, rows: Rows, rewards: Values) -> None:
-        super()._learn(rows, rewards)
+    def _learn(self, rows: Rows, rewards: Values, clock: Values | None) -> None:
+        super()._learn(rows, rewards, clock)
         if not self._restarts.any() and (rewards != self.miss).any():
             self._next_ranking = 0  # the first hit is followed at once
 

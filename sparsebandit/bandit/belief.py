@@ -8,15 +8,13 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.scoring import Terms
 from sparsebandit.bandit.side_information import SideInformation
-from sparsebandit.errors import InputError
 from sparsebandit.spectrum import Basis
 
-Floats = NDArray[np.float64]
-Rows = NDArray[np.int64]
 Shared = TypeVar("Shared")
 _shared: WeakKeyDictionary[Basis, dict[Hashable, Any]] = WeakKeyDictionary()
 _borrowed: WeakKeyDictionary[Basis, WeakValueDictionary[Hashable, Any]] = WeakKeyDictionary()
@@ -26,7 +24,8 @@ class Belief(ABC):
     """What one policy has learned. It works on rows, which are positions in `basis.ids`.
 
     It is linear in the fixed features of its `design`, plus any `offsets`. A subclass needs a `posterior`,
-    `learn`, `means` and `deviations`. It is simplest to start from `LinearBelief`:
+    `learn`, `means` and `deviations`. For `half_life=` it also needs `learn_fading(rows, rewards, clock)`,
+    where `clock` gives each reward's time in half-lives. It is simplest to start from `LinearBelief`:
 
     ```python
     class Clipped(sb.parts.LinearBelief):
@@ -37,19 +36,19 @@ class Belief(ABC):
 
     design: Design
     posterior: GaussianPosterior
-    offsets: Floats | None = None
+    offsets: Values | None = None
     """Added to each node's score: float64 of shape (n,). To change them, assign a new array."""
 
     @abstractmethod
-    def learn(self, rows: Rows, rewards: Floats) -> None:
+    def learn(self, rows: Rows, rewards: Values) -> None:
         """Take in a reward for each of `rows`."""
 
     @abstractmethod
-    def means(self, rows: Rows) -> Floats:
+    def means(self, rows: Rows) -> Values:
         """The means of these rows' expected rewards, in the reward's units."""
 
     @abstractmethod
-    def deviations(self, rows: Rows) -> Floats:
+    def deviations(self, rows: Rows) -> Values:
         """The deviations of these rows' expected rewards, in the reward's units."""
 
     def exploration_factor(
@@ -80,20 +79,23 @@ class Belief(ABC):
         """The least and the most that an expected reward can be."""
         return -np.inf, np.inf
 
-    def learn_fading(self, rows: Rows, rewards: Floats, clock: Floats) -> None:
-        """As `learn`, for rewards that fade. `clock` gives the time of each in half-lives, never falling."""
-        raise InputError("half_life needs the default model, AdaptiveModel().")
-
     def refit(self) -> None:  # noqa: B027
         """Learn the model's settings from all the rewards, now and at every later call, not on a schedule.
         The state then depends on how rewards were split into calls, so this is not for stored policies."""
 
-    def pending_row(self, row: int) -> Floats | None:
+    def pending_row(self, row: int) -> Values | None:
         """What a reward of `row` will add to the posterior, or None if pending picks are to be ignored."""
         return None
 
-    def pend(self, row: int, change: int) -> None:  # noqa: B027
+    def count_pending(self, row: int, change: int) -> None:  # noqa: B027
         """The number of pending picks of `row` has changed by this much."""
+
+    def parts(self, row: int) -> dict[str, float]:
+        """What makes up the mean of `row`, in the reward's units, by source. The parts sum to the mean.
+
+        The sources are "level", "region", "degree", "neighbours", "own", "prior", and "feature NAME".
+        """
+        return {"level": float(self.means(np.array([row]))[0])}
 
 
 class StoredBelief(Belief):
@@ -108,15 +110,8 @@ class StoredBelief(Belief):
         """Bring a new belief to exactly the state of the one that gave `snapshot`."""
 
     @abstractmethod
-    def influences(self, row: int, rows: Rows, rewards: Floats) -> Floats:
+    def influences(self, row: int, rows: Rows, rewards: Values) -> Values:
         """How far each reward learned so far, given in order, moved the mean of `row`."""
-
-    def parts(self, row: int) -> dict[str, float]:
-        """What makes up the mean of `row`, in the reward's units, by source. The parts sum to the mean.
-
-        The sources are "level", "region", "degree", "neighbours", "own", "prior", and "feature NAME".
-        """
-        return {"level": float(self.means(np.array([row]))[0])}
 
 
 class Model(Protocol):

@@ -8,21 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.per_cost import Costs
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.graph import Graph
 
 
-def check_clicks(rewards: NDArray[np.float64], who: str = "a logistic policy") -> None:
+def check_clicks(rewards: Values, who: str = "a logistic policy") -> None:
     if (outside := rewards[(rewards < 0) | (rewards > 1)]).size:
         raise InputError(
             f"{who} needs rewards between 0 and 1, such as clicks, but one is {outside[0]:.10g}. "
             "Rescale them and add no noise, or use a policy for any numbers: spectral-ts, linear-ucb."
         )
-
-
-Rows = NDArray[np.int64]
-Values = NDArray[np.float64]
 
 
 class ClosedRows:
@@ -32,15 +29,15 @@ class ClosedRows:
         self.bits = np.zeros(-(-n_nodes // 8), dtype=np.uint8)
         self.reopened: set[int] = set()
         """For a search that has left them out of its bounds. It takes them from here."""
-        self._count = 0
+        self._n_nodes, self._count = n_nodes, 0
 
     def __len__(self) -> int:
         return self._count
 
-    @property
-    def rows(self) -> Rows:
-        """In ascending order."""
-        return np.flatnonzero(np.unpackbits(self.bits, bitorder="little"))
+    def rows(self, closed: bool = True) -> Rows:
+        """The closed rows, or the open ones, in ascending order."""
+        bits = self.bits if closed else ~self.bits
+        return np.flatnonzero(np.unpackbits(bits, count=self._n_nodes, bitorder="little"))
 
     def set(self, row: int, closed: bool) -> bool:
         """Close or open one row. Returns whether that changed anything."""
@@ -67,14 +64,7 @@ class Core(ABC):
     """For a policy that takes only rewards from 0 to 1, its name in messages."""
 
     def __init__(
-        self,
-        graph: Graph,
-        closed: ClosedRows,
-        *,
-        seed: int = 0,
-        repeat: bool = True,
-        minimize: bool = False,
-        cost: Any = None,
+        self, graph: Graph, *, seed: int = 0, repeat: bool = True, minimize: bool = False, cost: Any = None
     ) -> None:
         self.n_nodes = graph.n_nodes
         self.seed = checks.whole_number("seed", seed)
@@ -88,7 +78,7 @@ class Core(ABC):
         """Learned so far."""
         self.used = 0.0
         """The tries so far, or their cost. A pick and its reward are one try, and so is either alone."""
-        self.closed = closed
+        self.closed = ClosedRows(self.n_nodes)
         self.picks = 0
         """Made so far. With the seed, this fixes the next pick's random numbers."""
         self.pending: dict[int, list[int]] = {}
@@ -99,26 +89,17 @@ class Core(ABC):
         """A row of `among` (ascending; None for all) that is not closed. There is one."""
 
     @abstractmethod
-    def _learn(self, rows: Rows, rewards: Values) -> None:
-        """Take in finite rewards, in order."""
+    def _learn(self, rows: Rows, rewards: Values, clock: Values | None) -> None:
+        """Take in finite rewards, in order. Only a core that lets rewards fade is given a `clock`."""
 
     @abstractmethod
     def _predict(self, rows: Rows) -> tuple[Values, Values]:
         """The mean and deviation of each row's expected reward."""
 
-    def _learn_fading(self, rows: Rows, rewards: Values, clock: Values) -> None:
-        raise InputError("this policy cannot let rewards fade. Use spectral-ts or spectral-ucb.")
-
     def _plan(self, count: int, among: Rows | None) -> None:
         """`count` picks come next, with no reward between them."""
         if among is None:
             self.expect(count)
-
-    def _held(self, pick: int, row: int) -> None:  # noqa: B027
-        """Pick number `pick` now waits for its reward."""
-
-    def _released(self, pick: int, row: int) -> None:  # noqa: B027
-        """Pick number `pick` waits no longer."""
 
     def expect(self, steps: int) -> None:  # noqa: B027
         """A hint that this many picks are coming. It changes their speed only."""
@@ -132,7 +113,7 @@ class Core(ABC):
         """From the user's sign to that of `_learn`, or back."""
         return float(bool(self.needs_clicks)) - rewards if self.minimize else rewards
 
-    def _cost_of(self, row: int) -> float:
+    def cost_of(self, row: int) -> float:
         return 1.0 if self.costs is None else self.costs.array.item(row)
 
     def predict(self, rows: Rows) -> tuple[Values, Values]:
@@ -182,10 +163,7 @@ class Core(ABC):
         if self.needs_clicks:
             check_clicks(rewards, self.needs_clicks)
         rewards = self._mirrored(rewards)
-        if clock is None:
-            self._learn(rows, rewards)
-        else:
-            self._learn_fading(rows, rewards, clock)
+        self._learn(rows, rewards, clock)
         self.rewards += len(rows)
         if self.costs is not None:
             self.costs.note(rewards)
@@ -193,7 +171,7 @@ class Core(ABC):
             if row in self.pending:
                 self.release(row)
             else:
-                self.used += self._cost_of(row)
+                self.used += self.cost_of(row)
         self.spend(rows)
 
     def take(self, row: int) -> None:
@@ -204,22 +182,16 @@ class Core(ABC):
     def hold(self, pick: int, row: int) -> None:
         """Let pick number `pick`, of `row`, wait for its reward."""
         self.pending.setdefault(row, []).append(pick)
-        self.used += self._cost_of(row)
+        self.used += self.cost_of(row)
         if not self.repeat:
             self.closed.set(row, True)
-        self._held(pick, row)
 
-    def release(self, row: int) -> None:
-        """Stop waiting for the oldest pending pick of `row`."""
+    def release(self, row: int) -> int:
+        """Stop waiting for the oldest pending pick of `row`, and return its number."""
         pick = self.pending[row].pop(0)
         if not self.pending[row]:
             del self.pending[row]
-        self._released(pick, row)
-
-    def abandon(self, rows: Rows) -> None:
-        """Replay picks of `rows` that were cancelled."""
-        self.used += sum(map(self._cost_of, rows.tolist()))
-        self.spend(rows)
+        return pick
 
     def spend(self, rows: Rows) -> None:
         """Without repeats, never offer `rows` again."""

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.bandit import Singles, Values
 from sparsebandit.kernels.runtime.inner import inner
-
-Floats = NDArray[np.float64]
 
 
 def read_only(array: Any, dtype: Any = None) -> NDArray[Any]:
@@ -21,11 +20,11 @@ class Features(NamedTuple):
     """Row i is [row_scales[i] * matrix[i], extra[i]] * scales - centre, so that a model can rescale and
     extend a basis without copying it. `row_scales` is empty where all are 1."""
 
-    matrix: NDArray[np.float32]
-    row_scales: NDArray[np.float32]
-    extra: NDArray[np.float32]
-    scales: Floats
-    centre: Floats
+    matrix: Singles
+    row_scales: Singles
+    extra: Singles
+    scales: Values
+    centre: Values
 
 
 @inner
@@ -52,14 +51,17 @@ class Design:
     ```
     """
 
-    def __init__(self, matrix: NDArray[np.float32], smooth: int | None = None) -> None:
+    def __init__(self, matrix: Singles, smooth: int | None = None) -> None:
         self.matrix = read_only(matrix, np.float32)
         n, d = self.shape = self.matrix.shape
         self.smooth = d if smooth is None else min(smooth, d)
         no_scales, no_extra = read_only([], np.float32), read_only(np.empty((n, 0)), np.float32)
         self.features = Features(self.matrix, no_scales, no_extra, np.ones(d), np.zeros(d))
+        self.index: Any = None
+        self.scans = self.expected_scans = 0
+        """Of all searches together. They build the `index` once it pays."""
 
-    def rows(self, rows: Any) -> Floats:
+    def rows(self, rows: Any) -> Values:
         """The features of these rows, or of one, in float64."""
         matrix, row_scales, extra, scales, centre = self.features
         values = np.concatenate([matrix[rows], extra[rows]], axis=-1, dtype=np.float64)
@@ -67,10 +69,10 @@ class Design:
             values[..., : matrix.shape[1]] *= row_scales[rows, None]
         return values * scales - centre
 
-
-def scaled_design(features: Features, smooth: int) -> Design:
-    design = Design(features.matrix)
-    row_scales, extra = (read_only(array, np.float32) for array in features[1:3])
-    design.features = features._replace(matrix=design.matrix, row_scales=row_scales, extra=extra)
-    design.shape, design.smooth = (len(design.matrix), len(features.scales)), smooth
-    return design
+    @classmethod
+    def of(cls, features: Features) -> "Design":
+        design = cls(features.matrix)
+        row_scales, extra = (read_only(array, np.float32) for array in features[1:3])
+        design.features = features._replace(matrix=design.matrix, row_scales=row_scales, extra=extra)
+        design.shape, design.smooth = (len(design.matrix), len(features.scales)), len(features.scales)
+        return design

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandit.bandit.core import Rows
+from sparsebandit.bandit import Rows
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.bandit.posterior import GaussianPosterior
@@ -25,7 +25,7 @@ class Eliminator(ModelCore):
         model = model if isinstance(model, PaperModel) else PaperModel()
         super().__init__(basis, model, UpperBound(), **options)
         self._precision = model.precision(basis.eigenvalues)
-        self._design = GaussianPosterior(self._precision)
+        self._this_phase = GaussianPosterior(self._precision)
         self._last_phase = GaussianPosterior(self._precision)
         self._active: Rows | None = None  # None while every node is
         self._next_phase = 1
@@ -38,12 +38,13 @@ class Eliminator(ModelCore):
             active = among if active is None else np.intersect1d(active, among, assume_unique=True)
         if self.open_count(active):
             widest = Query(np.zeros(len(self._precision)), key, exploration=1.0)
-            return self.search.best(widest, self._design, Terms(), active)[0]
+            return self.search.best(widest, self._this_phase, Terms(), active)[0]
         highest = Query(self._last_phase.mean(), key, self.exploration)
         return self.search.best(highest, self._last_phase, self.belief.terms(0.0), among)[0]
 
-    def _held(self, pick: int, row: int) -> None:
-        self._design.add(self.belief.design.rows(row), 0.0)
+    def hold(self, pick: int, row: int) -> None:
+        super().hold(pick, row)
+        self._this_phase.add(self.belief.design.rows(row), 0.0)
 
     def _end_phase(self) -> None:
         rows = np.arange(self.n_nodes) if self._active is None else self._active
@@ -52,6 +53,9 @@ class Eliminator(ModelCore):
         stays = mean + margin >= (mean - margin).max()
         if not stays.all():
             self._active = rows[stays]
-        self._design = GaussianPosterior(self._precision)
-        self._last_phase.state, self.belief.posterior.state = self.belief.posterior.state, self._design.state
+        self._this_phase = GaussianPosterior(self._precision)
+        self._last_phase.state, self.belief.posterior.state = (
+            self.belief.posterior.state,
+            self._this_phase.state,
+        )
         self._next_phase = 2 * self.picks + 1

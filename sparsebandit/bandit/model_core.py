@@ -3,19 +3,19 @@
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.belief import Model, StoredBelief
-from sparsebandit.bandit.core import ClosedRows, Core, Rows, Values
+from sparsebandit.bandit.core import Core
 from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief, AdaptiveModel
 from sparsebandit.bandit.rules import Rule, step_key
-from sparsebandit.bandit.saved import with_whole_rewards
 from sparsebandit.bandit.search.search import Search
-from sparsebandit.bandit.side_information import PerNode, SideInformation
+from sparsebandit.bandit.side_information import PerNode, SideInformation, check_basis
 from sparsebandit.errors import InputError
 from sparsebandit.spectrum import Basis
 
@@ -38,15 +38,6 @@ def checked_half_life(half_life: Any) -> float:
     return rewards
 
 
-def _negated(prior_mean: Any, basis: Basis) -> PerNode:
-    """Policies that share a checked prior mean share its negative too."""
-    if not isinstance(prior_mean, PerNode):
-        prior_mean = PerNode("prior_mean", prior_mean, basis.ids, 1)
-    if "negated" not in prior_mean.derived:
-        prior_mean.derived["negated"] = PerNode("prior_mean", 0.0 - prior_mean.array, basis.ids, 1)
-    return prior_mean.derived["negated"]
-
-
 class ModelCore(Core):
     """`SpectralPolicy` describes the arguments."""
 
@@ -57,20 +48,14 @@ class ModelCore(Core):
         rule: Rule,
         *,
         exploration: float | None = None,
-        seed: int = 0,
-        repeat: bool = True,
         search: str = "auto",
         prior_mean: Any = None,
         features: Any = None,
         budget: float | None = None,
-        minimize: bool = False,
-        cost: Any = None,
         half_life: float | None = None,
+        **options: Any,
     ) -> None:
-        if not isinstance(basis, Basis):
-            raise InputError(
-                f"a policy needs a Basis, not a {type(basis).__name__}. Call embed(graph) first."
-            )
+        check_basis(basis, "a policy")
         model = AdaptiveModel() if model is None else model
         if not hasattr(model, "start") or isinstance(model, type):
             raise InputError(f"model must be AdaptiveModel(), PaperModel() or a parts.Model, not {model!r}.")
@@ -78,17 +63,16 @@ class ModelCore(Core):
         if exploration is None:
             exploration = model.default_exploration("thompson" if rule.random else "upper-bound")
         self.exploration = checks.scale("exploration", exploration, zero=True)
-        closed = ClosedRows(basis.n_nodes)
-        super().__init__(basis.graph, closed, seed=seed, repeat=repeat, minimize=minimize, cost=cost)
+        super().__init__(basis.graph, **options)
         self.budget = None if budget is None else checks.scale("budget", budget)
         self.half_life = None if half_life is None else checked_half_life(half_life)
-        if self.minimize and prior_mean is not None:
-            prior_mean = _negated(prior_mean, basis)
-        self.side = SideInformation(basis, prior_mean, features, miss=self.miss)
+        prior = None if prior_mean is None else PerNode.of("prior_mean", prior_mean, basis.ids)
+        prior = prior.negated if prior and self.minimize else prior
+        self.side = SideInformation(basis, prior, features, self.miss)
         self.belief = model.start(self.side)
         if self.half_life is not None:  # a model that cannot fade says so now
-            self.belief.learn_fading(np.empty(0, dtype=np.int64), np.empty(0), np.empty(0))
-        self.search = Search(self.belief.design, search, closed, self.repeat, self.cost)
+            self._learn(np.empty(0, dtype=np.int64), np.empty(0), None)
+        self.search = Search(self.belief.design, search, self.closed, self.repeat, self.cost)
         self._waiting = 0  # the number of pending picks
 
     def _choose(self, among: Rows | None) -> int:
@@ -107,18 +91,19 @@ class ModelCore(Core):
 
         def search(price: float) -> tuple[int, float]:
             row, score = self.search.best(query, posterior, terms, among, price / scale)
-            return row, origin + scale * score + price * self._cost_of(row)
+            return row, origin + scale * score + price * self.cost_of(row)
 
         return self.costs.best_ratio(search)
 
-    def _learn(self, rows: Rows, rewards: Values) -> None:
-        if self.half_life is None:
+    def _learn(self, rows: Rows, rewards: Values, clock: Values | None) -> None:
+        if clock is None and self.half_life is not None:
+            clock = (self.rewards + np.arange(1, len(rows) + 1)) / self.half_life
+        if clock is None:
             self.belief.learn(rows, rewards)
+        elif hasattr(self.belief, "learn_fading"):
+            self.belief.learn_fading(rows, rewards, clock)
         else:
-            self._learn_fading(rows, rewards, (self.rewards + np.arange(1, len(rows) + 1)) / self.half_life)
-
-    def _learn_fading(self, rows: Rows, rewards: Values, clock: Values) -> None:
-        self.belief.learn_fading(rows, rewards, clock)
+            raise InputError("half_life needs the default model, AdaptiveModel().")
 
     def refit(self) -> None:
         """See `Belief.refit`."""
@@ -149,34 +134,28 @@ class ModelCore(Core):
         guess = self.side.prior_mean
         return means if guess is None or self.rewards else guess[rows], deviations
 
-    @property
-    def stored_belief(self) -> StoredBelief:
-        if not isinstance(self.belief, StoredBelief):
-            raise InputError(f"what {self.model!r} learns cannot be stored.")
-        return self.belief
-
     def parts(self, row: int) -> dict[str, float]:
         """What makes up the mean of `row`, by source."""
-        return {source: self.sign * part + 0.0 for source, part in self.stored_belief.parts(row).items()}
+        return {source: self.sign * part + 0.0 for source, part in self.belief.parts(row).items()}
 
     def influences(self, row: int, rows: Rows, rewards: Values) -> Values:
         """How far each reward learned so far, given in order, moved the mean of `row`."""
-        return self._mirrored(self.stored_belief.influences(row, rows, self._mirrored(rewards)))
+        return self._mirrored(cast(StoredBelief, self.belief).influences(row, rows, self._mirrored(rewards)))
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         """All that was learned, the rows that are used up, and the pending picks."""
         pending = sorted((pick, row) for row, picks in self.pending.items() for pick in picks)
-        progress = {"pending": np.array(pending, dtype=np.int64).reshape(-1, 2), "spent": self.closed.rows}
+        progress = {"pending": np.array(pending, dtype=np.int64).reshape(-1, 2), "spent": self.closed.rows()}
         extremes = () if self.costs is None else (self.costs.worst, self.costs.best)
         progress["totals"] = np.array([self.rewards, self.used, *extremes], dtype=np.float64)
-        return self.stored_belief.snapshot() | progress
+        return cast(StoredBelief, self.belief).snapshot() | progress
 
     def restore(self, snapshot: Mapping[str, NDArray[Any]], picks: int) -> None:
         """Bring a new core to the state of the one that gave `snapshot` after this many picks."""
         for rows in (snapshot["spent"], snapshot["pending"][:, 1], snapshot.get("rows", snapshot["spent"])):
             if rows.size and not 0 <= rows.min() <= rows.max() < self.n_nodes:
                 raise ValueError("it names nodes outside the graph")
-        self.stored_belief.restore(with_whole_rewards(snapshot, self.side.prior_mean))
+        cast(StoredBelief, self.belief).restore(snapshot)
         self.spend(snapshot["spent"])
         self.picks = picks
         for pick, row in snapshot["pending"].tolist():
@@ -189,16 +168,18 @@ class ModelCore(Core):
             if self.costs is not None:
                 self.costs.worst, self.costs.best = extremes
 
-    def _held(self, pick: int, row: int) -> None:
+    def hold(self, pick: int, row: int) -> None:
+        super().hold(pick, row)
         self._waiting += 1
-        self.belief.pend(row, 1)
+        self.belief.count_pending(row, 1)
         if not self.rule.random and (expected := self.belief.pending_row(row)) is not None:
             self.belief.posterior.expect(pick, expected)
 
-    def _released(self, pick: int, row: int) -> None:
+    def release(self, row: int) -> int:
+        self.belief.posterior.forget(pick := super().release(row))
+        self.belief.count_pending(row, -1)
         self._waiting -= 1
-        self.belief.pend(row, -1)
-        self.belief.posterior.forget(pick)
+        return pick
 
     def expect(self, steps: int) -> None:
         self.search.expect(steps)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit import checks
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.build import attributes
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal, shown
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from sparsebandit.build.attributes.table import FeatureTable
     from sparsebandit.build.columns.column import Column
 
-Rows = NDArray[np.int64]
 
 _CHECKED_AT_ONCE = 1 << 20  # numbers; the check makes float64 copies
 
@@ -202,7 +202,7 @@ class NodeFeatures:
                 effects[name] = effects.get(name, 0.0) + part
         return effects
 
-    def _leaks(self, rows: Rows, rewards: NDArray[np.float64]) -> dict[str, str]:
+    def _leaks(self, rows: Rows, rewards: Values) -> dict[str, str]:
         if self.grouped is not None or not len(rows):
             return {}
         rows, places, counts = np.unique(rows, return_inverse=True, return_counts=True)
@@ -220,7 +220,7 @@ class NodeFeatures:
             c.name: reason for c in columns if (reason := attributes.leaks.leak(c, rows, rewards, untried))
         }
 
-    def without_leaks(self, rows: Rows, rewards: NDArray[np.float64]) -> Self:
+    def without_leaks(self, rows: Rows, rewards: Values) -> Self:
         """Less the columns that give these rewards away."""
         if not (found := self._leaks(rows, rewards)):
             return self
@@ -229,7 +229,7 @@ class NodeFeatures:
         vars(kept)["_others"] = self._others  # which are slow to recognise
         return kept
 
-    def refuse_leaks(self, rows: Rows, rewards: NDArray[np.float64]) -> None:
+    def refuse_leaks(self, rows: Rows, rewards: Values) -> None:
         """For a model that has the features already, when it is told the rewards known beforehand."""
         if found := self._leaks(rows, rewards):
             raise InputError(

@@ -6,11 +6,21 @@ from typing import Any
 import numpy as np
 
 from sparsebandit import checks
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 
 _ADVICE = "Pass rewards.loc[nodes] to match them by label, or rewards.to_numpy() to match them by position."
+
+
+def checked_reward(node: Any, reward: Any, cancel: str = "cancel(node)") -> Values:
+    """As an array of one."""
+    if not abs(value := checks.as_float(reward)) <= checks.LARGEST_REWARD:
+        raise InputError(
+            f"the reward of node {node!r} must be a finite number within ±{checks.LARGEST_REWARD:g}, "
+            f"not {reward!r}. For a reward that will never come, call {cancel}."
+        )
+    return np.array([value])
 
 
 def paired(graph: Graph, nodes: Any, rewards: Any) -> tuple[Rows, Values]:

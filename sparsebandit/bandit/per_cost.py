@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.bandit import Values
 from sparsebandit.bandit.side_information import PerNode
 from sparsebandit.errors import InputError
-
-Values = NDArray[np.float64]
 
 # Within these, no ratio of a reward to a cost can overflow.
 _LEAST, _MOST = 1e-20, 1e20
@@ -24,7 +23,7 @@ class Costs:
     """
 
     def __init__(self, values: Any, ids: NDArray[Any]) -> None:
-        self.array = (values if isinstance(values, PerNode) else PerNode("cost", values, ids, 1)).array
+        self.array = PerNode.of("cost", values, ids).array
         for row in (int(self.array.argmin()), int(self.array.argmax())):
             if not _LEAST <= self.array[row] <= _MOST:
                 raise InputError(

@@ -6,8 +6,9 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from sparsebandit import checks
-from sparsebandit.bandit.core import Core, Values
-from sparsebandit.bandit.pairing import paired
+from sparsebandit.bandit import Values
+from sparsebandit.bandit.core import Core
+from sparsebandit.bandit.pairing import checked_reward, paired
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.graph.ids import NodeId
@@ -72,12 +73,7 @@ class Policy(Generic[CoreType]):
         policy.update(node, 0.7)
         ```
         """
-        if not abs(value := checks.as_float(reward)) <= checks.LARGEST_REWARD:
-            raise InputError(
-                f"the reward of node {node!r} must be a finite number within ±{checks.LARGEST_REWARD:g}, "
-                f"not {reward!r}. For a reward that will never come, call cancel(node)."
-            )
-        self._core.update(np.array([self._graph.row_of(node)]), np.array([value]))
+        self._core.update(np.array([self._graph.row_of(node)]), checked_reward(node, reward))
 
     def update_many(
         self,

@@ -1,24 +1,24 @@
 """Every policy on a graph, by the name that the command line uses."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sparsebandit import checks
+from sparsebandit.bandit import Values
 from sparsebandit.bandit.baselines import BetaArms, GaussianArms, Neighbours, PageRank, RandomPlay
 from sparsebandit.bandit.core import Core, check_clicks
 from sparsebandit.bandit.eliminator import Eliminator
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.bandit.models.logistic import LogisticModel
-from sparsebandit.bandit.models.paper import PaperModel
+from sparsebandit.bandit.models.paper import FlatModel, LogisticModel, PaperModel
 from sparsebandit.bandit.policy import Policy, core_of
 from sparsebandit.bandit.rules import Thompson, UpperBound
 from sparsebandit.bandit.settings import MODELS, arguments_of
+from sparsebandit.bandit.side_information import check_basis
 from sparsebandit.bandit.spectral import SpectralTS, SpectralUCB
 from sparsebandit.bandit.theory import SpectralTheory
 from sparsebandit.errors import InputError
@@ -26,13 +26,6 @@ from sparsebandit.graph import Graph
 from sparsebandit.spectrum import Basis
 
 FORMULAS = {"paper-2014": 2014, "paper-2020": 2020}
-
-
-class FlatModel(PaperModel):
-    """Λ = I: the published model, blind to the eigenvalues."""
-
-    def precision(self, eigenvalues: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.ones(len(eigenvalues))
 
 
 class _ClickCore(ModelCore):
@@ -51,8 +44,7 @@ def _thompson(graph: Graph, clicks: bool, **options: Any) -> Core:
     return BetaArms(graph, **options) if clicks else GaussianArms(graph, upper_bound=False, **options)
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     make: Callable[..., Any]
     """Gives a `Core`, or a whole `Policy`."""
     takes: frozenset[str]
@@ -64,16 +56,13 @@ class Entry:
 _COST = frozenset({"cost"})
 _SEARCHING = frozenset({"exploration", "search"})
 _LINEAR = _SEARCHING | {"prior_mean", "cost"}
+_ELIMINATING = _SEARCHING | {"model", "prior_mean"}
 _LOGISTIC = _SEARCHING | {"model", "features"}
 _SPECTRAL = _LINEAR | _LOGISTIC | {"budget", "half_life"}
 POLICIES = {
     "spectral-ts": Entry(SpectralTS, _SPECTRAL, formula=SpectralTheory.ts_exploration),
     "spectral-ucb": Entry(SpectralUCB, _SPECTRAL, formula=SpectralTheory.ucb_exploration),
-    "spectral-eliminator": Entry(
-        Eliminator,
-        _SEARCHING | {"model", "prior_mean"},
-        formula=lambda theory, _: theory.eliminator_exploration(),
-    ),
+    "spectral-eliminator": Entry(Eliminator, _ELIMINATING, formula=lambda of, _: of.eliminator_exploration()),
     "linear-ts": Entry(partial(_linear, Thompson()), _LINEAR, formula=SpectralTheory.ts_exploration),
     "linear-ucb": Entry(partial(_linear, UpperBound()), _LINEAR, formula=SpectralTheory.ucb_exploration),
     "logistic-ts": Entry(partial(_logistic, Thompson()), _LOGISTIC),
@@ -142,8 +131,8 @@ def make_policy(
     """
     check_name(name)
     entry = POLICIES[name]
-    if not isinstance(basis, Basis) and (entry.needs_basis or not isinstance(basis, Graph)):
-        raise InputError(f"{name} needs a Basis, not a {type(basis).__name__}. Call embed(graph) first.")
+    if entry.needs_basis or not isinstance(basis, Graph):
+        check_basis(basis, name)
     if horizon is not None:
         horizon = checks.whole_number("horizon", horizon, 1)
     model = MODELS[model]() if isinstance(model, str) and model in MODELS else model
@@ -153,29 +142,13 @@ def make_policy(
         if exploration not in FORMULAS:
             raise InputError(f"exploration must be a number, {' or '.join(FORMULAS)}, not {exploration!r}.")
         paper, exploration = FORMULAS[exploration], None
-        if entry.formula is not None and isinstance(basis, Basis):
-            model = _published(model if "model" in entry.takes else FlatModel(1.0))
-            if horizon is None:
-                raise InputError("the papers' exploration depends on the number of steps. Give a horizon.")
-            settings = {"noise": noise, "delta": delta, "norm": norm, "regularization": model.regularization}
-            theory = _FlatTheory if isinstance(model, FlatModel) else SpectralTheory
-            exploration = entry.formula(theory(basis, horizon, **settings), paper)
-    options = {
-        "model": model,
-        "exploration": exploration,
-        "search": search,
-        "prior_mean": prior_mean,
-        "features": features,
-        "clicks": clicks,
-        "horizon": horizon,
-        "budget": budget,
-        "cost": cost,
-        "half_life": half_life,
-    }
-    graph = basis.graph if isinstance(basis, Basis) else basis
-    subject = basis if entry.needs_basis else graph
-    taken = {key: options[key] for key in entry.takes}
-    made = entry.make(subject, seed=seed, repeat=repeat, minimize=minimize, **taken)
+        if entry.formula is not None:
+            model = (model or PaperModel()) if "model" in entry.takes else FlatModel(1.0)
+            theory = _theory(basis, model, horizon, noise=noise, delta=delta, norm=norm)
+            exploration = entry.formula(theory, paper)
+    arguments, graph = locals(), basis.graph if isinstance(basis, Basis) else basis
+    taken = {key: arguments[key] for key in (*entry.takes, "seed", "repeat", "minimize")}
+    made = entry.make(basis if entry.needs_basis else graph, **taken)
     return made if isinstance(made, Policy) else Policy(graph, made, name)
 
 
@@ -184,19 +157,20 @@ def from_settings(basis: Basis, settings: Mapping[str, Any], **options: Any) -> 
     return core_of(POLICIES[settings["policy"]].make(basis, **arguments_of(settings), **options))
 
 
-def _published(model: Any) -> PaperModel:
-    if model is None:
-        return PaperModel()
+def _theory(basis: Any, model: Any, horizon: int | None, **settings: float) -> SpectralTheory:
     if not isinstance(model, PaperModel):
         raise InputError("the papers' exploration is for the paper model. Choose that, or give a number.")
-    return model
+    if horizon is None:
+        raise InputError("the papers' exploration depends on the number of steps. Give a horizon.")
+    theory = _FlatTheory if isinstance(model, FlatModel) else SpectralTheory
+    return theory(basis, horizon, regularization=model.regularization, **settings)
 
 
 class _FlatTheory(SpectralTheory):
     """The formulas with Λ = I: every eigenvalue is 0, as on a graph of k isolated nodes."""
 
     @property
-    def _prior(self) -> NDArray[np.float64]:
+    def _prior(self) -> Values:
         return np.ones(len(self.basis.eigenvalues))
 
     @property

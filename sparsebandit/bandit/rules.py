@@ -1,47 +1,42 @@
 """How a posterior becomes a question for the search, with random numbers that the seed and the step fix."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sparsebandit.bandit import Values
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.kernels.cholesky import draw
 from sparsebandit.kernels.runtime.compiler import kernel, strict_kernel
+from sparsebandit.kernels.runtime.inner import strict_inner
 
 
-@strict_kernel
-def _mix(key: int, counter: int) -> int:
-    """The SplitMix64 output for this position in the stream `key`, cut to 63 bits."""
-    bits = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
+@strict_inner
+def split_mix(key: int, counter: int) -> np.uint64:
+    """The SplitMix64 output at this position of the stream `key`. No two positions give the same."""
+    bits = np.uint64(key) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
-
-
-def step_key(seed: int, step: int) -> int:
-    """`_mix` of the seed and then of the step, in Python's own integers."""
-    for counter in (0, int(step)):
-        bits = (int(seed) + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
-        bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-        bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
-        seed = (bits ^ bits >> 31) >> 1
-    return seed
+    return bits ^ (bits >> np.uint64(31))
 
 
 @strict_kernel
-def normals(key: int, count: int) -> NDArray[np.float64]:
+def step_key(seed: int, step: int) -> Any:
+    """63 random bits for one step, so that a stored policy needs no generator."""
+    stream = np.int64(split_mix(seed, np.int64(1)) >> np.uint64(1))
+    return np.int64(split_mix(stream, step + 1) >> np.uint64(1))
+
+
+@strict_kernel
+def _normals(key: int, count: int) -> Values:
     """Independent standard normals, by Box and Muller's transform."""
     values = np.empty(count + 1)
     for i in range(0, count, 2):
-        radius = np.sqrt(-2.0 * np.log(((_mix(key, i) >> 11) + 0.5) / 2.0**52))
-        angle = 2.0 * np.pi * (_mix(key, i + 1) >> 11) / 2.0**52
+        radius = np.sqrt(-2.0 * np.log(((split_mix(key, i + 1) >> np.uint64(12)) + 0.5) / 2.0**52))
+        angle = 2.0 * np.pi * (split_mix(key, i + 2) >> np.uint64(12)) / 2.0**52
         values[i], values[i + 1] = radius * np.cos(angle), radius * np.sin(angle)
     return values[:count]
-
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(slots=True)
@@ -56,7 +51,7 @@ class Query:
     ```
     """
 
-    theta: Floats
+    theta: Values
     """Coefficients: the posterior's mean for an upper bound, a draw for Thompson sampling."""
     tie_key: int
     """A hash of seed and step in [0, 2^63). Hashed with each tied row, it picks among them."""
@@ -93,8 +88,8 @@ class Rule(Protocol):
 
 
 @kernel
-def _draw(factor: Floats, narrowed: Floats, key: int, scale: float) -> tuple[Floats, float]:
-    noise = normals(key, len(factor) + 1)
+def _draw(factor: Values, narrowed: Values, key: int, scale: float) -> tuple[Values, float]:
+    noise = _normals(key, len(factor) + 1)
     return draw(factor, narrowed, noise[:-1], scale), scale * abs(noise[-1])
 
 

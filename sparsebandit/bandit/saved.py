@@ -4,29 +4,29 @@ import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.bandit import Values
 from sparsebandit.errors import InputError, SparseBanditError
-from sparsebandit.output import PathLike
+from sparsebandit.output import PathLike, whole_file
 
 # Version 2 added budget, minimize, cost and half_life. In version 3 the default model keeps only its history.
 VERSION = 3
 
 
-def write(
-    stream: IO[bytes], header: Mapping[str, Any], arrays: Mapping[str, Any], kind: str = "policy"
-) -> None:
+def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Any], kind: str = "policy") -> None:
     """`header` may give a `version`, for a `kind` of file that counts its own."""
     text = json.dumps({"format": f"sparsebandit {kind}", "version": VERSION, **header})
-    np.savez(stream, header=np.frombuffer(text.encode(), dtype=np.uint8), **arrays)
+    with whole_file(path) as scratch, scratch.open("wb") as stream:
+        np.savez(stream, header=np.frombuffer(text.encode(), dtype=np.uint8), **arrays)
 
 
 @contextmanager
 def reading(
-    source: PathLike | IO[bytes], kind: str = "policy", newest: int = VERSION
+    source: PathLike, basis: object, kind: str = "policy", newest: int = VERSION
 ) -> Iterator[tuple[dict[str, Any], dict[str, NDArray[Any]]]]:
     """Yield the header and the arrays. What goes wrong with them in the block is reported as damage."""
     try:
@@ -43,6 +43,8 @@ def reading(
             raise ValueError("it has another format")
         if header["version"] > newest:
             raise InputError(f"{source} was saved by a newer sparsebandit. Upgrade to open it.")
+        if header["basis"] != getattr(basis, "fingerprint", None):
+            raise InputError(f"{source} was saved with another basis. Give the Basis that it ran on.")
         yield header, arrays
     except SparseBanditError:
         raise
@@ -52,9 +54,7 @@ def reading(
         raise InputError(f"{source} is not a saved {kind}, or is damaged ({error}).") from error
 
 
-def with_whole_rewards(
-    snapshot: Mapping[str, NDArray[Any]], prior_mean: NDArray[np.float64] | None
-) -> Mapping[str, NDArray[Any]]:
+def with_whole_rewards(snapshot: dict[str, Any], prior_mean: Values | None) -> dict[str, Any]:
     """The first model, whose snapshots have an "anchor", stored each reward less its node's prior mean.
 
     Adding that back may be out in the last bit, and a 1 would then no longer be a hit. So each reward is the

@@ -1,22 +1,23 @@
-"""What is known of the nodes before any reward."""
+"""What is known of the nodes before any reward: their basis, and any prior mean and attributes."""
 
 import hashlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
+from sparsebandit.bandit import Values
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import examples
 from sparsebandit.spectrum import Basis
 
-if TYPE_CHECKING:  # a policy without attributes or files does not wait for their code to load
-    pass
 
-Floats = NDArray[np.float64]
+def check_basis(basis: object, who: str) -> None:
+    if not isinstance(basis, Basis):
+        raise InputError(f"{who} needs a Basis, not a {type(basis).__name__}. Call embed(graph) first.")
 
 
 def _by_id(name: str, table: Any, ids: NDArray[Any]) -> Any:
@@ -40,26 +41,32 @@ class PerNode:
     """A checked, private copy of numbers in the order of `basis.ids`. Many policies can be given one
     in place of the array, and then share the copy."""
 
-    def __init__(self, name: str, values: Any, ids: NDArray[Any], dimensions: int) -> None:
-        if dimensions == 1 and not isinstance(values, np.ndarray):
-            values = _by_id(name, values, ids)
-        array, n_nodes = checks.node_array(name, values, ids), len(ids)
-        array = array[:, None] if (array.ndim, dimensions) == (1, 2) else array
-        if array.ndim != dimensions or len(array) != n_nodes or array.size == 0:
+    def __init__(self, name: str, values: Any, ids: NDArray[Any], dimensions: int = 1) -> None:
+        values = values if isinstance(values, np.ndarray) else _by_id(name, values, ids)
+        if (array := checks.node_array(name, values, ids)).shape != ids.shape:
             raise InputError(
-                f"{name} must have one {'row' if dimensions == 2 else 'value'} for each of the "
-                f"{n_nodes:,} nodes, in the order of basis.ids, but its shape is {array.shape}."
+                f"{name} must have one value for each of the {len(ids):,} nodes, in the order of basis.ids, "
+                f"but its shape is {array.shape}."
             )
-        self.array: Floats = np.array(array, order="C")
+        self.array, self._ids = array.copy(), ids
         self.derived: dict[Hashable, Any] = {}
         """What models have made of these numbers. It lives as long as they do."""
 
+    @classmethod
+    def of(cls, name: str, values: Any, ids: NDArray[Any]) -> "PerNode":
+        return values if isinstance(values, PerNode) else cls(name, values, ids)
+
     @cached_property
-    def centred(self) -> tuple[Floats, float]:
+    def centred(self) -> tuple[Values, float]:
         """The values less their mean, and their deviation."""
         shifted = self.array - self.array[0]
         shifted -= shifted.mean()
         return shifted, float(shifted.std())
+
+    @cached_property
+    def negated(self) -> "PerNode":
+        """So that policies which minimise share that copy too."""
+        return PerNode("prior_mean", 0.0 - self.array, self._ids)
 
     @cached_property
     def digest(self) -> bytes:
@@ -67,36 +74,17 @@ class PerNode:
 
 
 class SideInformation:
-    """What is known of the nodes before any reward: a prior mean of shape (n,), in the reward's units,
-    and features of shape (n, f). Either may be None. `miss` is what a miss pays if rewards are yes or no:
-    0, or -1 where a minimised 1 has been negated."""
+    """A prior mean of shape (n,), in the reward's units, and features of shape (n, f). Either may be None.
 
-    def __init__(
-        self, basis: Basis, prior_mean: Any = None, features: Any = None, *, miss: float = 0.0
-    ) -> None:
-        self.basis, self.miss = basis, miss
-        if prior_mean is not None and not isinstance(prior_mean, PerNode):
-            prior_mean = PerNode("prior_mean", prior_mean, basis.ids, 1)
-        if features is not None:
+    `miss` is what a miss pays if rewards are yes or no: 0, or -1 where a minimised 1 has been negated.
+    """
+
+    def __init__(self, basis: Basis, prior: PerNode | None, features: Any, miss: float) -> None:
+        self.basis, self.prior, self.miss = basis, prior, miss
+        self.prior_mean = None if prior is None else prior.array
+        self.centred_prior = (None, 0.0) if prior is None else prior.centred
+        if features is not None:  # a policy without attributes does not wait for their code to load
             from sparsebandit.bandit.node_features import NodeFeatures
 
             features = NodeFeatures.of(features, basis.ids)
-        self.prior: PerNode | None = prior_mean
-        self.prior_mean = None if self.prior is None else self.prior.array
-        self.features: NodeFeatures | None = features
-
-    @property
-    def centred_prior(self) -> tuple[Floats | None, float]:
-        return (None, 0.0) if self.prior is None else self.prior.centred
-
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        """For storing."""
-        stored = {} if self.features is None else self.features.arrays()
-        return stored if self.prior_mean is None else stored | {"prior_mean": self.prior_mean}
-
-    @staticmethod
-    def from_arrays(arrays: Mapping[str, NDArray[Any]], ids: NDArray[Any]) -> dict[str, Any]:
-        """The `prior_mean` and `features` that `arrays` stored."""
-        from sparsebandit.bandit.node_features import NodeFeatures
-
-        return {"prior_mean": arrays.get("prior_mean"), "features": NodeFeatures.from_arrays(arrays, ids)}
+        self.features = features

@@ -8,9 +8,8 @@ from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.policy import Policy
 from sparsebandit.bandit.rules import Rule, Thompson, UpperBound
 from sparsebandit.bandit.settings import arguments_of, settings_of
-from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.errors import InputError
-from sparsebandit.output import PathLike, whole_file
+from sparsebandit.output import PathLike
 from sparsebandit.spectrum import Basis
 
 
@@ -72,23 +71,10 @@ class SpectralPolicy(Policy[ModelCore]):
         cost: Any = None,
         half_life: float | None = None,
     ) -> None:
+        arguments = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
         if not isinstance(rule := getattr(self, "rule", None), Rule) or isinstance(rule, type):
             raise InputError("a SpectralPolicy needs a subclass whose `rule` is an instance of a parts.Rule.")
-        core = ModelCore(
-            basis,
-            model,
-            rule,
-            exploration=exploration,
-            seed=seed,
-            repeat=repeat,
-            search=search,
-            prior_mean=prior_mean,
-            features=features,
-            budget=budget,
-            minimize=minimize,
-            cost=cost,
-            half_life=half_life,
-        )
+        core = ModelCore(rule=rule, **arguments)
         super().__init__(basis.graph, core, getattr(self, "name", type(self).__name__))
 
     @property
@@ -107,13 +93,12 @@ class SpectralPolicy(Policy[ModelCore]):
         """
         core, side = self._core, self._core.side
         header = settings_of(self) | {"seed": core.seed, "picks": core.picks, "basis": side.basis.fingerprint}
-        arrays = core.snapshot() | side.arrays()
+        arrays = core.snapshot() | ({} if side.features is None else side.features.arrays())
         if side.prior_mean is not None:
             arrays["prior_mean"] = core.sign * side.prior_mean
         if core.cost is not None:
             arrays["cost"] = core.cost
-        with whole_file(path) as scratch, scratch.open("wb") as stream:
-            saved.write(stream, header, arrays)
+        saved.write(path, header, arrays)
 
     @classmethod
     def load(cls, path: PathLike, basis: Basis, *, search: str = "auto") -> Self:
@@ -126,16 +111,17 @@ class SpectralPolicy(Policy[ModelCore]):
         policy = sb.SpectralTS.load("policy.npz", basis)
         ```
         """
-        with saved.reading(path) as (header, arrays):
-            if header["basis"] != getattr(basis, "fingerprint", None):
-                raise InputError(f"{path} was saved with another basis. Give the Basis that it ran on.")
-            given = SideInformation.from_arrays(arrays, basis.ids)
-            given["cost"] = arrays.get("cost")
+        from sparsebandit.bandit.node_features import NodeFeatures
+
+        with saved.reading(path, basis) as (header, arrays):
+            given: dict[str, Any] = {name: arrays.get(name) for name in ("prior_mean", "cost")}
+            given["features"] = NodeFeatures.from_arrays(arrays, basis.ids)
             policy = cls(basis, seed=header["seed"], search=search, **arguments_of(header), **given)
             if (name := header["policy"]) != policy.name:
                 kind = {kind.name: kind.__name__ for kind in (SpectralTS, SpectralUCB)}.get(name, name)
                 raise InputError(f"{path} holds a {kind}. Load it with that class.")
-            policy._core.restore(arrays, header["picks"])
+            core = policy._core
+            core.restore(saved.with_whole_rewards(arrays, core.side.prior_mean), header["picks"])
         return policy
 
 

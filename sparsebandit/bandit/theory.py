@@ -19,10 +19,12 @@ from math import ceil, e, inf, log, log1p, log2, pi, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy.sparse.csgraph import connected_components
+import scipy
+from numpy.typing import ArrayLike
 
 from sparsebandit import checks
+from sparsebandit.bandit import Values
+from sparsebandit.bandit.side_information import PerNode, check_basis
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.spectrum import Basis
@@ -85,20 +87,11 @@ def _checked(low: float, high: float = inf, closed: bool = False, **values: Any)
     return numbers
 
 
-def _node_values(graph: Graph, rewards: ArrayLike) -> NDArray[np.float64]:
-    values = checks.node_array("rewards", rewards, graph.ids)
-    if values.shape != (graph.n_nodes,):
-        raise InputError(
-            f"rewards must be {graph.n_nodes:,} finite numbers, in the order of the graph's ids."
-        )
-    return values
-
-
 def smoothness(graph: Graph, rewards: ArrayLike) -> float:
     """f'Lf under the combinatorial Laplacian: the sum over edges of weight x (difference in reward)²."""
     if not isinstance(graph, Graph):
         raise InputError(f"smoothness needs a Graph, such as basis.graph, not a {type(graph).__name__}.")
-    values = _node_values(graph, rewards)
+    values = PerNode("rewards", rewards, graph.ids).array
     edges = graph.adjacency.tocoo()
     return float(edges.data @ np.square(values[edges.row] - values[edges.col])) / 2
 
@@ -120,10 +113,7 @@ class SpectralTheory:
     norm: float = 1.0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.basis, Basis):
-            raise InputError(
-                f"the theory needs a Basis, not a {type(self.basis).__name__}. Call embed first."
-            )
+        check_basis(self.basis, "the theory")
         (horizon,) = _checked(1, closed=True, horizon=self.horizon)
         object.__setattr__(self, "horizon", int(horizon) if horizon.is_integer() else horizon)
         numbers = _checked(0, regularization=self.regularization) + _checked(0, 1, delta=self.delta)
@@ -132,12 +122,12 @@ class SpectralTheory:
             object.__setattr__(self, name, number)
 
     @cached_property
-    def _prior(self) -> NDArray[np.float64]:
+    def _prior(self) -> Values:
         return np.maximum(np.asarray(self.basis.eigenvalues, dtype=np.float64), 0) + self.regularization
 
     @cached_property
     def _components(self) -> int:
-        return int(connected_components(self.basis.graph.adjacency, directed=False, return_labels=False))
+        return int(scipy.sparse.csgraph.connected_components(self.basis.graph.adjacency, directed=False)[0])
 
     def effective_dimension(self, paper: int = 2014) -> EffectiveDimension:
         """The paper's d: about how many eigenvectors can matter within the horizon."""
@@ -180,11 +170,11 @@ class SpectralTheory:
 
     def reward_norm(self, rewards: ArrayLike) -> float:
         """‖μ‖_Λ of the part of `rewards` (n,) that the basis spans: the least valid `norm`."""
-        values = _node_values(self.basis.graph, rewards)
+        values = PerNode("rewards", rewards, self.basis.ids).array
         coefficients = np.einsum("ij,i->j", self.basis.vectors, values, dtype=np.float64)
         return sqrt(self._prior @ coefficients**2)
 
-    def widths(self, played: Any = (), nodes: Any = None) -> NDArray[np.float64]:
+    def widths(self, played: Any = (), nodes: Any = None) -> Values:
         """‖x‖ under V⁻¹ for `nodes` (all by default), once the ids in `played` have each been tried."""
         graph, vectors = self.basis.graph, self.basis.vectors
         tried = vectors[graph.rows_of(played)].astype(np.float64)
@@ -222,7 +212,7 @@ class SpectralTheory:
         if not self.effective_dimension().exact:
             caveats.append("k is too small to find the effective dimension")
         if rewards is not None:
-            values = _node_values(self.basis.graph, rewards)
+            values = PerNode("rewards", rewards, self.basis.ids).array
             gap = float(np.ptp(values))
             if np.abs(values).max() > 1:
                 caveats.append("the mean rewards leave [-1, 1]")

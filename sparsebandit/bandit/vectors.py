@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sparsebandit import checks
-from sparsebandit.bandit.models.click_regression import ClickRegression
-from sparsebandit.bandit.models.regression import Regression
+from sparsebandit.bandit import Values
+from sparsebandit.bandit.core import check_clicks
+from sparsebandit.bandit.posterior import GaussianPosterior, LogisticPosterior
 from sparsebandit.bandit.rules import Thompson, UpperBound, step_key
 from sparsebandit.bandit.theory import linear_radius
 from sparsebandit.errors import InputError, LimitError
-
-Floats = NDArray[np.float64]
 
 _NAMES = ("linear-ucb", "linear-ts", "logistic-ucb", "logistic-ts")
 _MOST_DIMENSIONS = 10_000
@@ -76,28 +75,25 @@ class FeatureBandit:
         self._fixed = None if exploration is None else checks.scale("exploration", exploration, zero=True)
         self._rule = Thompson() if policy.endswith("-ts") else UpperBound()
         self._seed, self._picks = checks.whole_number("seed", seed), 0
-        precision = np.full(dimension, float(regularization))
-        self._regression = (ClickRegression if policy.startswith("logistic") else Regression)(precision)
+        posterior = LogisticPosterior if policy.startswith("logistic") else GaussianPosterior
+        self._name, self._posterior = policy, posterior(np.full(dimension, float(regularization)))
         self._columns: dict[str, int] = {}
-        self._name, self._posterior = policy, self._regression.posterior
 
     def __repr__(self) -> str:
         return f"<FeatureBandit {self._name} on {self._dimension:,} features: {self._picks:,} picks>"
 
     @property
-    def coefficients(self) -> Floats:
+    def coefficients(self) -> Values:
         """The estimate of θ, of shape (dimension,)."""
-        return np.array(self._posterior.mean())
+        return self._posterior.mean()
 
     @property
     def exploration(self) -> float:
         """The scale that the next `select` will use."""
         if self._fixed is not None:
             return self._fixed
-        squares = self._posterior.factor.diagonal() ** 2
-        return linear_radius(
-            max(0.0, float(np.log(squares / self._settings["regularization"]).sum())), **self._settings
-        )
+        gain = np.log(self._posterior.factor.diagonal() ** 2 / self._settings["regularization"]).sum()
+        return linear_radius(max(0.0, gain), **self._settings)
 
     def select(self, arms: ArrayLike) -> int:
         """The position of the row of `arms` (m, dimension) to play. Ties are broken by the seed."""
@@ -119,27 +115,24 @@ class FeatureBandit:
         row, rewards = self._rows(arm, 1), checks.finite_array("the reward", [reward])
         if rewards.shape != (1,):
             raise InputError(f"the reward must be one number, not {reward!r}.")
-        self._regression.check(rewards)
-        self._regression.add(row, float(rewards[0]))
+        if isinstance(self._posterior, LogisticPosterior):
+            check_clicks(rewards)
+        self._posterior.add(row, float(rewards[0]))
         self._columns = self._columns or _names(arm)
 
-    def predict(self, arms: ArrayLike) -> tuple[Floats, Floats]:
+    def predict(self, arms: ArrayLike) -> tuple[Values, Values]:
         """Each row's estimated reward and its width √(x'V⁻¹x); for clicks, the chance and its deviation."""
         rows = self._rows(arms, 2)
-        return self._regression.means(rows), self._regression.deviations(rows)
+        return self._posterior.means(rows), self._posterior.deviations(rows)
 
-    def _rows(self, values: ArrayLike, axes: int) -> Floats:
-        array, width = (
-            checks.finite_array("features", [values] if np.isscalar(values) else values),
-            self._dimension,
-        )
-        if array.ndim != axes or array.shape[-1] != width:
-            wanted = (
-                f"one row for each arm, shape (m, {width})" if axes == 2 else "the played arm's row, arms[i]"
-            )
+    def _rows(self, values: ArrayLike, axes: int) -> Values:
+        array = checks.finite_array("features", [values] if np.isscalar(values) else values)
+        if array.ndim != axes or array.shape[-1] != self._dimension:
+            width = self._dimension
+            wanted = {1: "the played arm's row, arms[i]", 2: f"one row for each arm, shape (m, {width})"}
             raise InputError(
                 f"this bandit takes {width} features for an arm, but was given the shape {array.shape}. "
-                f"Give {wanted}, or make a bandit of another dimension."
+                f"Give {wanted[axes]}, or make a bandit of another dimension."
             )
         if self._columns and (names := _names(values)):
             if names.keys() != self._columns.keys():

@@ -13,6 +13,7 @@ from numba.extending import overload, register_jitable
 
 from sparsebandit.checks import as_float
 from sparsebandit.errors import InputError
+from sparsebandit.kernels.runtime.compiler import kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -125,13 +126,21 @@ def shape(name: str, values: Any, wanted: tuple[int, ...]) -> None:
         refuse(name + " has the wrong shape.", "It must have shape {}, not {}.", wanted, values.shape)
 
 
+@kernel
+def _first_not_finite(values: Any) -> float:
+    for value in values.flat:
+        if not np.isfinite(value):
+            return value
+    return 0.0
+
+
 @jitable
 def finite(name: str, values: Any, *wanted: int) -> Any:
     """A float64 copy of an array of the `wanted` shape."""
     shape(name, values, wanted)
     result = values.astype(np.float64)
-    if not np.isfinite(result).all():
-        refuse(name + " must be finite.", "It holds {}.", result.flat[np.isfinite(result).argmin()])
+    if _first_not_finite(result) != 0:
+        refuse(name + " must be finite.", "It holds {}.", _first_not_finite(result))
     return result
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, svds
 
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.build.completion import complete
 from sparsebandit.population.history import History
 

@@ -7,19 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparsebandit.bandit.core import Values
+from sparsebandit.bandit import Singles, Values
 from sparsebandit.bandit.node_features import NodeFeatures
 from sparsebandit.build.columns.column import principal_components
 from sparsebandit.population.reward_log import RewardLog
-from sparsebandit.population.tastes import (
-    RANK,
-    RIDGE,
-    Lists,
-    Singles,
-    implicit_tastes,
-    lists_of,
-    observed_tastes,
-)
+from sparsebandit.population.tastes import RANK, RIDGE, Lists, implicit_tastes, lists_of, observed_tastes
 from sparsebandit.spectrum import Basis
 
 _DEGREE_SCALE = 0.3  # beside the eigenvectors, which together have length 1
@@ -65,9 +57,8 @@ class Descriptors:
         degree = _DEGREE_SCALE * (degree - degree.mean()) / max(degree.std(), 0.5)
         self._others = np.column_stack([np.ones(self.n_nodes), degree]).astype(np.float32)
         weights = adjacency.data / np.repeat(adjacency.sum(axis=1), counts) * np.repeat(counts, counts)
-        self._edges = sparse.csr_array(
-            (weights.astype(np.float32), adjacency.indices, adjacency.indptr), adjacency.shape
-        )
+        parts = weights.astype(np.float32), adjacency.indices, adjacency.indptr
+        self._edges = sparse.csr_array(parts, adjacency.shape)
         """Each counts relative to the mean edge of its row."""
 
     def _of(self, rows: Any) -> Singles:
@@ -208,9 +199,8 @@ class _Pairs:
         ages = clock.max(initial=-np.inf) - clock
         kept = np.flatnonzero(ages < _FORGOTTEN)
         weights, implicit = np.exp2(-ages[kept]), kept < log.implicit_size
-        keys, pair = np.unique(
-            entries.users[kept].astype(np.int64) * n + entries.rows[kept], return_inverse=True
-        )
+        keys = entries.users[kept].astype(np.int64) * n + entries.rows[kept]
+        keys, pair = np.unique(keys, return_inverse=True)
         self.rows, totals = keys % n, np.bincount(pair, weights)
         rewards = np.bincount(pair, weights * entries.rewards[kept]) / totals
         self.numbers, starts, self.users = np.unique(keys // n, return_index=True, return_inverse=True)
@@ -280,9 +270,7 @@ def fit_log(log: RewardLog, size: int, nodes: Descriptors) -> Fit:
 
     # The rewards of a node near either end of their range cannot vary much: its variance goes by p (1 - p).
     edge = 0.5 / (counts + evidence + 1)
-    share = (
-        np.clip(means - (low - origin) / scale, edge, 1 - edge) if low < high else np.full(len(means), 0.5)
-    )
+    share = np.clip(means - (low - origin) / scale, edge, 1 - edge) if low < high else 0 * means + 0.5
     spread = share * (1 - share)
     noises = noise * spread * (counts.sum() + 1e-30) / (counts @ spread + 0.25e-30)
 

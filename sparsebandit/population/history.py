@@ -10,12 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks, progress
+from sparsebandit.bandit import Values
 from sparsebandit.build.item_graph import item_graph
 from sparsebandit.build.ratings import Log, factorize, read_log
 from sparsebandit.errors import InputError
 from sparsebandit.formats import Table
 from sparsebandit.formats.nodes.matching import find_rows, unknown_ids
 from sparsebandit.graph import Graph
+
+HalfLife = float | timedelta | None
+"""In rewards, or in time."""
 
 _UNUSABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
 
@@ -44,21 +48,19 @@ class History:
     names: list[str]
     users: NDArray[np.int64]
     rows: NDArray[np.int64]
-    rewards: NDArray[np.float64]
+    rewards: Values
     missing_reward: float | None = None
     """Of each pair of a user and a node that are both listed, but not together. None if it is unknown."""
     unknown: int = 0
     """Lines that were dropped because the graph lacks their node."""
     columns: dict[str, str] = field(default_factory=dict)
     """The names of the columns that were read as user, node and reward."""
-    ages: NDArray[np.float64] | None = None
+    ages: Values | None = None
     """In half-lives before the newest line, if rewards fade."""
 
     def lines(self, chosen: NDArray[Any]) -> "History":
-        ages = None if self.ages is None else self.ages[chosen]
-        return replace(
-            self, users=self.users[chosen], rows=self.rows[chosen], rewards=self.rewards[chosen], ages=ages
-        )
+        columns = {name: getattr(self, name) for name in ("users", "rows", "rewards", "ages")}
+        return replace(self, **{name: kept[chosen] for name, kept in columns.items() if kept is not None})
 
     def summary(self) -> dict[str, Any]:
         """How the history was understood."""
@@ -85,11 +87,7 @@ def missing_reward_of(log: Log, value: Any) -> float | None:
 
 
 def read_history(
-    source: Any,
-    graph: Graph,
-    missing_reward: float | None = None,
-    half_life: float | timedelta | None = None,
-    **options: Any,
+    source: Any, graph: Graph, missing_reward: float | None = None, half_life: HalfLife = None, **options: Any
 ) -> History:
     """Read a file or frame of user, node and reward. `options` are those of `read_ratings`.
 
@@ -99,12 +97,7 @@ def read_history(
 
 
 def history_of(
-    log: Log,
-    graph: Graph,
-    missing_reward: float | None,
-    half_life: float | timedelta | None = None,
-    *,
-    own_graph: bool = False,
+    log: Log, graph: Graph, missing_reward: float | None, half_life: HalfLife = None, own_graph: bool = False
 ) -> History:
     """It names all the log's users. Items that the log's `own_graph` left out bring no warning."""
     table, user, node, reward, rewards = log.table, log.user, log.item, log.rating, log.values
@@ -127,23 +120,21 @@ def history_of(
     roles = {"user": user, "node": node, "reward": reward}
     columns = {role: table.columns[column] for role, column in roles.items() if column is not None}
     ages = None if half_life is None or not len(rows) else _ages(log, half_life)[known]
-    history = History(
-        names, users[known], rows[known], rewards, missing_reward, int((~known).sum()), columns, ages
-    )
+    unknown = int((~known).sum())
+    history = History(names, users[known], rows[known], rewards, missing_reward, unknown, columns, ages)
     # Users are numbered as they come, and the order of the lines must change nothing but their ages.
     pairs = history.users * graph.n_nodes + history.rows
     return history.lines(np.lexsort((rewards, pairs)) if len(pairs) and np.ptp(rewards) else pairs.argsort())
 
 
-def _ages(log: Log, half_life: float | timedelta) -> NDArray[np.float64]:
+def _ages(log: Log, half_life: float | timedelta) -> Values:
     """A `half_life` in rewards goes by the log's times, or else by the order of its lines."""
     times = log.times
     if isinstance(half_life, timedelta):
-        if times is None:
-            progress.remark(f"{log.table.name} has no times, so all of it counts as given just now.")
-        return (
-            np.zeros(len(log.values)) if times is None else (times.max() - times) / half_life.total_seconds()
-        )
+        if times is not None:
+            return (times.max() - times) / half_life.total_seconds()
+        progress.remark(f"{log.table.name} has no times, so all of it counts as given just now.")
+        return np.zeros(len(log.values))
     order = np.arange(len(log.values), dtype=np.float64) if times is None else times
     return (len(order) - np.sort(order).searchsorted(order, "right")) / half_life
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore, checked_half_life
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.bandit.rules import Thompson
@@ -16,12 +16,13 @@ from sparsebandit.bandit.side_information import PerNode
 from sparsebandit.population.fit import Descriptors, Fit, fit_log, from_arrays, main_features, to_arrays
 from sparsebandit.population.history import History
 from sparsebandit.population.reward_log import RewardLog
-from sparsebandit.population.user import Shared, UserCore, UserModel, best_rows
+from sparsebandit.population.user import Shared, UserBelief, best_rows
 from sparsebandit.spectrum import Basis
 
 SETTINGS = ("exploration", "repeat", "budget", "minimize", "half_life")
 
 _RULE = Thompson()
+_LAST = 1e7  # taken off a value, this puts its node after all others in a list
 _SMALL_LOG = 3000  # up to this many rewards a fit is quick, and so is used at once
 
 
@@ -32,35 +33,19 @@ class Pool:
     The log may name `retired` more rows than the basis has. Those nodes teach, but are never offered.
     """
 
-    def __init__(
-        self,
-        basis: Basis,
-        history: History | None = None,
-        *,
-        repeat: bool = True,
-        exploration: float | None = None,
-        budget: float | None = None,
-        minimize: bool = False,
-        cost: Any = None,
-        half_life: float | None = None,
-        features: Any = None,
-        search: str = "auto",
-        retired: int = 0,
-    ) -> None:
-        options = {"repeat": repeat, "budget": budget, "minimize": minimize, "search": search}
-        if cost is not None and not isinstance(cost, PerNode):
-            cost = PerNode("cost", cost, basis.ids, 1)
-        # A plain core checks the settings as it would for any policy.
-        checked = ModelCore(basis, PaperModel(), _RULE, exploration=exploration, cost=cost, **options)  # type: ignore[arg-type]
-        self.basis, self.search, self.costs = basis, search, checked.costs
+    def __init__(self, basis: Basis, history: History | None = None, retired: int = 0, **settings: Any):
+        half_life, features = settings.pop("half_life", None), settings.pop("features", None)
+        if settings.get("cost") is not None:
+            settings["cost"] = PerNode.of("cost", settings["cost"], basis.ids)
+        checked = ModelCore(basis, PaperModel(), _RULE, **settings)  # as for any policy
+        self.basis, self.search, self.costs = basis, settings.get("search", "auto"), checked.costs
         self.repeat, self.minimize, self.budget = checked.repeat, checked.minimize, checked.budget
         self.exploration = checked.exploration
         self.half_life = None if half_life is None else checked_half_life(half_life)
         self.features = main_features(features, basis)
         self.log = RewardLog(basis.n_nodes + retired, history, checked.sign)
-        self._options: dict[str, Any] = options | {"exploration": self.exploration, "cost": cost}
-        if search == "auto":  # an index would stall a request after every fit, and each has its own offsets
-            self._options["search"] = "scan"
+        # An index would stall a request after every fit, and each request has its own offsets.
+        self._settings = settings | {"search": "scan" if self.search == "auto" else self.search}
         self._mean_cost = 1.0 if self.costs is None else float(self.costs.array.mean())
         self._nodes = Descriptors(basis, self.features)
         self._cut = self.log.size
@@ -118,9 +103,8 @@ class Pool:
     def core(self, name: str, seed: int) -> ModelCore:
         """A core for one request: it knows the user's rewards, and has made no picks."""
         planned, n = None if self.budget is None else self.budget / self._mean_cost, self.basis.n_nodes
-        core = UserCore(
-            self.basis, UserModel(name, self.shared, self.learn, planned), _RULE, seed=seed, **self._options
-        )
+        model = UserBelief(name, self.shared(), self.learn, planned)
+        core = ModelCore(self.basis, model, _RULE, seed=seed, **self._settings)
         if core.costs is not None:
             fit = self.shared().fit
             core.costs.worst, core.costs.best = min(fit.low, 0.0), fit.high
@@ -129,9 +113,7 @@ class Pool:
             core.spend(rows[rows < n])
         if self.budget is not None:
             rows, counts = self.log.tries(name, self.log.history_size)
-            costs = (
-                1.0 if self.costs is None else np.where(rows < n, self.costs.array[rows % n], self._mean_cost)
-            )
+            costs = 1.0 if core.cost is None else np.where(rows < n, core.cost[rows % n], self._mean_cost)
             core.used = float((counts * costs).sum())
         return core
 
@@ -153,7 +135,7 @@ class Pool:
         barred = np.cumsum([0, *map(len, lists)]), np.array([row for rows in lists for row in rows], np.int64)
         heads = np.array([log.head(name) for name in names], dtype=np.int64)
         scores, best = np.full((len(names), count), -np.inf), np.full((len(names), count), -1)
-        users = log.entries, heads, log.implicit_size, log.time(log.size), barred, self.repeat
+        users = log.entries, heads, log.implicit_size, log.time(), barred, self.repeat
         best_rows(fit, *users, order, bounds, (level, gains), scores, best)
         return np.take_along_axis(best, np.lexsort((best, -scores)), axis=1)
 
@@ -162,7 +144,8 @@ class Pool:
         key = self.log.size, None if among is None else among.tobytes()
         if self._sizes is None or self._sizes[0] != key:
             rows = np.arange(self.basis.n_nodes) if among is None else among
-            sizes = np.column_stack([fit.means + 1e-9, self.shared().lengths])
+            last = _LAST * (fit.high > fit.origin) * self.log.unproven
+            sizes = np.column_stack([fit.means + 1e-9 - last, self.shared().lengths])
             order = rows[np.argsort(-sizes[rows, :2].sum(axis=1))]
             self._sizes = key, order, (sizes, np.maximum.accumulate(sizes[order[::-1]])[::-1].copy())
         return self._sizes[1:]

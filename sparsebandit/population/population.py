@@ -11,15 +11,17 @@ from typing import Any, Self
 import numpy as np
 
 from sparsebandit import checks
-from sparsebandit.bandit.core import Core, Rows, Values
+from sparsebandit.bandit import Rows, Values, saved
+from sparsebandit.bandit.core import Core
 from sparsebandit.bandit.model_core import checked_half_life
-from sparsebandit.bandit.pairing import paired
+from sparsebandit.bandit.pairing import checked_reward, paired
+from sparsebandit.bandit.side_information import check_basis
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.graph.ids import NodeId
 from sparsebandit.output import PathLike
 from sparsebandit.population import state as states
 from sparsebandit.population.history import History, read_history, user_name
-from sparsebandit.population.pool import Pool
+from sparsebandit.population.pool import SETTINGS, Pool
 from sparsebandit.population.state import Picks, State
 from sparsebandit.spectrum import Basis
 
@@ -37,7 +39,7 @@ class Population:
     - `history`: a frame or file with a user, a node and a reward in each row. Without a column of rewards,
       each row is a click that pays 1. Rows whose node the graph lacks are left out, with a warning.
     - `missing_reward`: the reward of the pairs of user and node that the history lacks. Give 0 for a log of
-      clicks or purchases. A node that the history never names counts as new, and not as disliked.
+      clicks or purchases. A node that the history never names counts as new, but see `recommend`.
     - `repeat`: if False, no user is offered a node twice, or one in their history.
     - `budget`: the tries planned for each user, not counting their history. It is no hard limit.
     - `minimize`: lower rewards are better.
@@ -75,7 +77,9 @@ class Population:
         search: str = "auto",
         **reading: Any,
     ) -> None:
-        _check_basis(basis)
+        arguments = locals()
+        settings = {name: arguments[name] for name in (*SETTINGS, "cost", "features", "search")}
+        check_basis(basis, "a population")
         if history is not None and not isinstance(history, History):
             half_life = None if half_life is None else checked_half_life(half_life)
             history = read_history(history, basis.graph, missing_reward, half_life, **reading)
@@ -83,30 +87,20 @@ class Population:
             raise InputError(
                 f"`{unused[0]}=` is no setting of a population without a table of history to read."
             )
-        pool = Pool(
-            basis,
-            history,
-            repeat=repeat,
-            exploration=exploration,
-            budget=budget,
-            minimize=minimize,
-            cost=cost,
-            half_life=half_life,
-            features=features,
-            search=search,
-        )
-        self.__setstate__(
-            State(pool, checks.whole_number("seed", seed), {}, history and history.summary(), basis.graph)
-        )
+        pool, seed = Pool(basis, history, **settings), checks.whole_number("seed", seed)
+        self._start(State(pool, seed, {}, history and history.summary(), basis.graph))
 
-    def __setstate__(self, state: State) -> None:
+    def _start(self, state: State) -> Self:
         self._state, self._lock = state, threading.Lock()
         state.pool.shared()  # the first request should not wait for the fit
+        return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> tuple[Any, ...]:
         with self._lock:
-            pool = self._state.pool
-            return _unpickled, (type(self), *states.contents(self._state), pool.basis, pool.search)
+            return *states.contents(self._state), self._state.pool.basis, self._state.pool.search
+
+    def __setstate__(self, stored: tuple[Any, ...]) -> None:
+        self._start(states.restored(*stored))
 
     def __repr__(self) -> str:
         facts = self.summary()
@@ -148,15 +142,10 @@ class Population:
         name, count = user_name(user), checks.whole_number("count", count)
         with self._lock:
             basis, picks = self._state.pool.basis, self._state.picks.get(name) or Picks()
-            core = self._core(name)
-            core.picks = picks.count
-            core.abandon(np.array([row for row in picks.cancelled if row < basis.n_nodes], np.int64))
-            for pick, row, _ in picks.pending:
-                if row < basis.n_nodes:
-                    core.hold(pick, row)
+            picks.replay(core := self._core(name))
             rows = core.select(count, self._rows(among))
-            picks.pending += [(pick, row, time.time()) for pick, row in enumerate(rows, picks.count)]
-            picks.count, self._state.picks[name] = core.picks, picks
+            picks.add(rows)
+            self._state.picks[name] = picks
         return [basis.ids.item(row) for row in rows]
 
     def update(self, user: User, node: NodeId, reward: float) -> None:
@@ -168,13 +157,9 @@ class Population:
         population.update("bob", node, 0.0)
         ```
         """
-        if not abs(value := checks.as_float(reward)) <= checks.LARGEST_REWARD:
-            raise InputError(
-                f"the reward of node {node!r} must be a finite number within ±{checks.LARGEST_REWARD:g}, "
-                f"not {reward!r}. For a reward that will never come, call cancel(user, node)."
-            )
+        value = checked_reward(node, reward, "cancel(user, node)")
         with self._lock:
-            self._learn(user_name(user), np.array([self._state.nodes.row_of(node)]), np.array([value]))
+            self._learn(user_name(user), np.array([self._state.nodes.row_of(node)]), value)
 
     def update_many(
         self,
@@ -257,6 +242,9 @@ class Population:
         what a user has had. If a user has fewer than `n` nodes left, it raises `ExhaustedError`, or with
         `allow_fewer` gives them a shorter list.
 
+        Under `missing_reward`, a node that the history never names may be new or merely unsold. It comes
+        after all others until it has paid someone more than that. `select` tries such nodes.
+
         ```python
         for_ann, for_bob = population.recommend(["ann", "bob"], 10)
         ```
@@ -317,7 +305,7 @@ class Population:
         population.rebase(basis)
         ```
         """
-        _check_basis(basis)
+        check_basis(basis, "a population")
         with self._lock:
             old, state = self._state.pool.basis, states.rebased(self._state, basis, features, cost)
             state.pool.shared()
@@ -334,7 +322,7 @@ class Population:
         """
         with self._lock:
             contents = states.contents(self._state)
-        states.write(path, *contents)
+        saved.write(path, *contents, kind=states.KIND)
 
     @classmethod
     def load(cls, path: PathLike, basis: Basis, *, search: str = "auto") -> Self:
@@ -344,9 +332,7 @@ class Population:
         population = sb.Population.load("population.npz", basis)
         ```
         """
-        population = cls.__new__(cls)
-        population.__setstate__(states.read(path, basis, search))
-        return population
+        return cls.__new__(cls)._start(states.read(path, basis, search))  # noqa: SLF001
 
     def _rows(self, among: Iterable[NodeId] | None) -> Rows | None:
         """Nodes that have left with a `rebase` are passed over."""
@@ -371,16 +357,3 @@ class Population:
     def _give_up(self, picks: Picks, rows: list[int]) -> None:
         if not self._state.pool.repeat or self._state.pool.budget is not None:
             picks.cancelled += rows
-
-
-def _check_basis(basis: object) -> None:
-    if not isinstance(basis, Basis):
-        raise InputError(
-            f"a population needs a Basis, not a {type(basis).__name__}. Call embed(graph) first."
-        )
-
-
-def _unpickled(kind: type[Population], *stored: Any) -> Population:
-    population = kind.__new__(kind)
-    population.__setstate__(states.restored(*stored))
-    return population

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.models.adaptive.units import Units, measure
 from sparsebandit.errors import LimitError
 from sparsebandit.kernels.runtime.compiler import strict_kernel
@@ -88,15 +88,17 @@ class RewardLog:
         self.missing_reward: float | None = None
         self.values: dict[float, int] = {}
         """The first few distinct rewards, each with the log's size when it came."""
+        self.unproven = np.zeros(n_rows, np.bool_)
+        """The rows that an implicit history lacks, and that have never paid more than `missing_reward`."""
         self.ages = None if history is None else history.ages
         if history is not None and len(history.rows):
-            present, firsts = np.unique(history.users, return_index=True)
-            in_order = present[np.argsort(firsts)]
+            in_order = history.users[np.sort(np.unique(history.users, return_index=True)[1])]
             numbers = np.zeros(len(history.names), dtype=np.int32)
             numbers[in_order] = self._number([history.names[user] for user in in_order.tolist()])
             if history.missing_reward is not None:
                 self.missing_reward = sign * history.missing_reward
                 self.values[self.missing_reward] = 0
+                self.unproven = np.bincount(history.rows, minlength=n_rows) == 0
             self._append(numbers[history.users], history.rows, history.rewards)
             if self.ages is not None:
                 self.entries = self.entries._replace(clock=-self.ages)
@@ -115,13 +117,14 @@ class RewardLog:
             times = _grown(self.entries.clock, self.size + len(rows))
             times[self.size : self.size + len(rows)] = clock - self._start_time
             self.entries = self.entries._replace(clock=times)
+        if self.missing_reward is not None:
+            self.unproven[rows[self.sign * rewards > self.missing_reward]] = False
         self._append(self._number(names), rows, rewards)
 
-    def time(self, size: int) -> float:
-        """In half-lives since the history, when the log had `size` entries."""
-        return (
-            self.entries.clock.item(size - 1) if len(self.entries.clock) and size > self.history_size else 0.0
-        )
+    def time(self) -> float:
+        """Of the latest reward, in half-lives since the history."""
+        fades = len(self.entries.clock) and self.size > self.history_size
+        return self.entries.clock.item(self.size - 1) if fades else 0.0
 
     def kind(self) -> Units:
         """Whether the rewards so far are yes or no. A policy's test for that needs just a few of them."""
@@ -148,8 +151,7 @@ class RewardLog:
         return zip(names, log.rows[order].tolist(), (self.sign * log.rewards[order]).tolist(), strict=True)
 
     def _number(self, names: Sequence[str]) -> list[int]:
-        numbers = self.numbers
-        return [numbers.setdefault(name, len(numbers)) for name in names]
+        return [self.numbers.setdefault(name, len(self.numbers)) for name in names]
 
     def _append(self, users: Any, rows: Rows, rewards: Values) -> None:
         start, stop, log = self.size, self.size + len(rows), self.entries

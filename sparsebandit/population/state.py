@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from sparsebandit import checks, progress
 from sparsebandit.bandit import saved
+from sparsebandit.bandit.core import Core
 from sparsebandit.bandit.node_features import graph_of_ids
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
-from sparsebandit.output import PathLike, whole_file
+from sparsebandit.output import PathLike
 from sparsebandit.population.fit import MainFeatures
 from sparsebandit.population.history import History
 from sparsebandit.population.pool import SETTINGS, Pool
@@ -23,7 +24,7 @@ from sparsebandit.spectrum import Basis
 Arrays = dict[str, NDArray[Any]]
 
 # Version 2 added the history's ages, the picks' times and the retired nodes. Version 1 holds another fit.
-_KIND, _VERSION = "population", 2
+KIND, _VERSION = "population", 2
 _FIT = "fit_"
 
 
@@ -36,6 +37,19 @@ class Picks:
     """The number, row and time of each unanswered pick, oldest first."""
     cancelled: list[int] = field(default_factory=list)
     """Rows. They stay used up, and count against a budget."""
+
+    def replay(self, core: Core) -> None:
+        """To a new core, which does not know the retired rows."""
+        cancelled = [row for row in self.cancelled if row < core.n_nodes]
+        core.picks, core.used = self.count, core.used + sum(map(core.cost_of, cancelled))
+        core.spend(np.array(cancelled, np.int64))
+        for pick, row, _ in self.pending:
+            if row < core.n_nodes:
+                core.hold(pick, row)
+
+    def add(self, rows: list[int]) -> None:
+        self.pending += [(pick, row, time.time()) for pick, row in enumerate(rows, self.count)]
+        self.count += len(rows)
 
     def release(self, rows: list[int]) -> int:
         """Drop the oldest pending pick of each of `rows`. Returns how many there were."""
@@ -101,11 +115,6 @@ def contents(state: State) -> tuple[dict[str, Any], Arrays]:
     return header, arrays | {_FIT + name: array for name, array in pool.snapshot().items()}
 
 
-def write(path: PathLike, header: dict[str, Any], arrays: Arrays) -> None:
-    with whole_file(path) as scratch, scratch.open("wb") as stream:
-        saved.write(stream, header, arrays, kind=_KIND)
-
-
 def _below(limit: int, numbers: NDArray[Any]) -> NDArray[np.int64]:
     """Kernels do not check their indices."""
     if numbers.ndim != 1 or (numbers.size and not 0 <= numbers.min() <= numbers.max() < limit):
@@ -114,9 +123,7 @@ def _below(limit: int, numbers: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def read(path: PathLike, basis: Basis, search: str) -> State:
-    with saved.reading(path, _KIND, newest=_VERSION) as (header, arrays):
-        if header["basis"] != getattr(basis, "fingerprint", None):
-            raise InputError(f"{path} was saved with another basis. Give the Basis that it ran on.")
+    with saved.reading(path, basis, KIND, newest=_VERSION) as (header, arrays):
         if header["version"] == 1:  # it is fitted again, and its picks count as made now
             arrays = _without_fit(arrays)
             arrays |= {"retired": _text([]), "since": np.full(len(arrays["pending"]), time.time())}

@@ -7,15 +7,13 @@ itself, so the items' Gram matrix is never formed.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Singles, Values
 from sparsebandit.build.completion import leading_vectors
 from sparsebandit.kernels.runtime.compiler import kernel, strict_kernel
 from sparsebandit.population.reward_log import Numbers
 
-Singles = NDArray[np.float32]
 Lists = tuple[Rows, Numbers, Singles]
 """A CSR matrix's `indptr`, `indices` and `data`."""
 

@@ -1,22 +1,20 @@
 """One user's belief and best rows, made for one request from the shared fit and the user's rewards."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from sparsebandit.bandit.belief import Belief, Floats
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Singles, Values
+from sparsebandit.bandit.belief import Belief
 from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.kernels.cholesky import mean, rotate_in
 from sparsebandit.kernels.runtime.compiler import kernel, strict_kernel
 from sparsebandit.population.fit import Fit
 from sparsebandit.population.reward_log import Entries, Numbers, RewardLog, totals
-from sparsebandit.population.tastes import Lists, Singles, offer
+from sparsebandit.population.tastes import Lists, offer
 
 OWN_SHARE = 0.25  # of a node's noise, which stays the same when a user tries the node again
 _DRIFT = 0.5  # the variance of a returning user's taste around what their history shows; a stranger's is 1
@@ -150,7 +148,7 @@ def best_rows(
                 most = sizes[row, 0] + sizes[row, 1] * length + sizes[row, 2] * rest
                 if kept[row] * most + terms[row] - level >= heap[0] and done[row] != user and gains[row] > 0:
                     done[row] = user
-                    value = kept[row] * (fit.means[row] + _dot(fit.design[row], taste)) + terms[row] - level
+                    value = kept[row] * (sizes[row, 0] + _dot(fit.design[row], taste)) + terms[row] - level
                     offer(heap, rows, value * gains[row] if value > 0 else value, row)
         for row in linked:
             terms[row] = 0.0
@@ -167,7 +165,7 @@ _MARGIN = 1e-5  # of the gap between a no and a yes
 
 
 @strict_kernel
-def _move_means(fit: Fit, log: Entries, start: int, stop: int, optimism: float, bonus: Floats) -> None:
+def _move_means(fit: Fit, log: Entries, start: int, stop: int, optimism: float, bonus: Values) -> None:
     """Average the entries in [start, stop) into the means. Only a user's first reward of a node counts."""
     low, high = (fit.low, fit.high) if fit.low < fit.high else (-np.inf, np.inf)
     for entry in range(start, stop):
@@ -194,7 +192,7 @@ class Shared:
         self.bonus = self._optimism * np.sqrt(fitted.noise / fitted.evidence)
 
     @cached_property
-    def lengths(self) -> Floats:
+    def lengths(self) -> Values:
         """Of each row's factors, and of the rest of its design, rounded up."""
         blocks = np.split(self.fit.design, [self.fit.known.shape[1] - 1], axis=1)
         return 1.001 * np.sqrt([np.einsum("ij,ij->i", block, block) for block in blocks], dtype=np.float64).T
@@ -205,7 +203,7 @@ class Shared:
             self.size = self.log.size
 
 
-def _between(means: Floats, low: float, high: float) -> Floats:
+def _between(means: Values, low: float, high: float) -> Values:
     """Means beyond a level are squeezed into a thin margin inside it, so that they keep their order."""
     if high == np.inf:
         return means
@@ -214,33 +212,26 @@ def _between(means: Floats, low: float, high: float) -> Floats:
     return np.select([means < low + margin, means > high - margin], [low + above, high - below], means)
 
 
-@dataclass(slots=True)
-class UserModel:
-    name: str
-    shared: Callable[[], Shared]
-    teach: Callable[[list[str], Rows, Floats], None]
-    """Gives the pool rewards, in the user's sign."""
-    planned_tries: float | None
-
-    def start(self, side: SideInformation) -> "UserBelief":
-        return UserBelief(self)
-
-    def default_exploration(self, rule: str) -> float:
-        return 1.0
-
-
 class UserBelief(Belief):
     """A node's expected reward is its shared mean, plus the user's taste, plus the links from their other
     rewards. Where they tried the node itself, it moves towards what they got."""
 
-    def __init__(self, model: UserModel) -> None:
-        self._model, self._shared = model, model.shared()
-        self.design = self._shared.design
+    def __init__(self, name: str, shared: Shared, teach: Callable[..., None], planned_tries: float | None):
+        """`teach` gives the pool rewards, in the user's sign."""
+        self._name, self._shared, self._teach, self._planned = name, shared, teach, planned_tries
+        self.design = shared.design
         self._read()
+
+    def start(self, side: SideInformation) -> Belief:
+        """It serves one request, and so is its own model."""
+        return self
+
+    def default_exploration(self, rule: str) -> float:
+        return 1.0
 
     def _read(self) -> None:
         fit, log = self._shared.fit, self._shared.log
-        user = log.entries, log.head(self._model.name), log.implicit_size, log.time(log.size)
+        user = log.entries, log.head(self._name), log.implicit_size, log.time()
         state, linked, terms, tried, shares, own = read_user(fit, *user)
         self.posterior = GaussianPosterior(np.ones(len(state)))
         self.posterior.state = state
@@ -253,8 +244,8 @@ class UserBelief(Belief):
         scores[tried] -= shares * self._shared.bonus[tried]
         self.offsets = scores[: len(self.design.matrix)]
 
-    def learn(self, rows: Rows, rewards: Floats) -> None:
-        self._model.teach([self._model.name] * len(rows), rows, self._shared.log.sign * rewards)
+    def learn(self, rows: Rows, rewards: Values) -> None:
+        self._teach([self._name] * len(rows), rows, self._shared.log.sign * rewards)
         self._shared.follow()
         self._read()
 
@@ -269,13 +260,13 @@ class UserBelief(Belief):
         kind = self._shared.log.kind()
         return kind.levels if kind.levels and kind.binary and not kind.flat else super().bounds()
 
-    def _rewards(self, values: Floats) -> Floats:
+    def _rewards(self, values: Values) -> Values:
         return _between(self._shared.fit.origin + self._shared.fit.scale * values, *self.bounds())
 
-    def means(self, rows: Rows) -> Floats:
+    def means(self, rows: Rows) -> Values:
         return self._rewards(self._terms[rows] + self.design.matrix[rows] @ self._taste)
 
-    def deviations(self, rows: Rows) -> Floats:
+    def deviations(self, rows: Rows) -> Values:
         fit, (tried, shares, _) = self._shared.fit, self._own
         left = np.ones(len(fit.means))
         left[tried] -= shares
@@ -287,27 +278,14 @@ class UserBelief(Belief):
         """The "region" is what the graph predicts, and "others" what the node's rewards add to that."""
         fit, (tried, _, moves) = self._shared.fit, self._own
         expected = self._terms[row] + fit.design[row] @ self._taste
-        stages = [
-            fit.level,
-            fit.graph_means[row],
-            fit.means[row],
-            expected - moves[tried == row].sum(),
-            expected,
-        ]
-        steps = np.diff(self._rewards(np.array(stages)), prepend=0.0)
+        shared = fit.level, fit.graph_means[row], fit.means[row]
+        stages = np.array([*shared, expected - moves[tried == row].sum(), expected])
+        steps = np.diff(self._rewards(stages), prepend=0.0)
         return dict(zip(("level", "region", "others", "taste", "own"), steps.tolist(), strict=True))
 
     def exploration_factor(
         self, pick: int, random: bool, spent: float | None = None, warm: bool = False
     ) -> float:
         """Without a budget, a user is expected to stay for as many picks as they have had."""
-        planned = self._model.planned_tries
-        left = pick if planned is None or spent is None else planned * max(1 - spent, 0.0)
+        left = pick if self._planned is None or spent is None else self._planned * max(1 - spent, 0.0)
         return _TASTE_EXPLORATION * min(left / _LONG_HORIZON, 1.0)
-
-
-class UserCore(ModelCore):
-    belief: UserBelief
-
-    def parts(self, row: int) -> dict[str, float]:
-        return {source: self.sign * part + 0.0 for source, part in self.belief.parts(row).items()}

@@ -42,6 +42,17 @@ def test_the_graph_describes_nodes_without_history(basis):
     assert (deviations > 0).all()
 
 
+@pytest.mark.parametrize("cost", [None, np.linspace(1, 2, NODES)])
+def test_a_node_that_nobody_chose_is_listed_after_the_proven_ones_until_someone_does(basis, cost):
+    log, unsold = click_log(), [1010, 1011, 1070]
+    population = from_clicks(basis, log[~log.node.isin(unsold)], cost=cost)
+    population.update("bob", 1010, 0.0)
+    for nodes in population.recommend([0, 1, "new"], NODES, allow_fewer=True):
+        assert sorted(nodes[-3:-1]) == [1010, 1011] and nodes[-1] == 1070
+    population.update("bob", 1011, 1.0)
+    assert 1011 in population.recommend(["new"], 40)[0]
+
+
 def test_features_describe_nodes_without_history(basis):
     liked = np.random.default_rng(0).random(NODES) < 0.5
     log = pd.DataFrame([(u, 1000 + r, float(liked[r])) for u in range(5) for r in range(0, NODES, 2)])

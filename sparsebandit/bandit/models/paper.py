@@ -1,4 +1,4 @@
-"""The model of Valko, Munos, Kveton and Kocák (2014), exactly as published."""
+"""The models with a fixed prior: that of Valko, Munos, Kveton and Kocák (2014), and its two variants."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,11 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
-from sparsebandit.bandit.belief import Floats, Rows, StoredBelief, shared
+from sparsebandit.bandit import Rows, Values
+from sparsebandit.bandit.belief import StoredBelief, shared
 from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.models.regression import Regression, RegressionBelief
+from sparsebandit.bandit.models.adaptive.graph import graph_features
+from sparsebandit.bandit.models.adaptive.recipe import RECIPE
+from sparsebandit.bandit.posterior import GaussianPosterior, LogisticPosterior
 from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.errors import InputError
+
+# For the logistic model. They were chosen on two real graphs with yes-or-no rewards.
+_LOGIT_VARIANCE = 4.0
+_LOGIT_EXPLORATION = {"thompson": 0.25, "upper-bound": 0.5}
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class PaperModel:
     def __post_init__(self) -> None:
         object.__setattr__(self, "regularization", checks.scale("regularization", self.regularization))
 
-    def precision(self, eigenvalues: NDArray[np.float64]) -> NDArray[np.float64]:
+    def precision(self, eigenvalues: Values) -> Values:
         return np.maximum(eigenvalues, 0.0) + self.regularization
 
     def start(self, side: SideInformation) -> "LinearBelief":
@@ -50,7 +57,14 @@ class PaperModel:
         return 1.0
 
 
-class LinearBelief(RegressionBelief, StoredBelief):
+class FlatModel(PaperModel):
+    """Λ = I: the published model, blind to the eigenvalues."""
+
+    def precision(self, eigenvalues: Values) -> Values:
+        return np.ones(len(eigenvalues))
+
+
+class LinearBelief(StoredBelief):
     """A `Belief` by ridge regression, with noise of variance 1.
 
     - `design`: the nodes' features, with d columns.
@@ -62,8 +76,22 @@ class LinearBelief(RegressionBelief, StoredBelief):
     ```
     """
 
-    def __init__(self, design: Design, precision: Floats, prior: Floats | None = None) -> None:
-        super().__init__(design, Regression(precision), prior)
+    def __init__(self, design: Design, precision: Values, prior: Values | None = None) -> None:
+        self.design, self.posterior = design, GaussianPosterior(precision)
+        self.offsets = None if prior is None else np.require(prior, np.float64, ["C", "W"])
+
+    def _prior_of(self, rows: Rows) -> Values | float:
+        return 0.0 if self.offsets is None else self.offsets[rows]
+
+    def learn(self, rows: Rows, rewards: Values) -> None:
+        for row, target in zip(rows.tolist(), (rewards - self._prior_of(rows)).tolist(), strict=True):
+            self.posterior.add(self.design.rows(row), target)
+
+    def means(self, rows: Rows) -> Values:
+        return self.posterior.means(self.design.rows(rows)) + self._prior_of(rows)
+
+    def deviations(self, rows: Rows) -> Values:
+        return self.posterior.deviations(self.design.rows(rows))
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         return {"factor": self.posterior.state}
@@ -71,6 +99,35 @@ class LinearBelief(RegressionBelief, StoredBelief):
     def restore(self, snapshot: Mapping[str, NDArray[Any]]) -> None:
         self.posterior.state = snapshot["factor"]
 
-    def influences(self, row: int, rows: Rows, rewards: Floats) -> Floats:
+    def influences(self, row: int, rows: Rows, rewards: Values) -> Values:
         weights = self.design.rows(rows) @ self.posterior.solve(self.design.rows(row))
         return weights * (rewards - self._prior_of(rows))
+
+
+class _LogisticBelief(LinearBelief):
+    posterior: LogisticPosterior
+
+    def __init__(self, design: Design, precision: Values) -> None:
+        self.design, self.posterior = design, LogisticPosterior(precision)
+
+    def pending_row(self, row: int) -> Values:
+        return self.posterior.weighted(self.design.rows(row))
+
+
+@dataclass(frozen=True)
+class LogisticModel:
+    """A reward is 1 with probability sigmoid(x'θ). The rules work on x'θ, which orders nodes alike.
+
+    With `paper`, it has that model's features and prior. Without, it has the default model's features.
+    """
+
+    paper: PaperModel | None = None
+
+    def start(self, side: SideInformation) -> LinearBelief:
+        if (paper := self.paper) is not None:
+            return _LogisticBelief(paper.start(side).design, paper.precision(side.basis.eigenvalues))
+        design = graph_features(side, RECIPE).design
+        return _LogisticBelief(design, np.full(design.shape[1], 1 / _LOGIT_VARIANCE))
+
+    def default_exploration(self, rule: str) -> float:
+        return _LOGIT_EXPLORATION[rule] if self.paper is None else 1.0

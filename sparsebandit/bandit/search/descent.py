@@ -11,48 +11,28 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.bandit import Rows, Singles, Values
 from sparsebandit.bandit.design import Features
+from sparsebandit.bandit.search import lanes, scoring
 from sparsebandit.bandit.search.index import LARGEST_GROUP, TILE, Index
-from sparsebandit.bandit.search.lanes import (
-    add_shortfalls,
-    at_most,
-    copy_words,
-    largest,
-    lowest_bit,
-    magnitude,
-    prefetch_item,
-    store_weights,
-    total,
-)
-from sparsebandit.bandit.search.scoring import (
-    FLOOR,
-    UP,
-    Request,
-    Terms,
-    is_closed,
-    linear,
-    new_scratch,
-    score_rows,
-)
+from sparsebandit.bandit.search.lanes import prefetch_item
+from sparsebandit.bandit.search.scoring import FLOOR, NO_LEADER, UP, Request, Terms, new_scratch, score_rows
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.inner import inner
 from sparsebandit.kernels.runtime.simd import PANEL, add_product, load, prefetch, zeros
 from sparsebandit.kernels.runtime.threads import split
 
-Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
-
 
 class Bounds(NamedTuple):
     """Rows and boxes are in the index's order. A closed row need not be bounded."""
 
-    reference: Floats
+    reference: Values
     scale: float
     bases: Singles
     """Each row's x'reference + offset, over `scale`."""
     box_bases: Singles
     box_widths: Singles
-    box_costs: Floats
+    box_costs: Values
     """The least, or empty."""
 
 
@@ -63,7 +43,7 @@ def _at_least(value: float) -> np.float32:
 
 @kernel
 def _fill_bases(
-    start: int, stop: int, index: Index, bounds: Bounds, features: Features, offsets: Floats, referred: bool
+    start: int, stop: int, index: Index, bounds: Bounds, features: Features, offsets: Values, referred: bool
 ) -> None:
     """For these rows. Unless `referred`, the reference is 0 and the features need not be read."""
     theta = new_scratch(features, bounds.reference, np.int64(0)).theta
@@ -71,14 +51,14 @@ def _fill_bases(
         base = offsets[row] if len(offsets) else 0.0
         if referred:
             prefetch(features.matrix, row + 8)
-            base += linear(features, theta, row)
+            base += scoring.linear(features, theta, row)
         if referred or base > 0:  # the others start at 0
             bounds.bases[index.places[row]] = _at_least(base / bounds.scale)
 
 
 @kernel
 def follow_changes(
-    places: NDArray[np.int32], parents: NDArray[np.int64], bounds: Bounds, changes: Floats
+    places: NDArray[np.int32], parents: NDArray[np.int64], bounds: Bounds, changes: Values
 ) -> None:
     """Take in and clear the `changes` of `Terms`."""
     for entry in range(1, np.int64(changes[0, 0]) + 1):
@@ -94,7 +74,7 @@ def follow_changes(
 def _tile_maxima(bases: Singles) -> Singles:
     maxima = np.empty(len(bases) // TILE, np.float32)
     for tile in range(len(maxima)):
-        maxima[tile] = largest(bases, tile)
+        maxima[tile] = lanes.largest(bases, tile)
     return maxima
 
 
@@ -102,30 +82,24 @@ def _with_groups(index: Index, of_tiles: NDArray[Any], combine: np.ufunc) -> NDA
     return np.append(of_tiles, combine.reduceat(of_tiles, index.first_tiles[:-1]))
 
 
-def new_bounds(index: Index, costs: Floats) -> Bounds:
+def new_bounds(index: Index, costs: Values) -> Bounds:
     if len(costs):
         costs = _with_groups(index, np.append(costs, np.inf)[index.rows].min(axis=1), np.minimum)
-    bases, (box_bases, box_widths) = (
-        np.zeros(index.rows.size, np.float32),
-        np.zeros((2, len(index.boxes)), np.float32),
-    )
-    return Bounds(np.zeros(0), 1.0, bases, box_bases, box_widths, costs)
+    bases, of_boxes = np.zeros(index.rows.size, np.float32), np.zeros((2, len(index.boxes)), np.float32)
+    return Bounds(np.zeros(0), 1.0, bases, of_boxes[0], of_boxes[1], costs)
 
 
-def rebased(index: Index, bounds: Bounds, features: Features, offsets: Floats, reference: Floats) -> Bounds:
+def rebased(index: Index, bounds: Bounds, features: Features, offsets: Values, reference: Values) -> Bounds:
     """The same arrays, with the bases of these offsets and this reference."""
     most = max(offsets.max(initial=0.0), np.abs(reference) @ index.magnitudes[: len(reference)])
-    bounds, referred = (
-        bounds._replace(reference=reference, scale=float(most) or 1.0),
-        bool(reference.any()),
-    )
+    bounds, referred = bounds._replace(reference=reference, scale=float(most) or 1.0), bool(reference.any())
     bounds.bases[:], n = 0.0, len(index.places)
     split(_fill_bases, n, index, bounds, features, offsets, referred, grain=LARGEST_GROUP if referred else n)
     bounds.box_bases[:] = _with_groups(index, _tile_maxima(bounds.bases), np.maximum)
     return bounds
 
 
-def first_widths(index: Index, bounds: Bounds, inverse: Floats, reach: Floats) -> Singles:
+def first_widths(index: Index, bounds: Bounds, inverse: Values, reach: Values) -> Singles:
     """Set the boxes' widths and return the rows'. None is wider than its tile's centre and half diagonal."""
     d, tiles, widths = len(reach), len(index.rows), []
     for boxes in np.array_split(index.boxes[:tiles, :, :d], 1 + tiles // LARGEST_GROUP):
@@ -135,8 +109,6 @@ def first_widths(index: Index, bounds: Bounds, inverse: Floats, reach: Floats) -
     bounds.box_widths[:] = _with_groups(index, np.concatenate(widths), np.maximum)
     return (bounds.box_widths[:tiles, None] * (index.rows >= 0)).ravel()
 
-
-Rows = NDArray[np.int64]
 
 _UNITS = 32_000 // 15  # a box's weights sum to at most this, so that shortfalls fit in 15 bits
 _AHEAD = 3  # tiles
@@ -154,6 +126,9 @@ class _Probe(NamedTuple):
     corners: NDArray[np.uint16]
     """The codes of the best corners of a group's tiles."""
     in_order: NDArray[np.uint16]
+    tiles: Rows
+    rows: Rows
+    """Those that were listed, and wait to be read."""
 
 
 @inner
@@ -164,9 +139,9 @@ def _corner(boxes: Singles, box: int, probe: _Probe) -> tuple[float, float]:
     for block in range(blocks):
         theta, steps = load(probe.theta, block), load(boxes, (2 * box + 1) * blocks + block)
         low = add_product(low, load(boxes, 2 * box * blocks + block), theta)
-        rise, span = add_product(rise, steps, theta), add_product(span, steps, magnitude(theta))
-    best = total(add_product(add_product(low, 8.0, rise), 8.0, span))
-    return probe.size * (best + (blocks + 16) * 2.0**-22), np.float64(total(span))
+        rise, span = add_product(rise, steps, theta), add_product(span, steps, lanes.magnitude(theta))
+    best = lanes.total(add_product(add_product(low, 8.0, rise), 8.0, span))
+    return probe.size * (best + (blocks + 16) * 2.0**-22), np.float64(lanes.total(span))
 
 
 @inner
@@ -174,10 +149,9 @@ def _weigh(boxes: Singles, box: int, span: float, probe: _Probe) -> float:
     """Set the box's weights, rounded towards 0 so that no shortfall is overstated. Returns their unit."""
     blocks, scale = len(probe.theta) // PANEL, np.float32(_UNITS / max(span, 1e-3))
     for block in range(blocks):
-        slopes = add_product(
-            zeros(boxes), load(boxes, (2 * box + 1) * blocks + block), load(probe.theta, block)
-        )
-        store_weights(probe.weights, probe.gains, block, add_product(zeros(boxes), scale, slopes))
+        steps = load(boxes, (2 * box + 1) * blocks + block)
+        slopes = add_product(zeros(boxes), steps, load(probe.theta, block))
+        lanes.store_weights(probe.weights, probe.gains, block, add_product(zeros(boxes), scale, slopes))
     return probe.size / np.float64(scale) / UP
 
 
@@ -185,14 +159,12 @@ def _weigh(boxes: Singles, box: int, span: float, probe: _Probe) -> float:
 def _sift(codes: Any, columns: Any, place: int, margin: float, probe: _Probe) -> int:
     """Add to the shortfalls those of the `place`th box. Returns a bit for each that is within `margin`."""
     blocks, allowed = len(probe.theta) // PANEL, np.uint16(margin if margin < 65_535 else 65_535.0)
-    count = len(probe.shortfalls) // 4
+    shortfalls, count = probe.shortfalls, len(probe.shortfalls) // 4
     for block in range(place * blocks, (place + 1) * blocks):
-        if (
-            add_shortfalls(codes, columns, probe.weights, probe.gains, probe.shortfalls, block, count)
-            > allowed
-        ):
+        least = lanes.add_shortfalls(codes, columns, probe.weights, probe.gains, shortfalls, block, count)
+        if least > allowed:
             return 0
-    return at_most(probe.shortfalls, allowed)
+    return lanes.at_most(probe.shortfalls, allowed)
 
 
 @inner
@@ -216,7 +188,7 @@ def _start_shortfalls(bounds: Bounds, request: Request, tile: int, unit: float, 
 
 
 @kernel
-def _new_probe(index: Index, theta: Floats, reference: Floats) -> _Probe:
+def _new_probe(index: Index, theta: Values, reference: Values) -> _Probe:
     width, size = len(index.magnitudes), 1e-300
     scaled, in_order = np.zeros(width, np.float32), np.empty(width, np.uint16)
     for j in range(len(theta)):
@@ -224,9 +196,9 @@ def _new_probe(index: Index, theta: Floats, reference: Floats) -> _Probe:
     for j in range(width):
         in_order[j], scaled[j] = j, (theta[j] - reference[j]) / size if index.magnitudes[j] else 0.0
     weights, gains = np.empty(width, np.int16), np.empty(width, np.int16)
-    return _Probe(
-        scaled, size, weights, gains, np.empty(TILE, np.uint16), np.empty(width * PANEL, np.uint16), in_order
-    )
+    shortfalls, corners = np.empty(TILE, np.uint16), np.empty(width * PANEL, np.uint16)
+    tiles, rows = np.empty(2 * TILE, np.int64), np.empty(2 * TILE, np.int64)
+    return _Probe(scaled, size, weights, gains, shortfalls, corners, in_order, tiles, rows)
 
 
 @inner
@@ -246,16 +218,9 @@ def _prefetch_tile(index: Index, bounds: Bounds, request: Request, tile: int) ->
 
 @inner
 def _list_tiles(
-    index: Index,
-    bounds: Bounds,
-    request: Request,
-    probe: _Probe,
-    group: int,
-    floor: float,
-    out: Rows,
-    count: int,
+    index: Index, bounds: Bounds, request: Request, probe: _Probe, group: int, floor: float, count: int
 ) -> int:
-    """Append to `out[:count]` the group's tiles that may reach the `floor`, by their best corners."""
+    """Append to `probe.tiles[:count]` the group's tiles that may reach the `floor`, by their best corners."""
     box, first, stop = len(index.rows) + group, index.first_tiles[group], index.first_tiles[group + 1]
     corner, span = _corner(index.boxes, box, probe)
     base, widest = bounds.box_bases[first], bounds.box_widths[first]
@@ -267,39 +232,30 @@ def _list_tiles(
     if not margin >= 0:
         return count
     for j in range(len(probe.theta)):
-        copy_words(
-            probe.corners, index.tile_codes, j, 2 * (group * len(probe.theta) + j) + (probe.theta[j] < 0)
-        )
+        side = 2 * (group * len(probe.theta) + j) + (probe.theta[j] < 0)
+        lanes.copy_words(probe.corners, index.tile_codes, j, side)
     for place in range(TILE):
         probe.shortfalls[place] = 0
     unit = _weigh(index.boxes, box, span, probe)
     near = _sift(probe.corners, probe.in_order, 0, margin / unit, probe)
     while near:
-        i, near = lowest_bit(near), near & (near - 1)
+        i, near = lanes.lowest_bit(near), near & (near - 1)
         if first + i < stop:
-            out[count] = first + i
-            count += (
-                corner - unit * probe.shortfalls[i] + _beyond_product(bounds, request, first + i) >= floor
-            )
+            probe.tiles[count] = first + i
+            highest = corner - unit * probe.shortfalls[i] + _beyond_product(bounds, request, first + i)
+            count += highest >= floor
     return count
 
 
 @inner
 def _list_rows(
-    index: Index,
-    bounds: Bounds,
-    request: Request,
-    probe: _Probe,
-    tile: int,
-    floor: float,
-    out: Rows,
-    count: int,
+    index: Index, bounds: Bounds, request: Request, probe: _Probe, tile: int, floor: float, count: int
 ) -> int:
-    """Append to `out[:count]` the tile's open rows that may reach the `floor`. Closed ones are struck."""
+    """Append to `probe.rows[:count]` the tile's open rows that may reach the `floor`. Strike closed ones."""
     corner, span = _corner(index.boxes, tile, probe)
-    bounds.box_bases[tile] = largest(bounds.bases, tile)
+    bounds.box_bases[tile] = lanes.largest(bounds.bases, tile)
     if request.exploration:
-        bounds.box_widths[tile] = largest(request.widths, tile)
+        bounds.box_widths[tile] = lanes.largest(request.widths, tile)
     margin = corner + _beyond_product(bounds, request, tile) - floor
     if not margin >= 0:
         return count
@@ -307,35 +263,28 @@ def _list_rows(
     _start_shortfalls(bounds, request, tile, unit, probe)
     near = _sift(index.codes, index.columns, tile, margin / unit, probe)
     while near:
-        place, near = lowest_bit(near), near & (near - 1)
+        place, near = lanes.lowest_bit(near), near & (near - 1)
         row = index.rows[tile, place]
-        if row < 0 or is_closed(request.closed, row):
+        if row < 0 or scoring.is_closed(request.closed, row):
             bounds.bases[tile * TILE + place] = -np.inf
             if request.exploration:
                 request.widths[tile * TILE + place] = 0.0
         else:
             dearer = request.price * (request.costs[row] - bounds.box_costs[tile]) if request.price else 0.0
-            out[count] = row
+            probe.rows[count] = row
             count += not dearer > max(margin - unit * probe.shortfalls[place], 0.0)
     return count
 
 
 @kernel
 def descend(
-    index: Index,
-    bounds: Bounds,
-    features: Features,
-    terms: Terms,
-    request: Request,
-    hint: int,
-    repeat: bool,
-    leader: Floats,
-) -> int:
-    """Enter every row that may win, from the tile of the row `hint` on. Returns the number of tiles read."""
+    index: Index, bounds: Bounds, features: Features, terms: Terms, request: Request, hint: int, repeat: bool
+) -> tuple[Values, int]:
+    """The leader and the number of tiles read. It starts from the tile of the row `hint`."""
     tiles, groups = len(index.rows), len(index.first_tiles) - 1
     probe = _new_probe(index, request.theta, bounds.reference)
     scratch = new_scratch(features, request.theta, len(request.lower))
-    listed, found, ceilings = np.empty(2 * TILE, np.int64), np.empty(2 * TILE, np.int64), np.empty(groups)
+    listed, found, ceilings, leader = probe.tiles, probe.rows, np.empty(groups), NO_LEADER.copy()
     for group in range(groups):
         box = tiles + group
         ceilings[group] = _corner(index.boxes, box, probe)[0] + _beyond_product(bounds, request, box)
@@ -350,9 +299,7 @@ def descend(
                 if i + _AHEAD < count:
                     _prefetch_tile(index, bounds, request, listed[i + _AHEAD])
                 if i >= 0:
-                    waiting = _list_rows(
-                        index, bounds, request, probe, listed[i], leader[FLOOR], found, waiting
-                    )
+                    waiting = _list_rows(index, bounds, request, probe, listed[i], leader[FLOOR], waiting)
                 if waiting >= 2 * PANEL or (waiting and i == count - 1):
                     score_rows(zero, waiting, found, features, terms, request, scratch, leader, eager)
                     waiting = zero
@@ -361,7 +308,7 @@ def descend(
         for other in range(groups if turn < 0 else 0):
             group = other if ceilings[other] > ceilings[group] else group
         if -np.inf < ceilings[group] >= leader[FLOOR]:
-            count = _list_tiles(index, bounds, request, probe, group, leader[FLOOR], listed, count)
+            count = _list_tiles(index, bounds, request, probe, group, leader[FLOOR], count)
         ceilings[group] = -np.inf
 
     # A tried row scores at most the larger of its common part, which was bounded above, and its mean reward.
@@ -373,4 +320,4 @@ def descend(
         if waiting == len(found) or slot == len(terms.tally) - 1:
             score_rows(zero, waiting, found, features, terms, request, scratch, leader, not eager)
             waiting = zero
-    return read
+    return leader, read

@@ -11,14 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.bandit import Rows, Singles, Values
 from sparsebandit.bandit.design import Design, Features, read_row
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.inner import inner
 from sparsebandit.kernels.runtime.simd import PANEL, prefetch
 from sparsebandit.kernels.runtime.threads import split
-
-Singles = NDArray[np.float32]
-Numbers = NDArray[np.int64]
 
 TILE = 64
 LARGEST_GROUP = TILE * TILE
@@ -32,9 +30,9 @@ class Index(NamedTuple):
     """Of shape (tiles, 64). A group's last tile is filled up with -1."""
     places: NDArray[np.int32]
     """Where each row is in `rows`, flattened."""
-    first_tiles: Numbers
+    first_tiles: Rows
     """Of each group, and then the number of tiles."""
-    parents: Numbers
+    parents: Rows
     """The box of each tile's group."""
     boxes: Singles
     """Of shape (boxes, 2, columns): the lowest corner, and a sixteenth of the sides."""
@@ -44,7 +42,7 @@ class Index(NamedTuple):
     """Of shape (tiles, columns, 16), in that order. Word w holds the rows w, w + 16, w + 32 and w + 48."""
     tile_codes: NDArray[np.uint16]
     """Of shape (groups, columns, 2, 16): the codes of the highest and lowest corners of a group's tiles."""
-    magnitudes: NDArray[np.float64]
+    magnitudes: Values
     """The largest size of a number in each column."""
 
 
@@ -57,7 +55,7 @@ def _product(points: Singles, row: int, axis: Singles) -> np.float32:
 
 
 @inner
-def _two_means(points: Singles, order: Numbers, axis: Singles, sums: Singles) -> float:
+def _two_means(points: Singles, order: Rows, axis: Singles, sums: Singles) -> float:
     """Fit two centres to a sample of the rows in `order`. Past the returned level on `axis` is the second."""
     size = len(order)
     count, near, far = min(size, 24 + (size >> 5), 512), order[0], order[size >> 1]
@@ -92,7 +90,7 @@ def _two_means(points: Singles, order: Numbers, axis: Singles, sums: Singles) ->
 
 
 @inner
-def _partition(keys: Singles, order: Numbers, cut: int) -> None:
+def _partition(keys: Singles, order: Rows, cut: int) -> None:
     """Reorder both, so that `keys[cut]` has no larger key before it and no smaller one after (Hoare)."""
     low, high = 0, len(keys) - 1
     while low < high:
@@ -109,7 +107,7 @@ def _partition(keys: Singles, order: Numbers, cut: int) -> None:
 
 
 @kernel
-def _bisect(points: Singles, smooth: int) -> tuple[Numbers, Singles, Numbers]:
+def _bisect(points: Singles, smooth: int) -> tuple[Rows, Singles, Rows]:
     """Cut the rows in two again and again, until each part is a tile. Returns their order, and the tree.
 
     Node 0 is the root. A node has an axis followed by a level, and its rows' start, stop and first child.
@@ -139,9 +137,7 @@ def _bisect(points: Singles, smooth: int) -> tuple[Numbers, Singles, Numbers]:
 
 
 @kernel
-def _find_leaves(
-    start: int, stop: int, features: Features, axes: Singles, nodes: Numbers, out: Numbers
-) -> None:
+def _find_leaves(start: int, stop: int, features: Features, axes: Singles, nodes: Rows, out: Rows) -> None:
     point, smooth = np.empty((1, len(features.scales)), np.float32), axes.shape[1] - 1
     for row in range(start, stop):
         read_row(features, row, point[0])
@@ -152,7 +148,7 @@ def _find_leaves(
 
 
 @inner
-def _fit_box(points: Singles, order: Numbers, lows: Singles, steps: Singles) -> None:
+def _fit_box(points: Singles, order: Rows, lows: Singles, steps: Singles) -> None:
     d = points.shape[1]
     for j in range(d):
         lows[j] = steps[j] = points[order[0], j]
@@ -166,7 +162,7 @@ def _fit_box(points: Singles, order: Numbers, lows: Singles, steps: Singles) -> 
 
 @kernel
 def _fill_groups(
-    start: int, stop: int, features: Features, smooth: int, members: Numbers, starts: Numbers, index: Index
+    start: int, stop: int, features: Features, smooth: int, members: Rows, starts: Rows, index: Index
 ) -> None:
     d, width = len(features.scales), index.boxes.shape[2]
     words, scales = np.empty((PANEL, d), np.uint16), np.empty(d)

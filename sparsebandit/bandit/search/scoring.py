@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.bandit import Rows, Singles, Values
 from sparsebandit.bandit.design import Features, read_row
+from sparsebandit.bandit.rules import split_mix
 from sparsebandit.bandit.search.lanes import prefetch_item
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.inner import inner, strict_inner
 from sparsebandit.kernels.runtime.simd import PANEL, add_product, lane, load, prefetch, store, zeros
-
-Floats = NDArray[np.float64]
 
 TALLY = np.dtype(
     [
@@ -35,14 +35,15 @@ UP = 1 + 1e-6
 """Keeps a bound a bound when it is rounded to float32."""
 SCORE, ROW, FLOOR = range(3)
 """The fields of a leader: the best row so far, its score, and the score that another needs to matter."""
+NO_LEADER = np.array([-np.inf, -1.0, -np.inf])
 _AHEAD = 8
 
 
 class Terms(NamedTuple):
     """What a belief adds to the linear scores. Any array may be empty."""
 
-    offsets: Floats = np.zeros(0)
-    changes: Floats = np.zeros((2, 2))
+    offsets: Values = np.zeros(0)
+    changes: Values = np.zeros((2, 2))
     """A count in entry (0, 0), and then the rows whose offsets changed in place since the last search,
     with their changes. If it is full, more may have changed."""
     slots: NDArray[np.int32] = np.zeros(0, np.int32)
@@ -57,34 +58,21 @@ class Terms(NamedTuple):
 class Request(NamedTuple):
     """One search, and the state that a policy's searches carry from one to the next."""
 
-    theta: Floats
+    theta: Values
     key: int
     exploration: float
     boost: float
     price: float
-    costs: Floats
+    costs: Values
     closed: NDArray[np.uint8]
-    lower: Floats
+    lower: Values
     """R', where V = R'R, padded with the identity to an even size."""
-    reach: Floats
+    reach: Values
     """No vector v is wider than the length of v * reach."""
-    widths: NDArray[np.float32]
+    widths: Singles
     """Each row's width when it was last measured. Widths only shrink, so it is an upper bound."""
     places: NDArray[np.int32]
     """Where each row is in `widths`, which follow the index once there is one. Until then, empty."""
-
-
-def new_leader() -> Floats:
-    return np.array([-np.inf, -1.0, -np.inf])
-
-
-@strict_inner
-def _rank(key: int, row: float) -> np.uint64:
-    """SplitMix64, which is one to one: two rows never share a rank."""
-    bits = np.uint64(key) + np.uint64(np.int64(row)) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
 
 
 @strict_inner
@@ -95,10 +83,11 @@ def _rounded(score: float) -> float:
 
 
 @kernel
-def enter(leader: Floats, key: int, row: float, score: float) -> None:
-    """The winner has the best rounded score and, among equals, the least rank, in any order of entry."""
+def enter(leader: Values, key: int, row: float, score: float) -> None:
+    """The winner has the best rounded score and, among equals, the least hash, in any order of entry."""
     new, old = _rounded(score), _rounded(leader[SCORE])
-    if leader[ROW] < 0 or new > old or (new == old and _rank(key, row) < _rank(key, leader[ROW])):
+    ahead = new == old and split_mix(key, np.int64(row)) < split_mix(key, np.int64(leader[ROW]))
+    if leader[ROW] < 0 or new > old or ahead:
         leader[SCORE], leader[ROW], leader[FLOOR] = score, row, new - 2e-6 * abs(new)
 
 
@@ -108,7 +97,7 @@ def is_closed(closed: NDArray[np.uint8], row: int) -> bool:
 
 
 @inner
-def measure(lower: Floats, lanes: Floats) -> None:
+def measure(lower: Values, lanes: Values) -> None:
     """Solve R'z = x for the 16 columns x of `lanes`, and leave their squared widths in its last row."""
     d, squares = len(lower), zeros(lanes)
     for j in range(0, d, 2):  # two rows at a time share their loads
@@ -130,16 +119,16 @@ def measure(lower: Floats, lanes: Floats) -> None:
 class Scratch(NamedTuple):
     """One thread's working memory."""
 
-    theta: Floats
+    theta: Values
     """Times the features' scales, and then its product with their centre."""
-    row: Floats
-    lanes: Floats
-    queue: Floats
+    row: Values
+    lanes: Values
+    queue: Values
     """The rows that wait in `lanes` for their widths, their scores without, those weights, and places."""
 
 
 @kernel
-def new_scratch(features: Features, theta: Floats, width_rows: int) -> Scratch:
+def new_scratch(features: Features, theta: Values, width_rows: int) -> Scratch:
     d = len(theta)
     scaled = np.zeros(d + 1)
     for j in range(d):
@@ -149,7 +138,7 @@ def new_scratch(features: Features, theta: Floats, width_rows: int) -> Scratch:
 
 
 @inner
-def linear(features: Features, theta: Floats, row: int) -> float:
+def linear(features: Features, theta: Values, row: int) -> float:
     k, total = features.matrix.shape[1], 0.0
     for j in range(k):
         total += features.matrix[row, j] * theta[j]
@@ -186,12 +175,12 @@ def _prefetch_row(features: Features, terms: Terms, request: Request, row: int) 
 def score_rows(
     start: int,
     stop: int,
-    rows: NDArray[np.int64],
+    rows: Rows,
     features: Features,
     terms: Terms,
     request: Request,
     scratch: Scratch,
-    leader: Floats,
+    leader: Values,
     eager: bool,
 ) -> None:
     """Enter the open rows of `rows[start:stop]`, or those rows themselves if `rows` is empty.

@@ -1,13 +1,10 @@
 """One policy's search for the row with the best score: by a scan, or through an index once that pays."""
 
-from dataclasses import dataclass
-from weakref import WeakKeyDictionary
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from sparsebandit.bandit.core import ClosedRows, Rows
+from sparsebandit.bandit import Rows, Values
+from sparsebandit.bandit.core import ClosedRows
 from sparsebandit.bandit.design import Design
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.rules import Query
@@ -26,8 +23,6 @@ from sparsebandit.errors import InputError
 from sparsebandit.kernels.runtime.threads import split
 from sparsebandit.resources import single_blas_thread
 
-Floats = NDArray[np.float64]
-
 _SMALLEST_INDEXED = 2_000_000  # numbers in the design; fewer are scanned sooner than the index compiles
 _BUILD_COST = 50  # in scans
 _THREAD_SHARE = 500_000  # numbers: a thread with fewer to read costs more than it saves
@@ -36,41 +31,29 @@ _WIDEST = 1e30
 _EVERY_ROW, _NONE = np.zeros(0, np.int64), np.zeros(0)
 
 
-@dataclass
-class _Shared:
-    """By all policies on one design."""
-
-    scans: int = 0
-    expected: int = 0
-    index: Index | None = None
-
-
-_shared: WeakKeyDictionary[Design, _Shared] = WeakKeyDictionary()
-
-
 class Search:
     """Without `repeat`, every row that has a reward must be closed."""
 
     def __init__(
-        self, design: Design, kind: str, closed: ClosedRows, repeat: bool, costs: Floats | None = None
+        self, design: Design, kind: str, closed: ClosedRows, repeat: bool, costs: Values | None = None
     ) -> None:
         if not isinstance(kind, str) or kind not in ("auto", "scan", "index"):
             raise InputError(f"search must be 'auto', 'scan' or 'index', not {kind!r}.")
         n, d = design.shape
-        self._design, self._shared = design, _shared.setdefault(design, _Shared())
+        self._design = design
         self._kind = "scan" if kind == "auto" and (n * d < _SMALLEST_INDEXED or d < 8) else kind
         self._closed, self._repeat, self._costs = closed, repeat, _NONE if costs is None else costs
         self._last = 0  # the latest winner
         self._bounds: Bounds  # once this search uses the index
         self._read = 0  # tiles, since the reference was last set
         self._places = np.zeros(0, np.int32)  # the index's, once this search uses it
-        self._offsets: Floats | None = None  # those that the bounds are of
+        self._offsets: Values | None = None  # those that the bounds are of
         self._lower, self._reach, self._widths = np.zeros((0, 0)), _NONE, np.zeros(0, np.float32)
         self._measured: tuple[GaussianPosterior, int] | None = None
 
     def expect(self, steps: int) -> None:
         """A hint that this many searches are coming."""
-        self._shared.expected = max(steps, self._shared.expected)
+        self._design.expected_scans = max(steps, self._design.expected_scans)
 
     def best(
         self, query: Query, posterior: GaussianPosterior, terms: Terms, among: Rows | None, price: float = 0.0
@@ -87,19 +70,9 @@ class Search:
             self._update_bounds(index, terms, posterior)
         if query.exploration:
             self._follow(posterior)
-        request = Request(
-            theta,
-            int(query.tie_key),
-            float(query.exploration),
-            float(query.boost),
-            float(price),
-            self._costs,
-            self._closed.bits,
-            self._lower,
-            self._reach,
-            self._widths,
-            self._places,
-        )
+        weights = float(query.exploration), float(query.boost), float(price)
+        widths = self._lower, self._reach, self._widths, self._places
+        request = Request(theta, int(query.tie_key), *weights, self._costs, self._closed.bits, *widths)
         if index is None:
             rows, count = (_EVERY_ROW, n) if among is None else (among, len(among))
             leader, *others = split(self._scan, count, rows, terms, request, grain=1 + _THREAD_SHARE // d)
@@ -107,28 +80,28 @@ class Search:
                 if other[ROW] >= 0:
                     scoring.enter(leader, request.key, other[ROW], other[SCORE])
         else:  # on one thread: waking another takes as long as it would save
-            leader, hint = scoring.new_leader(), self._last
-            self._read += descend(index, self._bounds, features, terms, request, hint, self._repeat, leader)
+            leader, read = descend(index, self._bounds, features, terms, request, self._last, self._repeat)
+            self._read += read
         if leader[ROW] < 0:
             raise InputError("no node has a score that is a number. Check the model's features and the rule.")
         self._last = int(leader[ROW])
         return self._last, leader.item(SCORE)
 
-    def _scan(self, start: int, stop: int, rows: Rows, terms: Terms, request: Request) -> Floats:
-        features, leader = self._design.features, scoring.new_leader()
+    def _scan(self, start: int, stop: int, rows: Rows, terms: Terms, request: Request) -> Values:
+        features, leader = self._design.features, scoring.NO_LEADER.copy()
         scratch = scoring.new_scratch(features, request.theta, len(request.lower))
         scoring.score_rows(start, stop, rows, features, terms, request, scratch, leader, False)
         return leader
 
     def _index(self) -> Index | None:
-        shared = self._shared
+        design = self._design
         if self._kind == "scan":
             return None
-        if shared.index is None:
-            shared.scans += 1
-            if self._kind == "index" or max(shared.scans, shared.expected) > _BUILD_COST:
-                shared.index = build_index(self._design)
-        return shared.index
+        if design.index is None:
+            design.scans += 1
+            if self._kind == "index" or max(design.scans, design.expected_scans) > _BUILD_COST:
+                design.index = build_index(design)
+        return design.index
 
     def _update_bounds(self, index: Index, terms: Terms, posterior: GaussianPosterior) -> None:
         """For what the descent cannot know: new offsets, and rows that are open again.
@@ -164,8 +137,8 @@ class Search:
                 self._reach = UP * deviations * _spectral_norm(inverse / deviations[:, None])
                 if self._measured is not None:
                     self._widen(max(1.0, _spectral_norm(self._lower[:d, :d].T @ inverse)))
-                elif len(self._places) and self._shared.index is not None:
-                    self._widths = first_widths(self._shared.index, self._bounds, inverse, self._reach)
+                elif len(self._places):
+                    self._widths = first_widths(self._design.index, self._bounds, inverse, self._reach)
                 else:
                     self._widths = np.full(self._design.shape[0], np.inf, np.float32)
             self._lower, self._measured = np.eye(d + d % 2), (posterior, posterior.widenings)
@@ -178,5 +151,5 @@ class Search:
             np.minimum(widths, _WIDEST, out=widths)
 
 
-def _spectral_norm(matrix: Floats) -> float:
+def _spectral_norm(matrix: Values) -> float:
     return float(np.linalg.eigvalsh(matrix @ matrix.T)[-1]) ** 0.5

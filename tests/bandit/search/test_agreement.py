@@ -99,7 +99,7 @@ class World:
                 self.expect((step, number), other)
         if random.random() < 0.5:
             self.adjust(row, closed=random.random() < 0.5)
-            for other in [*anywhere[:5], *self.closed[0].rows[:1].tolist()]:
+            for other in [*anywhere[:5], *self.closed[0].rows()[:1].tolist()]:
                 self.adjust(other, closed=False)
 
     def narrowed_precision(self):

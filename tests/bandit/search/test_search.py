@@ -79,7 +79,7 @@ def test_auto_builds_the_index_only_where_it_pays(grid):
         search = new_search(design := Design(matrix), "auto")
         search.expect(expected)
         picks(search, 32, 0.0, steps)
-        return module._shared[design].index is not None
+        return design.index is not None
 
     assert [is_built(grid, 5), is_built(grid, 60), is_built(grid, 1, 1000)] == [False, True, True]
     assert not is_built(grid[:5000], 60, 1000)

@@ -1,28 +1,25 @@
 """The default model: a Gaussian process whose kernel is a sum of parts, weighed by marginal likelihood.
 
-A node's expected reward is a common part, which a `Process` learns, plus a part of its own. That one is
-integrated out: after p rewards with mean r, the expected reward is g × common + (1 - g) r, with the gain
-g = noise / (noise + p × own).
+A node's expected reward is a common part, which a `GraphProcess` or a `TableProcess` learns, plus a part of
+its own. That one is integrated out: after p rewards with mean r, the expected reward is
+g × common + (1 - g) r, with the gain g = noise / (noise + p × own).
 """
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.belief import Floats, Rows, StoredBelief
-from sparsebandit.bandit.design import Design
+from sparsebandit.bandit import Rows, Values
+from sparsebandit.bandit.belief import StoredBelief
 from sparsebandit.bandit.models.adaptive.calibration import Calibration
 from sparsebandit.bandit.models.adaptive.graph import DEGREE, SPECTRUM, GraphProcess
-from sparsebandit.bandit.models.adaptive.history import History, Played
-from sparsebandit.bandit.models.adaptive.prior import NOISE, OWN, Prior, Sample, fit_weights
+from sparsebandit.bandit.models.adaptive.history import History
+from sparsebandit.bandit.models.adaptive.prior import NOISE, OWN, fit_weights
 from sparsebandit.bandit.models.adaptive.recipe import RECIPE, Recipe
-from sparsebandit.bandit.models.adaptive.units import Units, measure
-from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.scoring import TALLY, Terms
 from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.kernels.runtime.compiler import kernel
@@ -46,49 +43,10 @@ class AdaptiveModel:
         return RECIPE.thompson if rule == "thompson" else RECIPE.upper_bound
 
 
-class Process(Protocol):
-    """The posterior of the common part, for given weights. `pending` rows narrow its variances."""
-
-    design: Design
-    posterior: GaussianPosterior
-    prior: Prior
-    most_fitted: int
-
-    def centre(self, level: float, slope: float, hubs: bool) -> None:
-        """Set the prior means of the level's and the guess's coefficients, and whether to favour `hubs`."""
-
-    def sample(self, rows: Rows) -> Sample: ...
-
-    def reset(self, variances: Floats, played: Played, noise: Floats, slots: Any, tally: Any) -> None:
-        """Start again from the prior, with these variances of its groups, and observe `played`."""
-
-    def observe(self, rows: Rows, observations: Floats, slots: Any, tally: Any) -> None:
-        """Learn values (row 0) with noise (row 1), and note the forecast of each tally that has none."""
-
-    def offsets(self, boost: float, pending: Collection[int]) -> Terms:
-        """With its `offsets` alone, and `changes` if they change in place."""
-
-    def means(self, rows: Rows) -> Floats: ...
-
-    def variances(self, rows: Rows, pending: Collection[int]) -> Floats: ...
-
-    def covariances(self, row: int, rows: Rows) -> Floats:
-        """Under the prior."""
-
-    def parts(self, row: int) -> dict[str, float]: ...
-
-
 @kernel
-def _tally(
-    rows: Rows,
-    values: Floats,
-    raw: Floats,
-    own: float,
-    noise: float,
-    slots: NDArray[np.int32],
-    tally: NDArray[Any],
-    used: int,
-) -> tuple[Floats, int]:
+def _count(
+    rows: Rows, values: Values, raw: Values, own: float, noise: float, slots: Any, tally: Any, used: int
+) -> tuple[Values, int]:
     """Count rewards, and return what each says of the common part that its node's earlier ones have not."""
     observations = np.empty((2, len(rows)))
     for i in range(len(rows)):
@@ -98,19 +56,10 @@ def _tally(
         gain = noise / (noise + tried.pulls * own)
         observations[0, i] = values[i] / gain - tried.clipped * own / noise
         observations[1, i] = (gain * own + noise) / gain**2
-        tried.pulls, tried.total, tried.clipped = (
-            tried.pulls + 1,
-            tried.total + raw[i],
-            tried.clipped + values[i],
-        )
+        tried.pulls += 1
+        tried.total += raw[i]
+        tried.clipped += values[i]
     return observations, used
-
-
-def _units(side: SideInformation, grades: bool, recipe: Recipe, rewards: Floats) -> Units:
-    fallback = side.centred_prior[1] or 1.0
-    if not len(rewards):
-        return Units(0.0 if side.prior_mean is None else float(side.prior_mean.mean()), fallback)
-    return measure(rewards, side.miss, fallback, grades, recipe)
 
 
 class AdaptiveBelief(StoredBelief):
@@ -119,16 +68,11 @@ class AdaptiveBelief(StoredBelief):
     def __init__(self, side: SideInformation, recipe: Recipe) -> None:
         table = (side.features and side.features.grouped) or side.basis.features
         self._side, self._recipe, self._is_table = side, recipe, table is not None
-        self.process: Process
-        if table is None:
-            self.process = GraphProcess(side, recipe)
-        else:
+        if table is not None:
             from sparsebandit.bandit.models.adaptive.table import TableProcess
-
-            self.process = TableProcess(side, table, recipe)
+        self.process = GraphProcess(side, recipe) if table is None else TableProcess(side, table, recipe)
         self.design, self.posterior = self.process.design, self.process.posterior
-        longest_wait = np.inf if table is None else recipe.most_exact
-        self.history = History(partial(_units, side, table is None, recipe), side.miss, recipe, longest_wait)
+        self.history = History(side, recipe, self._is_table)
         self._pending: dict[int, None] = {}  # the rows that have a pending pick, oldest first
         self._slots, self._tally = np.zeros(self.design.shape[0], np.int32), np.zeros(1, TALLY)
         self._used = 1  # of the tally's places
@@ -144,10 +88,8 @@ class AdaptiveBelief(StoredBelief):
     ) -> float:
         recipe = self._recipe
         if spent is None or spent >= 1:
-            steady, spent = (
-                1.0,
-                max(pick, self.history.count) / min(recipe.usual_budget, self.design.shape[0]),
-            )
+            usual = min(recipe.usual_budget, self.design.shape[0])
+            steady, spent = 1.0, max(pick, self.history.count) / usual
         else:
             steady = min(1.0, (1 - spent) / recipe.opening_share)
         if self._is_table:
@@ -158,7 +100,7 @@ class AdaptiveBelief(StoredBelief):
             return steady
         opening = recipe.opening
         if self.history.units.levels and self.history.count > 2:
-            # No place beats a hit. Only a rule that chance never moves must look beyond its first few.
+            # Nothing beats a hit, so only UCB, which is deterministic, must look beyond its first few.
             opening = 0.0 if random else math.sqrt(opening)
         return steady + opening * max(0.0, 1 - spent / recipe.opening_share) ** 2
 
@@ -179,11 +121,11 @@ class AdaptiveBelief(StoredBelief):
         tally, ratio = self._tally[: self._used], self._own / self._noise
         return Terms(common.offsets, common.changes, self._slots, tally, ratio, bonus)
 
-    def pending_row(self, row: int) -> Floats | None:
+    def pending_row(self, row: int) -> Values | None:
         # With noise of variance 1, so that the row is the same whenever a stored policy works it out again.
         return None if self._is_table else self.design.rows(row)
 
-    def pend(self, row: int, change: int) -> None:
+    def count_pending(self, row: int, change: int) -> None:
         if not self._slots[row]:
             self._reserve(1)
             self._slots[row], self._tally["row"][self._used] = self._used, row
@@ -197,10 +139,7 @@ class AdaptiveBelief(StoredBelief):
 
     # Learning
 
-    def learn(self, rows: Rows, rewards: Floats) -> None:
-        self.learn_fading(rows, rewards, None)
-
-    def learn_fading(self, rows: Rows, rewards: Floats, clock: Floats | None) -> None:
+    def learn(self, rows: Rows, rewards: Values, clock: Values | None = None) -> None:
         history, done = self.history, self.history.count
         history.extend(rows, rewards, clock)
         if self._always_fitted:
@@ -209,6 +148,8 @@ class AdaptiveBelief(StoredBelief):
             self._refit()
         else:
             self._add(done)
+
+    learn_fading = learn
 
     def refit(self) -> None:
         self._always_fitted = True
@@ -228,7 +169,7 @@ class AdaptiveBelief(StoredBelief):
             values, raw = map(history.units.standard, told)
             self._reserve(len(rows))
             state = self._slots, self._tally
-            observations, self._used = _tally(rows, values, raw, self._own, self._noise, *state, self._used)
+            observations, self._used = _count(rows, values, raw, self._own, self._noise, *state, self._used)
             self.process.observe(rows, observations, *state)
             self._calibration = None
 
@@ -239,21 +180,18 @@ class AdaptiveBelief(StoredBelief):
         # A prior mean starts as given, unless it varies so much more than the rewards that it only ranks.
         slope, level = min(deviation / units.scale, recipe.outlier_gap), 0.0
         if centred is not None and deviation and len(played.rows) and not units.levels:
-            level = (
-                -slope * centred[played.rows].mean() / deviation
-            )  # the rewards were centred on these nodes
+            level = -slope * centred[played.rows].mean() / deviation  # rewards were centred on these nodes
         level_variance = recipe.hit_level if units.levels and not self._is_table else recipe.level
-        guess = recipe.guess * max(slope**2, 1.0) * min(history.fitted / recipe.fewest, 1.0)
-        prior = process.prior.with_variances(level_variance + level**2 * recipe.guess, guess)
+        slope_variance = recipe.prior_mean * max(slope**2, 1.0) * min(history.fitted / recipe.fewest, 1.0)
+        prior = process.prior.with_variances(level_variance + level**2 * recipe.prior_mean, slope_variance)
         process.centre(level, slope, centred is None and not units.only_hits)
         weights = None
         # Hits alone, or misses alone, would only shrink the variances, and so end all exploring.
         one_sided = units.only_hits or (units.levels and history.most <= units.levels[0])
         if history.fitted >= recipe.fewest and not one_sided:
             sample = played.sample(process.most_fitted)
-            weights = fit_weights(
-                prior, process.sample(sample.rows), sample, len(played.rows) / len(sample.rows)
-            )
+            stands_for = len(played.rows) / len(sample.rows)
+            weights = fit_weights(prior, process.sample(sample.rows), sample, stands_for)
         self.variances = prior.variances(weights)
         if units.only_hits and not self._is_table:
             self.variances[[SPECTRUM, DEGREE]] *= recipe.hits_only
@@ -261,14 +199,13 @@ class AdaptiveBelief(StoredBelief):
 
         waiting, self._used = self._tally[self._tally["pending"] > 0], 1 + len(played.rows)
         self._slots[self._tally["row"]], self._tally = 0, np.zeros(2 * self._used, TALLY)
-        pulls = 1 / (
-            1 / played.pulls + own / noise * (1 / played.freshness - 1)
-        )  # fresh ones that say as much
+        # The number of fresh rewards that would say as much as each node's faded ones.
+        pulls = 1 / (1 / played.pulls + own / noise * (1 / played.freshness - 1))
         self._slots[played.rows], tried = np.arange(1, self._used), self._tally[1 : self._used]
         tried["row"], tried["pulls"] = played.rows, pulls
         tried["total"], tried["clipped"] = pulls * played.raw_means, pulls * played.means
         for row, count in waiting[["row", "pending"]].tolist():
-            self.pend(row, count)
+            self.count_pending(row, count)
         self._calibration = None
         process.reset(self.variances, played, played.noise(own, noise), self._slots, self._tally)
         self._add(history.fitted)
@@ -281,7 +218,7 @@ class AdaptiveBelief(StoredBelief):
         rows, rewards = snapshot["rows"].astype(np.int64), snapshot["rewards"].astype(np.float64)
         if rows.shape != rewards.shape or not np.isfinite(rewards).all():
             raise ValueError("its rewards do not add up")
-        self.learn_fading(rows, rewards, snapshot["clock"] if len(snapshot.get("clock", ())) else None)
+        self.learn(rows, rewards, snapshot["clock"] if len(snapshot.get("clock", ())) else None)
 
     # Predicting
 
@@ -297,28 +234,18 @@ class AdaptiveBelief(StoredBelief):
 
     def _calibrated(self) -> Calibration:
         if self._calibration is None:
-            played, units = self._tally[: self._used], self.history.units
-            self._calibration = Calibration(
-                played[played["pulls"] > 0],
-                units,
-                self._own,
-                self._noise,
-                self._recipe,
-                self.history.forgotten,
-            )
+            self._calibration = Calibration(self._tally[: self._used], self.history, self._own, self._noise)
         return self._calibration
 
-    def means(self, rows: Rows) -> Floats:
+    def means(self, rows: Rows) -> Values:
         if self._side.prior_mean is not None and not self.history.count:
             return self._side.prior_mean[rows]  # the design holds it in single precision only
         return self._calibrated().means(self.process.means(rows), self._tally[self._slots[rows]])
 
-    def deviations(self, rows: Rows, pending: bool = False) -> Floats:
-        means, variances = (
-            self.process.means(rows),
-            self.process.variances(rows, self._pending if pending else ()),
-        )
-        return self._calibrated().deviations(means, variances, self._tally[self._slots[rows]], pending)
+    def deviations(self, rows: Rows, pending: bool = False) -> Values:
+        means, tried = self.process.means(rows), self._tally[self._slots[rows]]
+        variances = self.process.variances(rows, self._pending if pending else ())
+        return self._calibrated().deviations(means, variances, tried, pending)
 
     def noise(self) -> float:
         return self.history.units.scale * self._noise**0.5
@@ -335,12 +262,11 @@ class AdaptiveBelief(StoredBelief):
         """Of the reward against the standard mean, on the way from `mean - change` to `mean`."""
         if not (self.history.units.binary and change):
             return self.history.units.scale
-        return float(
-            np.diff(self._calibrated().means(np.array([mean - change, mean]), np.zeros(2, TALLY)))[0] / change
-        )
+        before, after = self._calibrated().means(np.array([mean - change, mean]), np.zeros(2, TALLY))
+        return float(after - before) / change
 
     @single_blas_thread()
-    def influences(self, row: int, rows: Rows, rewards: Floats) -> Floats:
+    def influences(self, row: int, rows: Rows, rewards: Values) -> Values:
         """By the exact Gaussian process on the nodes most like `row`. So they add up only roughly."""
         history, effects = self.history, np.zeros(self.history.count)
         if not history.count:
@@ -355,7 +281,6 @@ class AdaptiveBelief(StoredBelief):
         rows, values, _, counts = history.counted(history.count)
         order = np.argsort(played.rows)
         node = order[np.searchsorted(played.rows, rows, sorter=order).clip(max=len(order) - 1)]
-        effects[history.first :] = (
-            (played.rows[node] == rows) * weights[node] * counts * (values - sample.means[node])
-        )
+        is_chosen = played.rows[node] == rows
+        effects[history.first :] = is_chosen * weights[node] * counts * (values - sample.means[node])
         return effects * self._slope(self.process.means(np.array([row]))[0], effects.sum())

@@ -4,7 +4,6 @@ Each played node has the forecast that was made just before its first reward. Th
 next ones will be, so their errors include the bias of choosing the best.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,28 +11,19 @@ import numpy as np
 import scipy  # it loads `special` on first use, which picking never needs
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.belief import Floats
-from sparsebandit.bandit.models.adaptive.recipe import Recipe
-from sparsebandit.bandit.models.adaptive.units import Units
-from sparsebandit.bandit.models.click_regression import fit_logistic
+from sparsebandit.bandit import Values
+from sparsebandit.bandit.models.adaptive.history import History
+from sparsebandit.bandit.posterior import fit_logistic
 
 
-@dataclass
 class Calibration:
     """Turns the common part's standard means and variances, and nodes' tallies, into the rewards' units."""
 
-    played: NDArray[Any]
-    """The tallies of the nodes that have a reward, in the order of first play."""
-    units: Units
-    own: float
-    noise: float
-    recipe: Recipe
-    forgotten: float
-    """As in `History`. It widens what rests on the prior, and not on a node's own rewards."""
-
-    @cached_property
-    def _forecast(self) -> NDArray[Any]:
-        return self.played[self.played["variance"] > 0]
+    def __init__(self, tally: NDArray[Any], history: History, own: float, noise: float) -> None:
+        self.played = tally[tally["pulls"] > 0]  # in the order of first play
+        self._forecast = self.played[self.played["variance"] > 0]
+        self.units, self.recipe, self.own, self.noise = history.units, history.recipe, own, noise
+        self.forgotten = history.forgotten  # it widens what rests on the prior, and not on a node's rewards
 
     @cached_property
     def _widening(self) -> float:
@@ -41,9 +31,8 @@ class Calibration:
         played = self._forecast[-self.recipe.most_fitted :]
         errors = played["clipped"] / played["pulls"] - played["forecast"]
         squares = errors**2 / (played["variance"] + self.own + self.noise / played["pulls"])
-        student = scipy.special.stdtrit(max(self.played["pulls"].sum() - 1, 1), 0.975) / scipy.special.ndtri(
-            0.975
-        )
+        freedom = max(self.played["pulls"].sum() - 1, 1)
+        student = scipy.special.stdtrit(freedom, 0.975) / scipy.special.ndtri(0.975)
         return float(student * np.sqrt(max(1.0, squares.sum() / max(len(squares), 1))))
 
     @cached_property
@@ -62,29 +51,25 @@ class Calibration:
             intercept = odds + fit_logistic(rows[:, :1], hits, np.ones(1), odds + slope * rows[:, 1])[0][0]
         return float(intercept), float(slope)
 
-    def _chances(self, common: Floats) -> Floats:
-        return scipy.special.expit(self._link[0] + self._link[1] * common)
-
-    def means(self, common: Floats, tried: NDArray[Any]) -> Floats:
+    def means(self, common: Values, tried: NDArray[Any]) -> Values:
         units, recipe, ratio = self.units, self.recipe, self.own / self.noise
         if units.binary:
-            common = (self._chances(common) - recipe.hit_rate) / recipe.hit_scale
+            chances = scipy.special.expit(self._link[0] + self._link[1] * common)
+            common = (chances - recipe.hit_rate) / recipe.hit_scale
         means = units.centre + units.scale * (common + ratio * tried["total"]) / (1 + ratio * tried["pulls"])
         return means.clip(*units.levels) if units.binary and units.levels else means
 
-    def deviations(self, common: Floats, variances: Floats, tried: NDArray[Any], pending: bool) -> Floats:
+    def deviations(self, common: Values, variances: Values, tried: NDArray[Any], pending: bool) -> Values:
         """Until there are repeats, the noise may be a part of the node's own, or that part may be noise. So a
         result that is far from its common part, as a winner's is, stays uncertain by a share of the gap."""
         units, pulls = self.units, tried["pulls"]
-        unsure = 1 / (1 + 2 * np.maximum(self.played["pulls"] - 1, 0).sum()) ** 0.5
+        ambiguity = 1 / (1 + 2 * np.maximum(self.played["pulls"] - 1, 0).sum()) ** 0.5
         gains = self.noise / (self.noise + self.own * (pulls + pending * tried["pending"]))
-        variances = gains**2 * (variances + unsure * self.noise + self.forgotten) + gains * self.own
+        variances = gains**2 * (variances + ambiguity * self.noise + self.forgotten) + gains * self.own
         gaps = tried["total"] / np.where(pulls > 0, pulls, 1.0) - common
-        doubts = (pulls > 0) * 2 * unsure * gains * (1 - gains) * gaps
-        deviations = units.scale * np.hypot(self._widening * np.sqrt(variances), doubts)
+        leads = (pulls > 0) * 2 * ambiguity * gains * (1 - gains) * gaps
+        deviations = units.scale * np.hypot(self._widening * np.sqrt(variances), leads)
         if not (units.binary and units.levels):
             return deviations
         (miss, hit), means = units.levels, self.means(common, tried)
-        return np.minimum(
-            deviations, np.sqrt(means - miss) * np.sqrt(hit - means)
-        )  # the most that a chance varies
+        return np.minimum(deviations, np.sqrt(means - miss) * np.sqrt(hit - means))  # a chance's largest

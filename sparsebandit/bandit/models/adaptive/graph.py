@@ -15,10 +15,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparsebandit.bandit.belief import Floats, Rows, shared
-from sparsebandit.bandit.design import Design, Features, read_only, read_row, scaled_design
+from sparsebandit.bandit import Rows, Singles, Values
+from sparsebandit.bandit.belief import shared
+from sparsebandit.bandit.design import Design, Features, read_only, read_row
 from sparsebandit.bandit.models.adaptive.history import Played
-from sparsebandit.bandit.models.adaptive.prior import FIRST_GROUP, GUESS, LEVEL, Prior, Sample, square_root
+from sparsebandit.bandit.models.adaptive.prior import (
+    FIRST_GROUP,
+    LEVEL,
+    PRIOR_MEAN,
+    Prior,
+    Sample,
+    square_root,
+)
 from sparsebandit.bandit.models.adaptive.recipe import Recipe
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.scoring import Terms
@@ -39,19 +47,17 @@ class Neighbourhoods(NamedTuple):
     indptr: NDArray[np.integer]
     indices: NDArray[np.integer]
     weights: NDArray[np.floating]
-    loops: Floats
-    column_scales: Floats
-    row_scales: Floats
+    loops: Values
+    column_scales: Values
+    row_scales: Values
 
-    def entries(self, rows: Rows) -> tuple[Rows, Rows, Floats]:
+    def entries(self, rows: Rows) -> tuple[Rows, Rows, Values]:
         """The place in `rows`, the column and the value of each of their entries."""
         counts = self.indptr[rows + 1] - self.indptr[rows]
         edges = np.arange(counts.sum()) + np.repeat(self.indptr[rows] - counts.cumsum() + counts, counts)
         places = np.append(np.repeat(np.arange(len(rows)), counts), np.arange(len(rows)))
-        columns, weights = (
-            np.append(self.indices[edges], rows),
-            np.append(self.weights[edges], self.loops[rows]),
-        )
+        columns = np.append(self.indices[edges], rows)
+        weights = np.append(self.weights[edges], self.loops[rows])
         return places, columns, self.row_scales[rows[places]] * weights * self.column_scales[columns]
 
 
@@ -59,10 +65,10 @@ class SideColumns(NamedTuple):
     """The prior mean and the attributes, as dense columns whose coefficients have a prior variance of 1."""
 
     blocks: list[NDArray[Any]]
-    scales: Floats
+    scales: Values
     groups: NDArray[np.int64]
     """Of each column."""
-    loadings: Floats
+    loadings: Values
     """Of each group of attributes: a weight for all of them together, and one of its own."""
     sources: list[str]
 
@@ -77,7 +83,7 @@ class GraphFeatures:
     neighbourhoods: Neighbourhoods
     prior: Prior
     sources: list[str]
-    """Of each group, as `StoredBelief.parts` names them."""
+    """Of each group, as `Belief.parts` names them."""
 
 
 def side_columns(side: SideInformation, first: int) -> SideColumns:
@@ -86,7 +92,7 @@ def side_columns(side: SideInformation, first: int) -> SideColumns:
     scales, groups, sources = [], [], []
     centred, deviation = side.centred_prior
     if centred is not None:
-        blocks, scales, groups = [centred[:, None] / (deviation or 1.0)], [1.0], [GUESS]
+        blocks, scales, groups = [centred[:, None] / (deviation or 1.0)], [1.0], [PRIOR_MEAN]
     if side.features is not None and side.features.grouped is None:
         columns = side.features.columns(side.basis.graph)
         blocks.append(columns.matrix)
@@ -102,17 +108,14 @@ def _neighbourhoods(adjacency: sparse.csr_array, hub: int) -> Neighbourhoods:
     degrees, totals = np.diff(adjacency.indptr), adjacency @ np.ones(adjacency.shape[0])
     loops = np.where(totals > 0, totals / np.maximum(degrees, 1), 1.0)
     column_scales = np.where(degrees <= hub, (totals + loops) ** -0.5, 0.0)
-    squares = np.square(adjacency.data, dtype=np.float64)
-    lengths = (
-        sparse.csr_array((squares, adjacency.indices, adjacency.indptr), adjacency.shape) @ column_scales**2
-    )
-    lengths += (loops * column_scales) ** 2
+    squares = np.square(adjacency.data, dtype=np.float64), adjacency.indices, adjacency.indptr
+    lengths = sparse.csr_array(squares, adjacency.shape) @ column_scales**2 + (loops * column_scales) ** 2
     row_scales = np.where(lengths > 0, lengths, np.inf) ** -0.5
     parts = adjacency.indptr, adjacency.indices, adjacency.data, loops, column_scales, row_scales
     return Neighbourhoods(*map(read_only, parts))
 
 
-def _degree_waves(adjacency: sparse.csr_array) -> NDArray[np.float32]:
+def _degree_waves(adjacency: sparse.csr_array) -> Singles:
     """Three cosine waves each of the log degree and of its mean over neighbours. The first rises with it.
 
     A linear term would be most uncertain at its extremes, and draw UCB's picks there.
@@ -143,9 +146,8 @@ def _graph_columns(basis: Basis, recipe: Recipe) -> tuple[Features, Neighbourhoo
     scales = np.concatenate([damping * recipe.spectrum**0.5, heights * recipe.degree**0.5, [1.0]])
     centre = np.concatenate([total / len(vectors), waves.mean(axis=0, dtype=np.float64), [0.0]]) * scales
     extra = np.column_stack([waves, np.ones(len(waves), np.float32)])
-    return Features(vectors, row_scales, extra, scales, centre), _neighbourhoods(
-        basis.graph.adjacency, recipe.hub
-    )
+    neighbourhoods = _neighbourhoods(basis.graph.adjacency, recipe.hub)
+    return Features(vectors, row_scales, extra, scales, centre), neighbourhoods
 
 
 def _graph_features(side: SideInformation, recipe: Recipe) -> GraphFeatures:
@@ -161,14 +163,10 @@ def _graph_features(side: SideInformation, recipe: Recipe) -> GraphFeatures:
     loadings = np.zeros((3 + len(given.sources), 3 + given.loadings.shape[1]))
     deviation = 1.0 if given.sources else recipe.graph_weights  # attributes may have to displace the graph
     loadings[:3, :3], loadings[3:, 3:] = deviation * np.eye(3), given.loadings
-    prior = Prior.of(
-        recipe.own,
-        deviation,
-        np.array([1.0, recipe.shared, 1.0, *np.ones(len(given.sources))]),
-        loadings,
-    )
+    bases = np.array([1.0, recipe.shared, 1.0, *np.ones(len(given.sources))])
+    prior = Prior.of(recipe.own, deviation, bases, loadings)
     sources = ["level", "own", "own", "prior", "region", "neighbours", "degree", *given.sources]
-    return GraphFeatures(scaled_design(features, len(groups)), groups, neighbourhoods, prior, sources)
+    return GraphFeatures(Design.of(features), groups, neighbourhoods, prior, sources)
 
 
 def graph_features(side: SideInformation, recipe: Recipe) -> GraphFeatures:
@@ -178,10 +176,10 @@ def graph_features(side: SideInformation, recipe: Recipe) -> GraphFeatures:
 
 
 class Local(NamedTuple):
-    offsets: Floats
-    changes: Floats
+    offsets: Values
+    changes: Values
     """As in `Terms`."""
-    explained: NDArray[np.float32]
+    explained: Singles
     """The share of each coefficient's variance that is gone."""
     variance: float
 
@@ -195,16 +193,8 @@ def _entry(graph: Neighbourhoods, node: int, place: int) -> tuple[Any, Any]:
 
 
 @kernel
-def _observe(
-    features: Features,
-    graph: Neighbourhoods,
-    factor: Floats,
-    local: Local,
-    rows: Rows,
-    observations: Floats,
-    slots: NDArray[np.int32],
-    tally: NDArray[Any],
-) -> None:
+def _observe(features: Features, graph: Neighbourhoods, factor: Values, local: Local, told: Any) -> None:
+    rows, observations, slots, tally = told
     d = len(factor)
     x, solved, changes = np.empty(d), np.empty(d), local.changes
     for i in range(len(rows)):
@@ -226,13 +216,13 @@ def _observe(
             tried.forecast, tried.variance = mean, dense_variance + sparse_variance
 
         rotate_in(factor, x, (observations[0, i] - local.offsets[row]) / np.sqrt(noise))
-        surpmoved = (observations[0, i] - mean) / (noise + dense_variance)
+        surprise = (observations[0, i] - mean) / (noise + dense_variance)
         for place in places:
             column, weight = _entry(graph, row, place)
             entry = graph.row_scales[row] * weight * graph.column_scales[column]
             covariance = entry * local.variance * (1 - local.explained[column])
             local.explained[column] += covariance * covariance / (noise * local.variance)
-            change = covariance * surpmoved * graph.column_scales[column]
+            change = covariance * surprise * graph.column_scales[column]
             for onward in range(graph.indptr[column], graph.indptr[column + 1] + 1 if change else 0):
                 node, weight = _entry(graph, column, onward)
                 moved, count = graph.row_scales[node] * weight * change, np.int64(changes[0, 0]) + 1
@@ -242,7 +232,7 @@ def _observe(
 
 
 class GraphProcess:
-    """In standard units. `belief.Process` describes the methods."""
+    """The posterior of the common part in standard units, for given weights of its prior."""
 
     def __init__(self, side: SideInformation, recipe: Recipe) -> None:
         self._features = graph_features(side, recipe)
@@ -252,8 +242,9 @@ class GraphProcess:
         self._local = Local(np.zeros(n), np.zeros((2 + n // 16, 2)), np.zeros(n, np.float32), 0.0)
 
     def centre(self, level: float, slope: float, hubs: bool) -> None:
+        """Set the prior means of the coefficients of the level, the prior mean and, for `hubs`, degree."""
         groups = self._features.groups
-        self._means = level * (groups == LEVEL) + slope * (groups == GUESS)
+        self._means = level * (groups == LEVEL) + slope * (groups == PRIOR_MEAN)
         if hubs:  # by one deviation: until rewards say otherwise, a hub tells of more other nodes
             self._means[np.argmax(groups == DEGREE)] = 1.0
 
@@ -261,38 +252,38 @@ class GraphProcess:
         dense, (places, columns, values) = self.design.rows(rows), self._features.neighbourhoods.entries(rows)
         near = sparse.csr_array((values, (places, np.unique(columns, return_inverse=True)[1])))
         joined = np.column_stack([dense, square_root((near @ near.T).toarray())])
-        return Sample(
-            dense @ self._means, joined, np.append(self._features.groups, np.full(len(rows), SHARED))
-        )
+        groups = np.append(self._features.groups, np.full(len(rows), SHARED))
+        return Sample(dense @ self._means, joined, groups)
 
-    def reset(self, variances: Floats, played: Played, noise: Floats, slots: Any, tally: Any) -> None:
+    def reset(self, variances: Values, played: Played, noise: Values, slots: Any, tally: Any) -> None:
+        """Start again from the prior, with these variances of its groups, and observe `played`."""
         roots = variances[self._features.groups] ** -0.5
         self.posterior.state = np.column_stack([np.diag(roots), roots * self._means])
         offsets, changes, explained, _ = self._local
+        self._local, self._variances = self._local._replace(variance=variances.item(SHARED)), variances
         if len(played.rows):  # else they are new, and take no memory until they are written
             offsets[:], explained[:], changes[0, 0] = 0.0, 0.0, len(changes) - 1
-        self._local = self._local._replace(variance=variances.item(SHARED))
-        self._variances = variances
-        if len(played.rows):
             self.observe(played.rows, np.array([played.means, noise]), slots, tally)
 
-    def observe(self, rows: Rows, observations: Floats, slots: Any, tally: Any) -> None:
+    def observe(self, rows: Rows, observations: Values, slots: Any, tally: Any) -> None:
+        """Learn values (row 0) with noise (row 1), and note the forecast of each tally that has none."""
         graph, factor = self._features.neighbourhoods, self.posterior.factor
-        _observe(self.design.features, graph, factor, self._local, rows, observations, slots, tally)
+        _observe(self.design.features, graph, factor, self._local, (rows, observations, slots, tally))
         self.posterior.added()
 
     def offsets(self, boost: float, pending: Collection[int]) -> Terms:
         return Terms(self._local.offsets, self._local.changes)
 
-    def means(self, rows: Rows) -> Floats:
+    def means(self, rows: Rows) -> Values:
         return np.einsum("ij,j->i", self.design.rows(rows), self.posterior.mean()) + self._local.offsets[rows]
 
-    def variances(self, rows: Rows, pending: Collection[int]) -> Floats:
+    def variances(self, rows: Rows, pending: Collection[int]) -> Values:
         local, (places, columns, values) = self._local, self._features.neighbourhoods.entries(rows)
         left = np.bincount(places, values**2 * (1 - local.explained[columns]))
         return self.posterior.variances(self.design.rows(rows), len(pending) > 0) + local.variance * left
 
-    def covariances(self, row: int, rows: Rows) -> Floats:
+    def covariances(self, row: int, rows: Rows) -> Values:
+        """Under the prior."""
         graph, near = self._features.neighbourhoods, np.zeros(self.design.shape[0])
         np.put(near, *graph.entries(np.array([row]))[1:])
         places, columns, values = graph.entries(rows)

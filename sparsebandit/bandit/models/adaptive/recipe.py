@@ -12,7 +12,7 @@ class Recipe:
     own: float = 0.18  # and as much for the noise: only repeats can tell the two apart
     level: float = 0.3  # of the constant
     hit_level: float = 0.02  # a freer constant would explain known hits, and say nothing of where others lie
-    guess: float = 0.5  # of a prior mean's coefficient, over its square, so that rewards can overrule it
+    prior_mean: float = 0.5  # of its coefficient, over its square, so that rewards can overrule it
     table_own: float = 0.02  # a table's settings explain most of its results, and have variance 1
 
     graph_weights: float = 0.4  # the deviation of a graph's log weights: a policy's own picks misjudge them

@@ -10,20 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from sparsebandit.bandit.belief import Floats, Rows
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.design import Design, read_only
+from sparsebandit.bandit.models.adaptive import prior
 from sparsebandit.bandit.models.adaptive.graph import side_columns
 from sparsebandit.bandit.models.adaptive.history import Played
-from sparsebandit.bandit.models.adaptive.prior import (
-    FIRST_GROUP,
-    GUESS,
-    LEVEL,
-    NOISE,
-    OWN,
-    Prior,
-    Sample,
-    square_root,
-)
+from sparsebandit.bandit.models.adaptive.prior import FIRST_GROUP, LEVEL, PRIOR_MEAN, Prior, Sample
 from sparsebandit.bandit.models.adaptive.recipe import Recipe
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.bandit.search.scoring import Terms
@@ -38,7 +30,7 @@ _ROWS_AT_ONCE = 1 << 15
 
 
 @kernel
-def _multiply(start: int, stop: int, rows: Rows, matrix: tuple[Any, ...], panel: Floats, out: Floats) -> None:
+def _multiply(start: int, stop: int, rows: Rows, matrix: tuple[Any, ...], panel: Values, out: Values) -> None:
     """out = [matrix[rows], 1] @ panel, which has 16 columns."""
     indptr, indices, values = matrix
     for i in range(start, stop):
@@ -49,7 +41,7 @@ def _multiply(start: int, stop: int, rows: Rows, matrix: tuple[Any, ...], panel:
 
 
 class TableProcess:
-    """In standard units. `belief.Process` describes the methods.
+    """It has the methods of `GraphProcess`. Pending rows narrow its variances.
 
     Observations are held in a Cholesky factor, with any pending picks after them. A refit on more than it can
     hold solves for the mean with all of them, and holds a sample, so its deviations err on the wide side.
@@ -66,10 +58,8 @@ class TableProcess:
         loadings = linalg.block_diag(np.column_stack([np.ones(count), features.factors]), given.loadings)
         self.prior = Prior.of(recipe.table_own, 1.0, np.ones(len(loadings)), loadings)
         self._features, self._sources = features, given.sources
-        self.design, self.posterior = (
-            Design(np.zeros((side.basis.n_nodes, 1), np.float32)),
-            GaussianPosterior([1.0]),
-        )
+        self.design = Design(np.zeros((side.basis.n_nodes, 1), np.float32))
+        self.posterior = GaussianPosterior([1.0])
         widths, self.most_fitted = np.bincount(self._groups), 3 * recipe.most_fitted
         while self.most_fitted * np.minimum(widths, self.most_fitted).sum() > _MOST_SAMPLED:
             self.most_fitted = self.most_fitted * 3 // 4
@@ -78,21 +68,19 @@ class TableProcess:
         """With the constant as their last column."""
         return sparse.hstack([self._matrix[rows], np.ones((len(rows), 1))], format="csr", dtype=np.float64)
 
-    def _product(self, rows: Rows, vectors: Floats) -> Floats:
+    def _product(self, rows: Rows, vectors: Values) -> Values:
         """`_rows(rows) @ vectors`, for up to 16 vectors."""
         panel, out = np.zeros((len(vectors), PANEL)), np.empty((len(rows), PANEL))
         panel[:, : vectors.shape[1]] = vectors
         split(_multiply, len(rows), rows, self._arrays, panel, out, grain=2000)
         return out[:, : vectors.shape[1]]
 
-    def _covariance(self, rows: Rows, others: sparse.csr_array) -> Floats:
+    def _covariance(self, rows: Rows, others: sparse.csr_array) -> Values:
         panels = (others[at : at + PANEL].toarray() * self._prior for at in range(0, others.shape[0], PANEL))
-        return np.column_stack(
-            [np.zeros((len(rows), 0)), *(self._product(rows, panel.T) for panel in panels)]
-        )
+        return np.hstack([np.zeros((len(rows), 0)), *(self._product(rows, panel.T) for panel in panels)])
 
     def centre(self, level: float, slope: float, hubs: bool) -> None:
-        self._means = level * (self._groups == LEVEL) + slope * (self._groups == GUESS)
+        self._means = level * (self._groups == LEVEL) + slope * (self._groups == PRIOR_MEAN)
 
     def sample(self, rows: Rows) -> Sample:
         matrix = self._rows(rows).tocsc()
@@ -104,17 +92,17 @@ class TableProcess:
             part = matrix[:, used[self._groups[used] == group]]
             common = np.diff(part.indptr) > len(rows) // 16  # BLAS is quicker on these
             dense, rest = part[:, common].toarray(), part[:, ~common]
-            columns.append(square_root(dense @ dense.T + (rest @ rest.T).toarray()))
+            columns.append(prior.square_root(dense @ dense.T + (rest @ rest.T).toarray()))
         groups = np.append(self._groups[narrow], np.repeat(wide, len(rows)))
         return Sample(matrix @ self._means, np.column_stack(columns), groups)
 
-    def reset(self, variances: Floats, played: Played, noise: Floats, slots: Any, tally: Any) -> None:
+    def reset(self, variances: Values, played: Played, noise: Values, slots: Any, tally: Any) -> None:
         self._prior, self._start = variances[self._groups], self._means
-        self._pending_noise = variances[OWN] + variances[NOISE]
+        self._pending_noise = variances[prior.OWN] + variances[prior.NOISE]
         self._held, self._lower, self._whitened = np.zeros(0, np.int64), np.zeros((0, 0)), np.zeros(0)
-        self._variances: dict[int, Floats] = {}  # of every row, after so many of those held
-        self._estimates: Floats | None = None
-        self._all_means: Floats | None = None
+        self._variances: dict[int, Values] = {}  # of every row, after so many of those held
+        self._estimates: Values | None = None
+        self._all_means: Values | None = None
         count, most = len(played.rows), self._recipe.most_exact
         chosen = np.arange(count) if count <= most else np.arange(most) * count // most
         if count:
@@ -128,12 +116,16 @@ class TableProcess:
             self._start = self._means + roots * lsqr(scaled, residuals, damp=1.0, iter_lim=300)[0]
             self._whitened[:] = 0.0
 
-    def _hold(self, rows: Rows, noise: Floats) -> tuple[Floats, Floats]:
+    def _solve(self, values: Values, trans: str = "N") -> Values:
+        """With the factor of the first `len(values)` held rows, or with its transpose."""
+        lower = self._lower[: len(values), : len(values)]
+        return linalg.solve_triangular(lower, values, trans, lower=True, check_finite=False)
+
+    def _hold(self, rows: Rows, noise: Values) -> tuple[Values, Values]:
         """Extend the factor. Returns its new rows, in their old and their new columns."""
         first, self._held = len(self._held), np.append(self._held, rows)
         covariance = self._covariance(self._held, self._rows(rows))
-        old = linalg.solve_triangular(self._lower, covariance[:first], lower=True, check_finite=False).T
-        own = covariance[first:]
+        old, own = self._solve(covariance[:first]).T, covariance[first:]
         new = np.linalg.cholesky(own + np.diag(noise + 1e-10 * own.diagonal()) - old @ old.T)
         self._lower = np.block([[self._lower, np.zeros((first, len(rows)))], [old, new]])
         return old, new
@@ -142,7 +134,7 @@ class TableProcess:
         self._held, self._lower = self._held[:count], self._lower[:count, :count]
         self._variances = {known: values for known, values in self._variances.items() if known <= count}
 
-    def observe(self, rows: Rows, observations: Floats, slots: Any, tally: Any) -> None:
+    def observe(self, rows: Rows, observations: Values, slots: Any, tally: Any) -> None:
         self._keep(len(self._whitened))
         old, new = self._hold(rows, observations[1])
         residuals = observations[0] - self._product(rows, self._start[:, None])[:, 0] - old @ self._whitened
@@ -163,12 +155,9 @@ class TableProcess:
         if same < len(rows):
             self._hold(rows[same:], np.full(len(rows) - same, self._pending_noise))
 
-    def _narrow(self, rows: Rows, variances: Floats, start: int, stop: int) -> Floats:
+    def _narrow(self, rows: Rows, variances: Values, start: int, stop: int) -> Values:
         """Take off what the held rows from `start` to `stop` explain."""
-        held, unit = self._rows(self._held[:stop]).T, np.eye(stop, stop - start, -start)
-        weights = linalg.solve_triangular(
-            self._lower[:stop, :stop], unit, trans="T", lower=True, check_finite=False
-        )
+        held, weights = self._rows(self._held[:stop]).T, self._solve(np.eye(stop, stop - start, -start), "T")
         for at in range(0, stop - start, PANEL):
             directions = held @ weights[:, at : at + PANEL] * self._prior[:, None]
             for first in range(0, len(rows), _ROWS_AT_ONCE):
@@ -176,7 +165,7 @@ class TableProcess:
                 variances[part] -= np.einsum("ij,ij->i", explained, explained)
         return variances
 
-    def _prior_variances(self, rows: Rows) -> Floats:
+    def _prior_variances(self, rows: Rows) -> Values:
         parts = np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE)
         squares = (self._matrix[part].astype(np.float64).power(2) for part in parts)
         return np.concatenate([part @ self._prior[:-1] for part in squares]) + self._prior[-1]
@@ -196,30 +185,26 @@ class TableProcess:
         self._variances = {count: self._variances[count] for count in (known, held)}
         return Terms(self._all_means + boost * np.sqrt(np.maximum(self._variances[held], 0.0)))
 
-    def _coefficients(self) -> Floats:
+    def _coefficients(self) -> Values:
         if self._estimates is None:
-            known = len(self._whitened)
-            alpha = linalg.solve_triangular(
-                self._lower[:known, :known], self._whitened, trans="T", lower=True
-            )
-            self._estimates = self._start + self._prior * (self._rows(self._held[:known]).T @ alpha)
+            held, alpha = self._rows(self._held[: len(self._whitened)]), self._solve(self._whitened, "T")
+            self._estimates = self._start + self._prior * (held.T @ alpha)
         return self._estimates
 
-    def means(self, rows: Rows) -> Floats:
+    def means(self, rows: Rows) -> Values:
         parts, coefficients = np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE), self._coefficients()
         return np.concatenate([self._product(part, coefficients[:, None])[:, 0].copy() for part in parts])
 
-    def variances(self, rows: Rows, pending: Collection[int]) -> Floats:
+    def variances(self, rows: Rows, pending: Collection[int]) -> Values:
         self._expect(pending)
         covariance = self._prior_variances(rows)
         if len(rows) < len(self._held):
-            cross = self._covariance(self._held, self._rows(rows))
-            covariance -= (linalg.solve_triangular(self._lower, cross, lower=True) ** 2).sum(axis=0)
+            covariance -= (self._solve(self._covariance(self._held, self._rows(rows))) ** 2).sum(axis=0)
         else:
             self._narrow(rows, covariance, 0, len(self._held))
         return np.maximum(covariance, 0.0)
 
-    def covariances(self, row: int, rows: Rows) -> Floats:
+    def covariances(self, row: int, rows: Rows) -> Values:
         return self._covariance(rows, self._rows(np.array([row])))[:, 0]
 
     def parts(self, row: int) -> dict[str, float]:
@@ -228,7 +213,11 @@ class TableProcess:
         effects = entries.data * self._coefficients()[entries.indices]
         groups = np.bincount(self._groups[entries.indices], effects, len(self.prior.bases))
         own, members = groups[FIRST_GROUP:][: len(factors)], factors.sum(axis=1)
-        parts = {"level": groups[LEVEL], "prior": groups[GUESS], "feature values": own[members == 0].sum()}
+        parts = {
+            "level": groups[LEVEL],
+            "prior": groups[PRIOR_MEAN],
+            "feature values": own[members == 0].sum(),
+        }
         shares = own / np.maximum(members, 1) @ factors
         parts |= {f"feature {name}": share for name, share in zip(self._features.names, shares, strict=True)}
         for source, effect in zip(self._sources, groups[FIRST_GROUP + len(factors) :], strict=True):

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sparsebandit.bandit import Values
 from sparsebandit.bandit.models.adaptive.recipe import RECIPE, Recipe
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -26,11 +24,16 @@ class Units:
     unknown: str | None = "there is no reward yet"
     """Why the rewards do not yet tell what others might be, or None if they do."""
 
-    def standard(self, rewards: Floats) -> Floats:
+    def standard(self, rewards: Values) -> Values:
         return (rewards - self.centre) / self.scale
 
 
-def clip_outliers(rewards: Floats, miss: float = 0.0, recipe: Recipe = RECIPE) -> Floats:
+def are_binary(rewards: Values, miss: float) -> bool:
+    """Whether each is a miss or a hit, which pays 1 more."""
+    return bool(((rewards == miss) | (rewards == miss + 1)).all())
+
+
+def clip_outliers(rewards: Values, miss: float = 0.0, recipe: Recipe = RECIPE) -> Values:
     """Pull rewards that lie far beyond all the rest back to one range beyond, so that they cannot flatten it.
 
     Up to a third may be penalties. Of great results only a lone one is clipped, as several are a pattern.
@@ -40,7 +43,7 @@ def clip_outliers(rewards: Floats, miss: float = 0.0, recipe: Recipe = RECIPE) -
     least, most = -np.inf, np.inf
     if count and ordered[0] < miss - recipe.outlier_gap:
         rest = ordered[ordered > ordered[0]]
-        if len(rest) and np.isin(rest, (miss, miss + 1)).all():
+        if len(rest) and are_binary(rest, miss):
             return np.maximum(rewards, miss)
     if count < recipe.fewest // 2:
         return rewards
@@ -55,7 +58,7 @@ def clip_outliers(rewards: Floats, miss: float = 0.0, recipe: Recipe = RECIPE) -
     return np.clip(rewards, least, most)
 
 
-def _are_grades(values: Floats, count: int, recipe: Recipe) -> bool:
+def _are_grades(values: Values, count: int, recipe: Recipe) -> bool:
     """Whether these distinct values are grades of hits, or 0 for a miss: round numbers on a short scale.
 
     Many rewards that reach down to the bottom of the scale are ratings of any nodes, and not of hits.
@@ -70,7 +73,7 @@ def _are_grades(values: Floats, count: int, recipe: Recipe) -> bool:
 
 
 def measure(
-    rewards: Floats, miss: float = 0.0, fallback: float = 1.0, grades: bool = True, recipe: Recipe = RECIPE
+    rewards: Values, miss: float = 0.0, fallback: float = 1.0, grades: bool = True, recipe: Recipe = RECIPE
 ) -> Units:
     """The units of one or more clipped rewards.
 
@@ -80,7 +83,7 @@ def measure(
     values, counts = np.unique(rewards, return_counts=True)
     low, high, count = values.item(0), values.item(-1), len(rewards)
     levels, unknown = None, None if low < high else "no two rewards differ yet"
-    if {low, high} <= {miss, miss + 1} and len(values) <= 2:
+    if are_binary(values, miss):
         levels = miss, miss + 1
     elif low == high:  # known hits, unless they are the -1 that stands for a miss beside +1
         levels = (low, low + 1) if low == -1 else (high - (abs(high) or fallback), high)
@@ -101,6 +104,5 @@ def measure(
         unknown = unknown or f"a chance needs at least {recipe.fewest} rewards"
     flat = low == high and levels != (miss, miss + 1)
     gap, binary = levels[1] - levels[0], set(values[:3].tolist()) <= set(levels)
-    return Units(
-        levels[0] + recipe.hit_rate * gap, recipe.hit_scale * gap, levels, binary, only_hits, flat, unknown
-    )
+    centre = levels[0] + recipe.hit_rate * gap
+    return Units(centre, recipe.hit_scale * gap, levels, binary, only_hits, flat, unknown)
