@@ -185,7 +185,7 @@ class Job:
         pairs = nulls + dense.solve(self.laplacian, self.components, self.kept & ~large, wanted)
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
         with progress.bar("eigenvectors", 1.0, bar_format=layout, miniters=0) as bar, progress.ticking(bar):
-            problem = Problem.of(self.laplacian, self.components.labels, large)
+            problem = Problem.of(self.laplacian, self.components.labels, large, self.tol)
             del self.laplacian
             floor, known = problem.floor, np.array([pair.value for pair in pairs]) - problem.floor
             goal = Goal(self.k, wanted, self.tol, known, bar, room_to_unpack(self.graph.n_nodes, self.k))

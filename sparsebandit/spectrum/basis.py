@@ -81,7 +81,7 @@ class Basis:
         self.vectors = _frozen(np.ascontiguousarray(vectors, dtype=np.float32))
         self.laplacian, self.evidence = laplacian, evidence
         self.n_nodes, self.k = vectors.shape
-        self.features = None if features is None else stored_features.checked(features, self.n_nodes)
+        self.features = None if features is None else stored_features.checked_features(features, self.n_nodes)
 
     @classmethod
     def load(cls, path: PathLike) -> Basis:
@@ -135,7 +135,7 @@ class Basis:
     @cached_property
     def features(self) -> GroupedFeatures | None:
         assert self._stored is not None
-        return stored_features.read(self._stored, self.n_nodes)
+        return stored_features.read_features(self._stored, self.n_nodes)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -200,7 +200,7 @@ class Basis:
 def basis_arrays(basis: Basis) -> dict[str, NDArray[Any]]:
     """All that the file and the fingerprint cover, in their order."""
     arrays = {"eigenvalues": basis.eigenvalues, **graph_arrays(basis.graph), "vectors": basis.vectors}
-    return arrays if basis.features is None else arrays | stored_features.arrays(basis.features)
+    return arrays if basis.features is None else arrays | stored_features.feature_arrays(basis.features)
 
 
 def graph_arrays(graph: Graph) -> dict[str, NDArray[Any]]:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from sparsebandit import __version__, progress
 from sparsebandit.errors import InputError
+from sparsebandit.resources import cache_folder
 from sparsebandit.spectrum.basis import Basis, basis_arrays, digest, graph_arrays
 from sparsebandit.spectrum.embedding import embed
-from sparsebandit.spectrum.storage import cache_folder as folder
 
 if TYPE_CHECKING:
     from sparsebandit.graph import Graph
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 _DEFAULT_GIGABYTES = 5.0
 # Only files that the cache wrote are ever removed, wherever the folder points.
 _ENTRY = re.compile(r"[0-9a-f]{40}\.basis|\.partial-[0-9a-f]+\.basis")
+
+
+def folder() -> Path:
+    return cache_folder("bases")
 
 
 def size_limit() -> int:

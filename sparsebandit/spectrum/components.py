@@ -48,7 +48,7 @@ class Components:
             return []
         labels, pairs = np.flatnonzero(chosen), []
         for label in labels[np.argsort(-self.sizes[labels], kind="stable")[:count]]:
-            rows = self.rows(np.array([label]))[0]
+            rows = self._members[self._starts[label] :][: self.sizes[label]]
             ground = laplacian.ground[rows]
             pairs.append(Pair(0.0, rows, (ground / np.linalg.norm(ground)).astype(np.float32)))
         return pairs

@@ -10,7 +10,7 @@ from typing import Any
 
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike, check_writable
-from sparsebandit.resources import single_blas_thread
+from sparsebandit.resources import cache_folder, single_blas_thread
 from sparsebandit.spectrum.basis import Basis, save_in_pieces
 
 SOLVERS = ("auto", "shift-invert", "lobpcg", "chebyshev", "lanczos", "dense")
@@ -92,10 +92,8 @@ def embed(
 
 def _temporary_file() -> Path:
     """In the cache's folder, since the system's temporary one is often held in memory."""
-    from sparsebandit.spectrum.storage import cache_folder
-
+    path = cache_folder("bases") / f".partial-{uuid.uuid4().hex}.basis"
     with suppress(OSError):
-        cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-    path = cache_folder() / f".partial-{uuid.uuid4().hex}.basis"
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     check_writable(path)
     return path

@@ -18,7 +18,7 @@ def block_panels(wanted: int) -> int:
 
 
 def is_large(n_nodes: int) -> bool:
-    """From here up, solvers give up a little speed to stay within three times the answer's memory."""
+    """From here up, solvers give up a little speed to stay within 2.5 times the answer's memory."""
     return n_nodes >= LARGE_NODES
 
 
@@ -55,8 +55,8 @@ def solver_memory(solver: str, n_nodes: int, n_edges: int, k: int) -> int:
     """Peak bytes beside the graph and any factor. For "dense", `n_nodes` is the largest component."""
     if solver == "dense":
         return 42 * n_nodes**2
-    block, iteration = block_panels(k), lobpcg_panels(n_nodes, k)[1] + 3
-    short = krylov_panels(k) * condensed_size(n_nodes, k) / max(n_nodes, 1)
+    block, iteration = block_panels(k), lobpcg_panels(n_nodes, k)[1] + 2
+    short = krylov_panels(k) * (condensed_size(n_nodes, k) / n_nodes if is_large(n_nodes) else 1)
     # Panels and bytes an edge while it iterates, and bytes an edge while it sets up.
     panels, per_edge, setting_up = {
         "chebyshev": (block + 3, 50, 100),

@@ -2,15 +2,14 @@
 
 import json
 import math
-import os
 import struct
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
-from zlib_ng.zlib_ng import crc32
 
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike, whole_file
@@ -37,13 +36,6 @@ def is_basis(path: PathLike) -> bool:
 
 def raw(array: NDArray[Any]) -> memoryview:
     return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data
-
-
-def cache_folder() -> Path:
-    import platformdirs
-
-    root = os.environ.get("SPARSEBANDIT_CACHE") or platformdirs.user_cache_dir("sparsebandit")
-    return Path(root).expanduser() / "bases"
 
 
 class Pieces(NamedTuple):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sparsebandit.graph.node_features import GroupedFeatures
 
 
-def checked(features: Any, n_nodes: int) -> GroupedFeatures:
+def checked_features(features: Any, n_nodes: int) -> GroupedFeatures:
     """With the types that `GroupedFeatures` promises. Arrays that have them already are not copied."""
     from scipy import sparse
 
@@ -44,7 +44,7 @@ def checked(features: Any, n_nodes: int) -> GroupedFeatures:
     return GroupedFeatures(matrix, groups, factors, tuple(map(str, features.names)), features.settings)
 
 
-def arrays(features: GroupedFeatures) -> dict[str, NDArray[Any]]:
+def feature_arrays(features: GroupedFeatures) -> dict[str, NDArray[Any]]:
     """The same whichever index type SciPy chose."""
     matrix = features.matrix
     index = np.int32 if max(matrix.nnz, *matrix.shape) < 2**31 else np.int64
@@ -65,7 +65,7 @@ def settings_arrays(features: GroupedFeatures | None) -> dict[str, NDArray[Any]]
     return {"setting_words": np.frombuffer(words, np.uint8), "setting_codes": settings.codes}
 
 
-def read(stored: StoredArrays, n_nodes: int) -> GroupedFeatures | None:
+def read_features(stored: StoredArrays, n_nodes: int) -> GroupedFeatures | None:
     if "factor_names" not in stored.facts:
         return None
     from scipy import sparse
@@ -82,6 +82,6 @@ def read(stored: StoredArrays, n_nodes: int) -> GroupedFeatures | None:
             titles, levels, results = json.loads(stored["setting_words"].tobytes())
             settings = Settings(tuple(titles), levels, np.asarray(stored["setting_codes"]), tuple(results))
         features = GroupedFeatures(matrix, groups, factors, stored.facts["factor_names"], settings)
-        return checked(features, n_nodes)
+        return checked_features(features, n_nodes)
     except (ValueError, TypeError) as error:
         raise stored.damaged("its features make no sense") from error

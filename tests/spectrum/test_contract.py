@@ -8,7 +8,7 @@ import pytest
 import sparsebandit as sb
 from sparsebandit.spectrum import assembly, memory
 from sparsebandit.spectrum.embedding import SOLVERS
-from sparsebandit.spectrum.solvers import shift_invert
+from sparsebandit.spectrum.solvers import lobpcg, shift_invert
 from tests.spectrum import reference as ref
 from tests.spectrum.reference import clique, cycle, path, product, reweighted, star, tree, union
 
@@ -138,6 +138,11 @@ def test_condensed_lanczos_on_a_large_grid(tol):
     assert memory.condensed_size(graph.shape[0], 20) < graph.shape[0] / 2
     basis = sb.embed(sb.Graph(graph), 20, solver="shift-invert", tol=tol)
     ref.assert_right(basis, ref.laplacian(graph, "combinatorial"), 20, ref.sums(P(150), P(161)), tol)
+
+
+def test_a_long_strip_is_not_condensed(monkeypatch):
+    monkeypatch.delattr(lobpcg, "refine")
+    check(product(path(6000), path(4)), 20, "combinatorial", "auto", ref.sums(P(6000), P(4)))
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

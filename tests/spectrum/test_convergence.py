@@ -14,7 +14,7 @@ import sparsebandit as sb
 from sparsebandit import progress
 from sparsebandit.spectrum import assembly
 from sparsebandit.spectrum.blocks import arrays
-from sparsebandit.spectrum.blocks.space import LocalSpace
+from sparsebandit.spectrum.blocks.space import Space
 from sparsebandit.spectrum.solvers import chebyshev, choice, lanczos, lobpcg, multigrid, ritz
 from sparsebandit.spectrum.solvers.accuracy import Goal
 from tests.spectrum import reference as ref
@@ -43,16 +43,20 @@ def test_auto_picks_the_solver_of_each_family(graph, kind, solver, most):
 
 
 @pytest.mark.parametrize("copies", [1, 2])
-def test_a_start_from_the_small_levels_saves_sweeps(monkeypatch, copies):
+def test_a_start_from_the_small_levels_is_closer(monkeypatch, copies):
     """The levels are scaled down from those of a grid of millions."""
     grid = ref.union(*[ref.product(ref.path(150), ref.path(150))] * copies)
     spectrum = np.sort(np.tile(ref.sums(ref.path_spectrum(150), ref.path_spectrum(150)), copies))
     monkeypatch.setattr(multigrid, "_COARSEST", 300)
+    first, starts = ritz.rayleigh_ritz, []
+    monkeypatch.setattr(ritz, "rayleigh_ritz", lambda *a: (starts.append(first(*a)), starts[-1])[1])
     plain = sb.embed(sb.Graph(grid), 30, solver="lobpcg")
     monkeypatch.setattr(multigrid, "_SMALL", 4)
     refined = sb.embed(sb.Graph(grid), 30, solver="lobpcg")
     ref.assert_right(refined, ref.laplacian(grid, "combinatorial"), 30, spectrum)
-    assert refined.evidence.iterations < plain.evidence.iterations
+    assert refined.evidence.iterations <= min(plain.evidence.iterations, 2)
+    rough, better = (4 * start[: 30 - copies].sum() - spectrum[:30].sum() for start in starts)
+    assert 0 < better < rough / 2
 
 
 def test_multigrid_on_a_long_strip():
@@ -70,12 +74,39 @@ def test_uneven_weights_buy_a_factor_more_time(monkeypatch):
     assert solvers == ["lobpcg", "shift-invert"]
 
 
+def test_a_poor_preconditioner_hides_no_eigenvalue(monkeypatch):
+    """With so small a gap, a few directions make up nearly all of a random residual's size."""
+    graph, coarsest = ref.reweighted(ref.product(ref.path(24), ref.path(24)), 12, 0), multigrid._coarsest
+
+    def narrow(problem, matrix, mass, count, rng):
+        _, gap, modes = coarsest(problem, matrix, mass, count, rng)
+        return np.linalg.inv((matrix + gap / 20 * mass).toarray()), gap / 20, modes
+
+    monkeypatch.setattr(multigrid, "_coarsest", narrow)
+    with pytest.raises(sb.ConvergenceError, match="lobpcg gave up"):
+        sb.embed(graph, 20, "combinatorial", "lobpcg")
+
+
+def test_multigrid_is_symmetric_and_reports_its_own_norm(monkeypatch):
+    monkeypatch.setattr(multigrid, "_COARSEST", 30)
+    problem = problem_of(ref.reweighted(PLANE, 1, 0))
+    cycle, (b,) = multigrid.Multigrid(problem, 16, np.uint64(0)), arrays.new_block(1, problem.n)
+    problem.randomise(b, np.uint64(1))
+    sizes, matrix = cycle(x := b.copy()), problem.as_scipy()
+    products = b.T.astype(float) @ x
+    assert any(level.matrix for level in cycle._levels)  # one is visited twice
+    np.testing.assert_allclose(products, products.T, atol=1e-5 * sizes.max())
+    np.testing.assert_allclose(sizes, np.diag(products), rtol=1e-4)
+    assert np.linalg.norm(b - matrix @ x - cycle.gap * x) < 0.5 * np.linalg.norm(b)
+
+
 def test_a_preconditioner_that_is_not_positive_proves_nothing(monkeypatch):
     cycle = multigrid.Multigrid.__call__
 
-    def negated(self, block, out):
-        cycle(self, block, out)
-        out *= -1
+    def negated(self, panel, depth=0):
+        sizes, sign = cycle(self, panel, depth), 1 if depth else -1
+        panel *= sign
+        return sign * sizes
 
     monkeypatch.setattr(multigrid.Multigrid, "__call__", negated)
     with pytest.raises(sb.ConvergenceError, match="no eigenvalue was missed"):
@@ -132,12 +163,12 @@ def test_a_missed_eigenvector_is_found_though_every_residual_is_zero():
     values, vectors = np.linalg.eigh(problem.as_scipy().toarray())
     space, rng = arrays.new_block(2, problem.n), np.random.default_rng(0)
     arrays.pack(np.delete(vectors, [0, 7], axis=1)[:, :32], space)
-    assert ritz.residuals(LocalSpace(problem), space[:2], np.delete(values, [0, 7])[:32])[1].max() < 1e-6
+    assert ritz.residuals(Space(problem), space[:2], np.delete(values, [0, 7])[:32])[1].max() < 1e-6
     found = lobpcg.refine(
-        LocalSpace(problem),
+        Space(problem),
         Goal(16, 15, 1e-3, np.zeros(1)),
         space,
-        lambda block, out: np.copyto(out, block),
+        lambda panel: arrays.dots(panel, panel),
         -1.0,
         rng,
     )

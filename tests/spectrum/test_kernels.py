@@ -21,7 +21,7 @@ from tests.spectrum import reference as ref
 def problem_of(matrix, kind="combinatorial"):
     graph = sb.Graph(matrix)
     components = Components(graph)
-    return Problem.of(laplacian(graph, kind), components.labels, components.sizes > 1)
+    return Problem.of(laplacian(graph, kind), components.labels, components.sizes > 1, 1e-3)
 
 
 def random_block(panels, n, seed=0):
@@ -75,7 +75,7 @@ def test_the_factor_solves_and_counts(graph):
     factoriser = Factoriser(problem, order)
     matrix, block = factoriser.problem.as_scipy().toarray(), random_block(1, problem.n)
     expected = np.linalg.solve(matrix + 0.01 * np.eye(problem.n), block[0])
-    factoriser.inverse(-0.01)(block[0], block[0])
+    factoriser.inverse(-0.01)(block[0])
     np.testing.assert_allclose(block[0], expected, atol=1e-5 * abs(expected).max())
     values = np.linalg.eigvalsh(matrix)
     for shift in (0.001, 0.0437, 0.51):

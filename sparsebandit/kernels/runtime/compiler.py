@@ -4,12 +4,14 @@ import gc
 import hashlib
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 from sparsebandit import progress
 
@@ -56,6 +58,15 @@ def source_digest(module: str) -> str:
     return hashlib.sha256("".join(map(_source, sorted(reached))).encode()).hexdigest()[:12]
 
 
+class _Cache(caching.FunctionCache):
+    """Before it loads a kernel, numba imports all of its compiler. That takes 20 MB, and a fifth of a short
+    command (benchmarks/test_start_up.py). Compiled code needs only the runtime."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return super().load_overload(sig, target_context.subtarget(refresh=lambda: None))
+
+
 def _compiler(fastmath: set[str] | bool) -> Callable[[Callable[..., Any]], Any]:
     def compile_lazily(function: Callable[..., Any]) -> Any:
         options: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
@@ -63,10 +74,10 @@ def _compiler(fastmath: set[str] | bool) -> Callable[[Callable[..., Any]], Any]:
         # numba notices a change only in the kernel's own file, though cached code includes its callees and
         # their constants. It names cache files after the function, so this name makes stale ones unreachable.
         function.__qualname__ += f"_{source_digest(function.__module__)}"
-        try:
-            return numba.njit(cache=True, **options)(function)
-        except RuntimeError:  # numba found no writable folder for its cache
-            return numba.njit(**options)(function)
+        compiled: Any = numba.njit(**options)(function)
+        with suppress(RuntimeError):  # numba found no writable folder for its cache
+            compiled._cache = _Cache(function)  # noqa: SLF001
+        return compiled
 
     return compile_lazily
 

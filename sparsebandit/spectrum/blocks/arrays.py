@@ -73,7 +73,7 @@ def _by_rows(work: Callable[[int, int], Any], n: int, products: int) -> list[Any
     return results
 
 
-def _summed(
+def summed(
     kernel: Callable[..., None], shape: tuple[int, ...], n: int, products: int, *operands: Any
 ) -> Doubles:
     """Add up `kernel(start, stop, *operands, out)` over the rows, with the same rounding on any threads.
@@ -97,7 +97,7 @@ def _summed(
 def inner(left: Block, right: Block) -> Doubles:
     """left' right"""
     shape = len(right), len(left) * PANEL, PANEL
-    total = _summed(dense_kernels.inner, shape, left.shape[1], len(left) * len(right), left, right)
+    total = summed(dense_kernels.inner, shape, left.shape[1], len(left) * len(right), left, right, 0)
     return total.transpose(1, 0, 2).reshape(len(left) * PANEL, -1)
 
 
@@ -122,22 +122,18 @@ def project_out(basis: Block, block: Block) -> Doubles:
 
 def dots(left: Panel, right: Panel) -> Doubles:
     """The dot product of each column, in float64."""
-    return _summed(dense_kernels.dots, (PANEL,), len(left), 1, left, right)
+    return summed(dense_kernels.dots, (PANEL,), len(left), 1, left, right)
 
 
 def deflate(panel: Panel, labels: NDArray[np.int32], null: Doubles, count: int) -> None:
     """Project out `count` unit vectors, each `null` on the rows of one label and zero elsewhere."""
-    sums = _summed(dense_kernels.null_products, (count, PANEL), len(panel), 1, panel, labels, null)
+    sums = summed(dense_kernels.null_products, (count, PANEL), len(panel), 1, panel, labels, null)
     split(dense_kernels.subtract_null, len(panel), panel, labels, null, sums, grain=4 * GRAIN)
 
 
 def mix(out: Panel, own: Any, other: Panel, added: Any) -> None:
     """out = own out + added other. Each factor is a number, or one for each column."""
     split(dense_kernels.mix, len(out), out, other, factors(np.float32, own, added), grain=4 * GRAIN)
-
-
-def clear(out: Panel) -> None:
-    split(lambda start, stop: out[start:stop].fill(0), len(out), grain=4 * GRAIN)
 
 
 def copy(out: Panel, source: Panel) -> None:

@@ -1,13 +1,12 @@
 """Blocks of vectors on the workers of a Dask cluster. Importing this needs the `dask` extra.
 
-A panel is held whole for work on its columns, and in tiles for work on its rows. No task changes its input,
-and the scheduler keeps the matrix, so Dask can make again whatever a lost worker held.
+A panel is held whole for work on its columns, and in tiles for work on its rows. No task changes what another
+reads, and the scheduler keeps the matrix, so Dask can make again whatever a lost worker held.
 """
 
 import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial, partialmethod
 from operator import getitem
@@ -23,7 +22,7 @@ from sparsebandit.resources import single_blas_thread
 from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.arrays import PANEL, Block, Doubles, Panel
 from sparsebandit.spectrum.blocks.problem import Problem
-from sparsebandit.spectrum.blocks.space import Task
+from sparsebandit.spectrum.blocks.space import Space, Task
 from sparsebandit.spectrum.columns import PIECE_ROWS, fix_signs
 
 Future = Any
@@ -66,8 +65,8 @@ class _Parcel:
         return self._contents.pop()
 
 
-class ClusterSpace:
-    """See `Space`. A block is a list of remote panels."""
+class ClusterSpace(Space):
+    """A block is a list of remote panels."""
 
     window = 1 << 30
 
@@ -91,10 +90,6 @@ class ClusterSpace:
     def resized(self, block: Remote, panels: int) -> Remote:
         return block[:panels] + [_RemotePanel(place) for place in range(len(block), panels)]
 
-    @contextmanager
-    def temporary(self, panels: int) -> Iterator[Remote]:
-        yield self.new(panels)
-
     def prepare(self, task: Task, *arguments: Any) -> Future:
         return self._submit(0, _prepare, task, self._problem, *arguments)
 
@@ -108,11 +103,12 @@ class ClusterSpace:
                     self._submit(place, _read, task, self._problem, self._whole(first), *arguments, **shared)
                 )
                 continue
-            pieces = first.pieces if mode == "update" else []
-            both = self._submit(place, _write, task, self._problem, pieces, *arguments, **shared)
+            # Only this task sees the copy. Once it is made, the worker need not hold the old panel too.
+            copy = self._submit(place, _joined, first.pieces, self.n) if mode == "update" else None
+            both = self._submit(place, _write, task, self._problem, copy, *arguments, **shared)
             first.pieces = [self._submit(place, getitem, both, 0)]
             results.append(self._cluster.submit(place, getitem, both, 1))
-            del both, pieces
+            del both, copy
         return self._cluster.gather(results)
 
     read = partialmethod(_each, "read")
@@ -123,6 +119,13 @@ class ClusterSpace:
         rows = zip(self._tiles(left), self._tiles(right), strict=True)
         sums = [self._submit(place, _inner, *pair) for place, pair in enumerate(rows)]
         return np.sum(self._cluster.gather(sums), axis=0)
+
+    def upper(self, block: Remote, known: int, shift: float | None) -> Doubles:
+        right = block[known:]
+        if shift is not None:
+            right = self.new(len(right))
+            self.write(Problem.multiply, right, block[known:], shift=shift)
+        return self.inner(block, right)
 
     def combine(self, source: Remote, weights: Doubles, out: Remote, *, add: bool = False) -> None:
         before = self._tiles(out) if add else [()] * len(self._cuts)
@@ -199,15 +202,14 @@ def _read(task: Task, problem: Problem, /, *arguments: Any, **shared: Any) -> An
 
 
 def _write(
-    task: Task, problem: Problem, pieces: list[Panel], /, *arguments: Any, **shared: Any
+    task: Task, problem: Problem, copy: Panel | None, /, *arguments: Any, **shared: Any
 ) -> tuple[Panel, Any]:
-    panel = _joined(pieces, problem.n)
+    panel = arrays.new_block(1, problem.n)[0] if copy is None else np.require(copy, requirements="W")
     return panel, _read(task, problem, panel, *arguments, **shared)
 
 
 def _joined(pieces: list[Panel], n: int) -> Panel:
-    panel = arrays.new_block(1, n)[0]
-    return np.concatenate(pieces, out=panel) if pieces else panel
+    return np.concatenate(pieces, out=arrays.new_block(1, n)[0])
 
 
 def _tile(panel: Panel, cut: slice) -> Panel:

@@ -12,12 +12,12 @@ from sparsebandit.kernels.runtime.simd import PANEL, add_product, lane, load, pr
 Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Labels = NDArray[np.int32]
-_CHUNK = 128  # rows: two panels' worth stay in the first-level cache
+_CHUNK = 128  # rows that are summed in float32: two panels' worth stay in the first-level cache
 
 
 @kernel
-def inner(start: int, stop: int, left: Singles, right: Singles, out: Doubles) -> None:
-    """out (right panels, left columns, 16) += left' right over some rows. Chunks are summed in float64."""
+def inner(start: int, stop: int, left: Singles, right: Singles, top: int, out: Doubles) -> None:
+    """out (right panels, left columns, 16) += left' right over some rows. `right` begins at row `top`."""
     n, columns = left.shape[1], len(left) * PANEL
     for first in range(start, stop, _CHUNK):
         last = min(first + _CHUNK, stop)
@@ -28,7 +28,7 @@ def inner(start: int, stop: int, left: Singles, right: Singles, out: Doubles) ->
                 s0 = s1 = s2 = s3 = zeros(left)
                 for i in range(first, last):
                     prefetch_line(left, ahead + ((i - first) >> 2))
-                    row = load(right, q * n + i)
+                    row = load(right, q * right.shape[1] + i - top)
                     s0 = add_product(s0, lane(left, base + i, at), row)
                     s1 = add_product(s1, lane(left, base + i, at + 1), row)
                     s2 = add_product(s2, lane(left, base + i, at + 2), row)

@@ -34,7 +34,7 @@ class Problem:
 
     offsets: Indices
     columns: Indices
-    weights: Doubles
+    weights: NDArray[Any]
     diagonal: Doubles
     rows: NDArray[np.int32]
     labels: NDArray[np.int32]
@@ -45,19 +45,27 @@ class Problem:
     depth: int
 
     @classmethod
-    def of(cls, laplacian: Laplacian, labels: NDArray[np.int32], chosen: NDArray[np.bool_]) -> Problem:
+    def of(
+        cls, laplacian: Laplacian, labels: NDArray[np.int32], chosen: NDArray[np.bool_], tol: float
+    ) -> Problem:
         """The components whose label is `chosen`, in breadth-first order: neighbours then share the cache."""
         coupling, unvisited = laplacian.coupling, chosen[labels]
         offsets, columns = unsigned(coupling.indptr), unsigned(coupling.indices)
         floor = float(laplacian.floor[unvisited].min())
         order = np.empty(np.count_nonzero(unvisited), dtype=np.int32)
         widest, depth = sparse_kernels.breadth_first(offsets, columns, unvisited, order)
+        weights, diagonal = coupling.data, laplacian.diagonal - floor
+        if laplacian.singular and tol >= 1e-6 and weights.min() > 1e-30:
+            # With the diagonal summed again, rounding moves each eigenvalue by under 1e-7 of itself.
+            weights = weights.astype(np.float32)
+            rounded = sparse.csr_array((weights, coupling.indices, coupling.indptr), coupling.shape)
+            diagonal = rounded @ laplacian.ground / laplacian.ground
         lengths = np.sqrt(np.bincount(labels, laplacian.ground**2))
         return cls(
             offsets,
             columns,
-            coupling.data,
-            diagonal=laplacian.diagonal - floor,
+            weights,
+            diagonal,
             rows=np.arange(len(labels), dtype=np.int32),
             labels=(np.cumsum(chosen, dtype=np.int32) - 1)[labels],
             ground=laplacian.ground / lengths[labels],
@@ -72,12 +80,17 @@ class Problem:
         return len(self.diagonal)
 
     @property
-    def exact(self) -> tuple[Indices, Indices, Doubles, Doubles]:
+    def exact(self) -> sparse_kernels.Matrix:
         return self.offsets, self.columns, self.weights, self.diagonal
 
     @cached_property
-    def rounded(self) -> tuple[Indices, Indices, Panel, Panel]:
-        return self.offsets, self.columns, self.weights.astype(np.float32), self.diagonal.astype(np.float32)
+    def rounded(self) -> sparse_kernels.Matrix:
+        return (
+            self.offsets,
+            self.columns,
+            np.asarray(self.weights, np.float32),
+            self.diagonal.astype(np.float32),
+        )
 
     @cached_property
     def spares(self) -> list[Panel]:
@@ -128,7 +141,7 @@ class Problem:
         position[order] = np.arange(len(order), dtype=np.uint32)
         offsets = np.zeros(len(order) + 1, dtype=np.uint32)
         np.cumsum(np.diff(self.offsets).take(order), out=offsets[1:])
-        new = offsets, np.empty(offsets[-1], dtype=np.uint32), np.empty(offsets[-1])
+        new = offsets, np.empty(offsets[-1], dtype=np.uint32), np.empty(offsets[-1], self.weights.dtype)
         split(sparse_kernels.renumber, len(order), self.exact[:3], order, position, new, grain=GRAIN)
         moved = {name: getattr(self, name).take(order) for name in ("diagonal", "rows", "labels", "ground")}
         return replace(self, offsets=new[0], columns=new[1], weights=new[2], **moved)
@@ -180,7 +193,7 @@ class Problem:
 
         def work(start: int, stop: int) -> None:
             first, last = np.minimum(_STRIDE * before.searchsorted((start, stop)), self.n)
-            sparse_kernels.multiply(first, last, *arguments)
+            sparse_kernels.multiply(first, last, *arguments, 0)
 
         split(work, int(before[-1]), grain=16 * GRAIN)
 

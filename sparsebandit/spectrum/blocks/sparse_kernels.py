@@ -25,32 +25,36 @@ TILE = 512
 
 @inner
 def _multiply(
-    start: int, stop: int, matrix: Matrix, factors: Reals, x: Singles, other: Singles, out: Singles
+    start: int, stop: int, matrix: Matrix, factors: Reals, x: Singles, other: Singles, out: Singles, top: int
 ) -> None:
     offsets, columns, weights, diagonal = matrix
-    scale, own, keep = add_product(zeros(weights), -1.0, load(factors, 0)), load(factors, 1), load(factors, 2)
+    scale, own, keep = (
+        add_product(zeros(diagonal), -1.0, load(factors, 0)),
+        load(factors, 1),
+        load(factors, 2),
+    )
     p = uint64(offsets[start])
     for i in range(uint64(start), uint64(stop)):
         row, end = load(x, i), uint64(offsets[i + uint64(1)])
         ahead = uint64(_AHEAD if end + uint64(_AHEAD) < uint64(len(columns)) else 0)
-        total = add_product(zeros(weights), -diagonal[i], row)
+        total = add_product(zeros(diagonal), -diagonal[i], row)
         while p < end:
             prefetch_line(x, columns[p + ahead])
             total = add_product(total, weights[p], load(x, columns[p]))
             p += uint64(1)
-        rest = add_product(add_product(zeros(weights), own, row), keep, load(other, i))
-        store(out, i, add_product(rest, scale, total))
+        rest = add_product(add_product(zeros(diagonal), own, row), keep, load(other, i))
+        store(out, i - uint64(top), add_product(rest, scale, total))
 
 
 @kernel
 def multiply(
-    start: int, stop: int, matrix: Matrix, factors: Reals, x: Singles, other: Singles, out: Singles
+    start: int, stop: int, matrix: Matrix, factors: Reals, x: Singles, other: Singles, out: Singles, top: int
 ) -> None:
-    """out = factors[0] M x + factors[1] x + factors[2] other, column by column, in the matrix's precision.
+    """out = factors[0] M x + factors[1] x + factors[2] other, column by column, in the diagonal's precision.
 
-    `other` may be `out`.
+    `other` may be `out`, which begins at row `top`.
     """
-    _multiply(start, stop, matrix, factors, x, other, out)
+    _multiply(start, stop, matrix, factors, x, other, out, top)
 
 
 @kernel
@@ -65,51 +69,9 @@ def recur(matrix: Matrix, steps: Singles, x: Singles, y: Singles, needs: Longs, 
             tile = done[step]
             if tile < len(needs) and (step == 0 or needs[tile] <= done[step - 1]):
                 source, out = (y, x) if step % 2 else (x, y)
-                _multiply(tile * TILE, min((tile + 1) * TILE, len(x)), matrix, steps[step], source, out, out)
+                first = tile * TILE
+                _multiply(first, min(first + TILE, len(x)), matrix, steps[step], source, out, out, 0)
                 done[step] += 1
-
-
-@kernel
-def relax(matrix: Matrix, b: Singles, x: Singles, step: int) -> None:
-    """One Gauss-Seidel sweep on M x = b: forwards if `step` is 1, backwards if -1."""
-    offsets, columns, weights, diagonal = matrix
-    i = 0 if step > 0 else len(x) - 1
-    for _ in range(len(x)):
-        total = load(b, i)
-        for p in range(offsets[i], offsets[i + 1]):
-            total = add_product(total, weights[p], load(x, columns[p]))
-        store(x, i, add_product(zeros(x), np.float32(1) / diagonal[i], total))
-        i += step
-
-
-@kernel
-def restrict(
-    matrix: Matrix,
-    up: tuple[Indices, Indices, Singles],
-    b: Singles,
-    x: Singles,
-    out: Singles,
-) -> None:
-    """out += up' (b - M x), without storing the residual or the transpose."""
-    offsets, columns, weights, diagonal = matrix
-    up_offsets, up_columns, up_weights = up
-    for i in range(len(x)):
-        total = add_product(load(b, i), -diagonal[i], load(x, i))
-        for p in range(offsets[i], offsets[i + 1]):
-            total = add_product(total, weights[p], load(x, columns[p]))
-        for p in range(up_offsets[i], up_offsets[i + 1]):
-            store(out, up_columns[p], add_product(load(out, up_columns[p]), up_weights[p], total))
-
-
-@kernel
-def transfer(matrix: tuple[Indices, Indices, Singles], x: Singles, out: Singles) -> None:
-    """out += W x, for a rectangular W."""
-    offsets, columns, weights = matrix
-    for i in range(len(out)):
-        total = load(out, i)
-        for p in range(offsets[i], offsets[i + 1]):
-            total = add_product(total, weights[p], load(x, columns[p]))
-        store(out, i, total)
 
 
 @kernel

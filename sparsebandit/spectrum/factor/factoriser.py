@@ -1,11 +1,14 @@
 """A sparse L D L' factorisation whose cost is known, and can be refused, before it is paid."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.arrays import Doubles, Panel
 from sparsebandit.spectrum.blocks.problem import Problem
 from sparsebandit.spectrum.factor import ldl, minimum_degree
@@ -55,10 +58,33 @@ class Inverse:
         """Multiply by G."""
         ldl.backward(*self.factor, panel)
 
-    def __call__(self, b: Panel, out: Panel) -> None:
-        out[:] = b
-        self.forward(out)
-        self.backward(out)
+    def __call__(self, panel: Panel) -> Doubles:
+        """As a preconditioner, which returns each column's b'T b."""
+        self.forward(panel)
+        sizes = arrays.dots(panel, panel)
+        self.backward(panel)
+        return sizes
+
+    def trunk(self, weights: Doubles, size: int) -> NDArray[np.bool_]:
+        """The `size` nodes of the elimination tree whose subtrees weigh most: its top."""
+        ldl.add_subtrees(self.factor[0], totals := weights + 1e-12 * weights.mean())
+        return totals > np.partition(totals, -size - 1)[-size - 1]
+
+    def on(self, trunk: NDArray[np.bool_]) -> Inverse:
+        """The inverse of the Schur complement on a trunk, whose factor is those columns of L."""
+        (ends, where, rows), values, scales = self.factor
+        counts, places = np.diff(ends), np.cumsum(trunk, dtype=np.uint32) - np.uint32(1)
+        pattern = np.append(0, np.cumsum(counts[trunk])), where[trunk], places[rows]
+        return Inverse(self.shift, (pattern, values[np.repeat(trunk, counts)], scales[trunk]))
+
+    def lumped_mass(self, trunk: NDArray[np.bool_], ground: Doubles, panel: Panel) -> Doubles:
+        """X'X ground / ground, where X extends a vector from the trunk with the least energy."""
+        pattern, values, scales = self.factor
+        rest = pattern, values * np.repeat(~trunk, np.diff(pattern[0])), np.ones_like(scales)
+        panel[:, 0] = ground * trunk
+        ldl.backward(*rest, panel)
+        ldl.forward(*rest, panel)
+        return np.maximum(panel[trunk, 0] / np.maximum(ground[trunk], 1e-30), 1)
 
 
 class Factoriser:

@@ -140,6 +140,15 @@ def factorise(
 
 
 @kernel
+def add_subtrees(pattern: tuple[Longs, Longs, Indices], weights: Doubles) -> None:
+    """Add to each node's weight those of its descendants. A column's first row is its parent."""
+    ends, where, rows = pattern
+    for j in range(len(weights)):
+        if ends[j] < ends[j + 1]:
+            weights[rows[where[j]]] += weights[j]
+
+
+@kernel
 def forward(pattern: tuple[Longs, Longs, Indices], values: Singles, scales: Singles, x: Singles) -> None:
     """Overwrite the panel x with diag(scales) L^-1 x."""
     ends, where, rows = pattern

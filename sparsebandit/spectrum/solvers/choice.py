@@ -14,7 +14,7 @@ from sparsebandit.resources import single_blas_thread
 from sparsebandit.spectrum import memory
 from sparsebandit.spectrum.blocks.arrays import PANEL
 from sparsebandit.spectrum.blocks.problem import Problem
-from sparsebandit.spectrum.blocks.space import LocalSpace, Space
+from sparsebandit.spectrum.blocks.space import Space
 from sparsebandit.spectrum.factor.factoriser import BYTES_PER_ENTRY, Factoriser, fill_reducing_order
 from sparsebandit.spectrum.solvers import chebyshev, lobpcg, shift_invert
 from sparsebandit.spectrum.solvers.accuracy import Goal, Solution, Stalled
@@ -53,7 +53,7 @@ class SolverChoice:
 
     @property
     def _space(self) -> Space:
-        return self.cluster or LocalSpace(self.problem)
+        return self.cluster or Space(self.problem)
 
     def _candidates(self) -> Iterator[tuple[str, str]]:
         n, local = self.problem.n, self.cluster is None

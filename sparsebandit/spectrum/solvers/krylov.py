@@ -2,8 +2,9 @@
 
 With (M - shift)^-1 = G G', the matrix K = G'G has the same eigenvalues, and G maps its eigenvectors to
 M's. In K's coordinates a smooth vector lies almost wholly on the separators, which are eliminated last.
-Keeping only those is Guyan's static condensation. With m of them, eigenvalue number k comes out too high by
-a share of roughly k / m, and one product with the whole of K squares that error.
+Keeping only those is Guyan's static condensation. With its mass matrix lumped onto the diagonal, a step
+needs only their part of the factor. With m of them, eigenvalue number k is off by a share of roughly k / m,
+and one product with the whole of K squares that error.
 """
 
 import numpy as np
@@ -11,9 +12,9 @@ import numpy as np
 from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.arrays import PANEL, Block, Doubles, Panel
 from sparsebandit.spectrum.blocks.problem import Problem
-from sparsebandit.spectrum.blocks.space import LocalSpace
+from sparsebandit.spectrum.blocks.space import Space
 from sparsebandit.spectrum.factor.factoriser import Inverse
-from sparsebandit.spectrum.memory import krylov_panels, ritz_panels
+from sparsebandit.spectrum.memory import is_large, krylov_panels, ritz_panels
 from sparsebandit.spectrum.solvers import ritz
 from sparsebandit.spectrum.solvers.accuracy import ABSOLUTE, Goal, Stalled
 
@@ -22,22 +23,32 @@ class Condensation:
     """K between `size` of its coordinates, with M's null vectors projected out."""
 
     def __init__(self, problem: Problem, inverse: Inverse, size: int, rng: np.random.Generator) -> None:
-        self.problem, self.inverse, self.size = problem, inverse, size
-        self._kept = np.arange(size)
+        self.problem, self.inverse, self._trunk = problem, inverse, inverse
+        kept, mass = np.ones(problem.n, dtype=np.bool_), np.ones(problem.n)
         if size < problem.n:  # keep the coordinates on which smooth random vectors are largest
             with problem.spare() as panel:
                 problem.randomise(panel, ritz.random_keys(rng, 1)[0])
                 inverse.forward(panel)
                 self._multiply(panel)
                 panel /= max(panel.max(), -panel.min())
-                self._kept = np.sort(np.argpartition(np.einsum("ij,ij->i", panel, panel), -size)[-size:])
+                weights = np.einsum("ij,ij->i", panel, panel).astype(np.float64)
+                trunk = inverse.trunk(weights, size)
+                # A long strip is eliminated from its ends, and has no such coordinates.
+                if is_large(problem.n) or weights[trunk].sum() > 0.98 * weights.sum():
+                    kept, self._trunk = trunk, inverse.on(trunk)
+                    mass = inverse.lumped_mass(trunk, problem.ground, panel)
+        self._kept, self._labels, self.size = np.flatnonzero(kept), problem.labels[kept], len(mass)
+        self._roots, null = np.sqrt(mass).astype(np.float32)[:, None], np.sqrt(mass) * problem.ground[kept]
+        self._null = null / np.sqrt(np.bincount(self._labels, null**2))[self._labels]
 
     def __call__(self, short: Panel) -> None:
         """Multiply in place."""
-        with self.problem.spare() as panel:
-            self._lengthen(short, panel)
-            self._multiply(panel)
-            panel.take(self._kept, axis=0, out=short, mode="clip")
+        self._trunk.backward(short)
+        short *= self._roots
+        if self.problem.nulls:
+            arrays.deflate(short, self._labels, self._null, self.problem.nulls)
+        short *= self._roots
+        self._trunk.forward(short)
 
     def expanded(self, short: Block, values: Doubles, reserve: int) -> Block:
         """G K times Ritz vectors with these `values` of M: its approximate eigenvectors, of length near 1."""
@@ -45,18 +56,14 @@ class Condensation:
         scales = ((values - self.inverse.shift) ** 1.5).astype(np.float32).reshape(-1, 1, PANEL)
 
         def expand(problem: Problem, panel: Panel, coordinates: Panel, precondition: Inverse) -> None:
-            self._lengthen(coordinates, panel)
+            arrays.cells(panel)[self._kept] = arrays.cells(coordinates)
             self._multiply(panel)
             precondition.backward(panel)
             problem.deflate(panel)
 
         short *= scales
-        LocalSpace(self.problem).write(expand, block, short, precondition=self.inverse)
+        Space(self.problem).write(expand, block, short, precondition=self.inverse)
         return block
-
-    def _lengthen(self, short: Panel, out: Panel) -> None:
-        arrays.clear(out)
-        arrays.cells(out)[self._kept] = arrays.cells(short)
 
     def _multiply(self, panel: Panel) -> None:
         self.inverse.backward(panel)

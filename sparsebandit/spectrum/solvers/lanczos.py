@@ -12,7 +12,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.arrays import Doubles, Panel
 from sparsebandit.spectrum.blocks.problem import Problem
-from sparsebandit.spectrum.blocks.space import LocalSpace
+from sparsebandit.spectrum.blocks.space import Space
 from sparsebandit.spectrum.factor.factoriser import Factoriser
 from sparsebandit.spectrum.memory import block_panels
 from sparsebandit.spectrum.solvers import lobpcg, shift_invert
@@ -27,8 +27,9 @@ def solve(problem: Problem, factoriser: Factoriser | None, goal: Goal, rng: np.r
     pole = shift_invert.first_shift(problem, goal)
     matrix, panel, products = problem.as_scipy(), arrays.new_block(1, problem.n)[0], 0
 
-    def jacobi(b: Panel, out: Panel) -> None:
-        np.divide(b, (problem.diagonal - pole).astype(np.float32)[:, None], out=out)
+    def jacobi(x: Panel) -> Doubles:
+        b = x.copy()
+        return arrays.dots(b, np.divide(b, (problem.diagonal - pole).astype(np.float32)[:, None], out=x))
 
     precondition = shift_invert.first_inverse(factoriser, goal) if factoriser else jacobi
 
@@ -39,7 +40,7 @@ def solve(problem: Problem, factoriser: Factoriser | None, goal: Goal, rng: np.r
             raise Stalled(f"it did not converge in {MAX_PRODUCTS:,} products")
         if factoriser:
             panel[:, 0] = x
-            precondition(panel, panel)
+            precondition(panel)
         y = panel[:, 0].astype(np.float64) if factoriser else 2 * x - matrix @ x
         if problem.nulls:
             y -= problem.ground * np.bincount(problem.labels, problem.ground * y)[problem.labels]
@@ -55,5 +56,5 @@ def solve(problem: Problem, factoriser: Factoriser | None, goal: Goal, rng: np.r
     block = arrays.new_block(panels, problem.n)
     arrays.pack(vectors, block)
     del vectors
-    solution = lobpcg.refine(LocalSpace(problem), goal, block, precondition, pole, rng)
+    solution = lobpcg.refine(Space(problem), goal, block, precondition, pole, rng)
     return replace(solution, iterations=products + solution.iterations)

@@ -31,17 +31,15 @@ def solve(space: Space, goal: Goal, rng: np.random.Generator) -> Solution:
 
 def _start(problem: Problem, panel: Panel, place: int, key: np.uint64, precondition: Any) -> float:
     """Smooth a coarse level's eigenvectors, or else noise. Returns the multigrid's gap."""
-    with problem.spare() as rough:
-        if not precondition.guess(place, rough):
-            problem.randomise(rough, key)
-        precondition(rough, panel)
+    if not precondition.guess(place, panel):
+        problem.randomise(panel, key)
+    precondition(panel)
     return float(precondition.gap)
 
 
 def _correction(problem: Problem, out: Panel, panel: Panel, values: Doubles, precondition: Any) -> Doubles:
-    with problem.spare() as residual:
-        problem.multiply(residual, panel, values)
-        return preconditioned(problem, out, residual, precondition)
+    problem.multiply(out, panel, values)
+    return preconditioned(problem, out, out, precondition)
 
 
 def refine(
@@ -49,7 +47,7 @@ def refine(
 ) -> Solution:
     """Iterate from `block`, which is used up, until the goal is met and a probe finds nothing missed.
 
-    `precondition(b, out)` approximates (M - pole)^-1.
+    `precondition` multiplies a panel in place by T, which approximates (M - pole)^-1, and returns each b'T b.
     """
     state = _State(space, goal, block, precondition, pole, rng)
     history: list[float] = []
@@ -88,9 +86,8 @@ class _State:
     ) -> None:
         self.space, self.goal, self.precondition = space, goal, precondition
         self.pole, self.rng, self.panels = pole, rng, len(block)
-        narrow = max(memory.NARROW_WINDOW, space.window) if memory.is_large(space.n) else self.panels
-        self.window = min(narrow, self.panels)
-        self.block = space.resized(block, self.panels + self.window)
+        self.window = min(space.window, self.panels) if memory.is_large(space.n) else self.panels
+        self.block = space.resized(block, self.panels + max(self.window, 2))  # the probe needs two
         self.probed: float | None = None
         self.keeps_steps = False
         self._restart(max(pole, 0.0))
@@ -144,7 +141,7 @@ class _State:
         if self.updates * self.window % (_REFRESH * self.panels) < self.window:
             self.shift, known = self.values[0], (None, None)
         overlaps = ritz.independent(self.space, used, self.held, known[0], self.rng)
-        energies = ritz.energy(self.space, used, self.shift, known[1])
+        energies = ritz.gram(self.space, used, known[1], self.shift)
         values, turn = _next_space(overlaps, energies, width, start * PANEL if self.keeps_steps else width)
         self.values, self.held = values + self.shift, turn.shape[1] // PANEL
         self.sizes = _inherited(self.sizes, turn[:width, :width] ** 2)
@@ -152,16 +149,16 @@ class _State:
         self.overlaps, self.energies = turn.T @ overlaps @ turn, turn.T @ energies @ turn
 
     def probe(self) -> None:
-        block, lead = self.block[: self.panels], self.block[self.held :][:1]
-        self.probed = probe(
-            self.space, self.goal, block, self.values, self.precondition, self.pole, lead, self.rng
-        )
+        """It takes the place of the last steps."""
+        block, corner = self.block[: self.panels + 2], (slice(len(self.values)),) * 2
+        self.held, self.overlaps, self.energies = self.panels, self.overlaps[corner], self.energies[corner]
+        self.probed = probe(self.space, self.goal, block, self.values, self.precondition, self.pole, self.rng)
         if self.probed is None:
-            self.space.write(Problem.copy, block[-1:], lead)
+            self.space.write(Problem.copy, block[-3:-2], block[-2:-1])
             self._restart(self.values[0])
 
     def solution(self, iterations: int) -> Solution:
-        block = self.block[: self.panels]
+        block = self.space.resized(self.block, self.panels)
         if self.goal.allowed(self.values) < np.finfo(np.float32).eps:  # the updates' rounding would show
             self.values = ritz.rayleigh_ritz(self.space, block, self.values[0], self.rng)
         values = ritz.residuals(self.space, block, self.values)[0]

@@ -20,35 +20,17 @@ def random_keys(rng: np.random.Generator, count: int) -> NDArray[np.uint64]:
     return rng.integers(2**64, size=count, dtype=np.uint64)
 
 
-def _symmetric(
-    space: Space, block: Panels, columns: Callable[[int, int], Doubles], known: Doubles | None
-) -> Doubles:
-    """From its upper half: `columns(first, end)` of some panels, and the top left corner that is `known`."""
-    size, done = len(block) * PANEL, 0 if known is None else len(known)
-    matrix = np.zeros((size, size))
-    if known is not None:
-        matrix[:done, :done] = known
-    for first in range(done // PANEL, len(block), space.window):
-        end = min(first + space.window, len(block))
-        matrix[: end * PANEL, first * PANEL : end * PANEL] = columns(first, end)
+def gram(space: Space, block: Panels, known: Doubles | None = None, shift: float | None = None) -> Doubles:
+    """block' block, or block' (M - shift) block, of which the top left corner may be `known`.
+
+    A shift near the lowest eigenvalue keeps a narrow spread resolved.
+    """
+    done = 0 if known is None else len(known)
+    matrix = np.zeros((len(block) * PANEL,) * 2)
+    matrix[:done, :done], matrix[:, done:] = known, space.upper(block, done // PANEL, shift)
     if not np.isfinite(matrix).all():
         raise Stalled("its arithmetic overflowed")
     return np.triu(matrix) + np.triu(matrix, 1).T
-
-
-def gram(space: Space, block: Panels, known: Doubles | None = None) -> Doubles:
-    return _symmetric(space, block, lambda first, end: space.inner(block[:end], block[first:end]), known)
-
-
-def energy(space: Space, block: Panels, shift: float, known: Doubles | None = None) -> Doubles:
-    """block' (M - shift) block. A shift near the lowest eigenvalue keeps a narrow spread resolved."""
-
-    def columns(first: int, end: int) -> Doubles:
-        with space.temporary(end - first) as products:
-            space.write(Problem.multiply, products, block[first:end], shift=shift)
-            return space.inner(block[:end], products)
-
-    return _symmetric(space, block, columns, known)
 
 
 def _directions(overlaps: Doubles) -> tuple[Doubles, Doubles]:
@@ -103,7 +85,7 @@ def small_problem(overlaps: Doubles, energies: Doubles, least: float = -np.inf) 
 def rayleigh_ritz(space: Space, block: Panels, shift: float, rng: np.random.Generator) -> Doubles:
     """Turn a block that is free of the null vectors into orthonormal Ritz vectors. Returns their values."""
     overlaps = independent(space, block, 0, None, rng)
-    values, coefficients = small_problem(overlaps, energy(space, block, shift))
+    values, coefficients = small_problem(overlaps, gram(space, block, shift=shift))
     space.combine(block, coefficients, block)
     return values + shift
 

@@ -7,18 +7,20 @@ import numpy as np
 from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.arrays import PANEL, Doubles
 from sparsebandit.spectrum.blocks.problem import Problem
-from sparsebandit.spectrum.blocks.space import LocalSpace
+from sparsebandit.spectrum.blocks.space import Space
 from sparsebandit.spectrum.factor.factoriser import Factoriser, Inverse
 from sparsebandit.spectrum.memory import condensed_size, lobpcg_panels
 from sparsebandit.spectrum.solvers import lobpcg, ritz
 from sparsebandit.spectrum.solvers.accuracy import Goal, Solution, Stalled
 from sparsebandit.spectrum.solvers.krylov import Condensation, Krylov
+from sparsebandit.spectrum.solvers.probe import preconditioned
 
 MAX_SHIFTS = 12
+_ATTEMPTS = 3  # each after one more inverse iteration, which is far cheaper than LOBPCG
 
 
 def solve(factoriser: Factoriser, goal: Goal, rng: np.random.Generator) -> Solution:
-    problem, space = factoriser.problem, LocalSpace(factoriser.problem)
+    problem, space = factoriser.problem, Space(factoriser.problem)
     krylov, steps = _lanczos(factoriser, goal, rng)
     inverse, short, converged = (
         krylov.operator.inverse,
@@ -31,22 +33,27 @@ def solve(factoriser: Factoriser, goal: Goal, rng: np.random.Generator) -> Solut
     panels, room = lobpcg_panels(problem.n, goal.wanted)
     block = krylov.operator.expanded(short, krylov.values, max(room * problem.n * PANEL, goal.reserve))
     del short
-    if converged:
+    for attempt in range(_ATTEMPTS if converged else 0):
+        if attempt:
+            space.write(preconditioned, block, block, precondition=inverse)
         values = ritz.rayleigh_ritz(space, block, krylov.values[0], rng)
         values, sizes = ritz.residuals(space, block, values, inverse.forward)
-        # Rounding in the factor is invisible to Lanczos. It shows as a disagreement with the exact matrix.
-        errors = krylov.errors + np.maximum(values - krylov.values, 0)
-        if krylov.operator.size < problem.n:  # so is what was condensed away, which shows in the residuals
-            errors = np.maximum(errors, _temple_bounds(values - inverse.shift, sizes, goal.wanted))
-        counted = point >= goal.threshold(values) and count == problem.nulls + (values < point).sum()
-        if goal.met(values, errors) and (counted or _complete(factoriser, goal, values)):
-            return Solution(values, errors, block, space, steps)
+        # Lanczos sees neither what was condensed away nor the rounding in the factor. The exact matrix does.
+        if krylov.operator.size < problem.n:
+            errors = _temple_bounds(values - inverse.shift, sizes, goal.wanted)
+        else:
+            errors = krylov.errors + np.maximum(values - krylov.values, 0)
+        if goal.met(values, errors):
+            counted = point >= goal.threshold(values) and count == problem.nulls + (values < point).sum()
+            if counted or _complete(factoriser, goal, values):
+                return Solution(values, errors, block, space, steps + attempt)
+            break
     # A Krylov space holds at most 16 copies of an eigenvalue. A block as wide as the answer has room for all.
     found = len(block)
     block = arrays.resized(block, panels)
     for panel, key in zip(block[found:], ritz.random_keys(rng, panels), strict=False):
         problem.randomise(panel, key)
-        inverse(panel, panel)
+        inverse(panel)
     solution = lobpcg.refine(space, goal, block, inverse, inverse.shift, rng)
     return replace(solution, iterations=steps + solution.iterations)
 
