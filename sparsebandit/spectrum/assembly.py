@@ -18,8 +18,7 @@ from sparsebandit.graph.laplacian import Laplacian, choose_laplacian, laplacian
 from sparsebandit.spectrum import memory
 from sparsebandit.spectrum.basis import Evidence
 from sparsebandit.spectrum.columns import PIECE_ROWS, fix_signs, overlaps, sign_weights
-from sparsebandit.spectrum.components import Components, Pair
-from sparsebandit.spectrum.solvers import dense
+from sparsebandit.spectrum.components import Components, Pair, solve_densely
 from sparsebandit.spectrum.solvers.accuracy import Goal, Solution
 
 if TYPE_CHECKING:
@@ -129,7 +128,7 @@ class Job:
                     raise
                 reason = "the iterative solvers gave up"
             self._require("dense")
-        found = dense.solve(self.laplacian, self.components, self.kept, self.k - len(nulls))
+        found = solve_densely(self.laplacian, self.components, self.kept, self.k - len(nulls))
         return self._exact(nulls + found, "dense", reason)
 
     def _cubes(self) -> float:
@@ -182,7 +181,7 @@ class Job:
         if self.laplacian.coupling.nnz + len(self.components.labels) >= 2**31:
             raise LimitError("embed takes up to a billion edges. Keep only each node's strongest edges.")
         wanted = self.k - len(nulls)
-        pairs = nulls + dense.solve(self.laplacian, self.components, self.kept & ~large, wanted)
+        pairs = nulls + solve_densely(self.laplacian, self.components, self.kept & ~large, wanted)
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
         with progress.bar("eigenvectors", 1.0, bar_format=layout, miniters=0) as bar, progress.ticking(bar):
             problem = Problem.of(self.laplacian, self.components.labels, large, self.tol)

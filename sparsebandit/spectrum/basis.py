@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sparsebandit.checks import whole_number
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike
-from sparsebandit.spectrum import storage, stored_features
+from sparsebandit.spectrum import storage
 
 if TYPE_CHECKING:
     from sparsebandit.graph import Graph
@@ -81,7 +81,7 @@ class Basis:
         self.vectors = _frozen(np.ascontiguousarray(vectors, dtype=np.float32))
         self.laplacian, self.evidence = laplacian, evidence
         self.n_nodes, self.k = vectors.shape
-        self.features = None if features is None else stored_features.checked_features(features, self.n_nodes)
+        self.features = None if features is None else storage.checked_features(features, self.n_nodes)
 
     @classmethod
     def load(cls, path: PathLike) -> Basis:
@@ -102,7 +102,7 @@ class Basis:
         facts = _facts(self.laplacian, self.evidence, self.fingerprint)
         if self.features is not None:
             facts["factor_names"] = self.features.names
-        arrays = basis_arrays(self) | stored_features.settings_arrays(self.features)
+        arrays = basis_arrays(self) | storage.settings_arrays(self.features)
         storage.write(path, 1 if self.features is None else 2, facts, arrays)
 
     @cached_property
@@ -135,7 +135,7 @@ class Basis:
     @cached_property
     def features(self) -> GroupedFeatures | None:
         assert self._stored is not None
-        return stored_features.read_features(self._stored, self.n_nodes)
+        return storage.read_features(self._stored, self.n_nodes)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -200,7 +200,7 @@ class Basis:
 def basis_arrays(basis: Basis) -> dict[str, NDArray[Any]]:
     """All that the file and the fingerprint cover, in their order."""
     arrays = {"eigenvalues": basis.eigenvalues, **graph_arrays(basis.graph), "vectors": basis.vectors}
-    return arrays if basis.features is None else arrays | stored_features.feature_arrays(basis.features)
+    return arrays if basis.features is None else arrays | storage.feature_arrays(basis.features)
 
 
 def graph_arrays(graph: Graph) -> dict[str, NDArray[Any]]:

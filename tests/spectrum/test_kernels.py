@@ -12,9 +12,9 @@ from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.problem import Problem
 from sparsebandit.spectrum.blocks.unpacking import unpack
 from sparsebandit.spectrum.components import Components
-from sparsebandit.spectrum.factor.factoriser import Factoriser, fill_reducing_order
 from sparsebandit.spectrum.solvers import chebyshev
-from sparsebandit.spectrum.solvers.density import estimate_density
+from sparsebandit.spectrum.solvers.chebyshev import estimate_density
+from sparsebandit.spectrum.solvers.factor import Factoriser, fill_reducing_order
 from tests.spectrum import reference as ref
 
 

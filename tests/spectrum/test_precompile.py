@@ -39,16 +39,16 @@ def children(monkeypatch):
 def test_they_start_at_the_first_miss_and_never_outlive_the_command(children):
     with precompile.compiling_ahead(10**6):
         miss("users_own")
-        miss("sparsebandit.spectrum.factor.ldl", cache_path=None)
+        miss("sparsebandit.spectrum.solvers.factor", cache_path=None)
         assert not children
-        miss("sparsebandit.spectrum.factor.ldl")
+        miss("sparsebandit.spectrum.solvers.factor")
         assert {job: child.poll() for job, child in children.items()} == {"index": None, "model": None}
     assert all(child.returncode for child in children.values())
 
 
 def test_a_policys_kernel_waits_for_them(children):
     with precompile.compiling_ahead(100):
-        miss("sparsebandit.spectrum.factor.ldl")
+        miss("sparsebandit.spectrum.solvers.factor")
         for child in children.values():
             child.stdin.close()
         miss("sparsebandit.kernels.search.full_scan")

@@ -15,10 +15,10 @@ from sparsebandit.spectrum import memory
 from sparsebandit.spectrum.blocks.arrays import PANEL
 from sparsebandit.spectrum.blocks.problem import Problem
 from sparsebandit.spectrum.blocks.space import Space
-from sparsebandit.spectrum.factor.factoriser import BYTES_PER_ENTRY, Factoriser, fill_reducing_order
 from sparsebandit.spectrum.solvers import chebyshev, lobpcg, shift_invert
 from sparsebandit.spectrum.solvers.accuracy import Goal, Solution, Stalled
-from sparsebandit.spectrum.solvers.density import Density
+from sparsebandit.spectrum.solvers.chebyshev import Density
+from sparsebandit.spectrum.solvers.factor import BYTES_PER_ENTRY, Factoriser, fill_reducing_order
 
 _MOST_OPERATIONS = 3e12  # in one factorisation: several minutes
 _SURVEY_STEPS = 130  # a filter's degree is about four times the steps that resolve its edge

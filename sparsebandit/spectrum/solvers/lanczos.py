@@ -13,10 +13,10 @@ from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.arrays import Doubles, Panel
 from sparsebandit.spectrum.blocks.problem import Problem
 from sparsebandit.spectrum.blocks.space import Space
-from sparsebandit.spectrum.factor.factoriser import Factoriser
 from sparsebandit.spectrum.memory import block_panels
 from sparsebandit.spectrum.solvers import lobpcg, shift_invert
 from sparsebandit.spectrum.solvers.accuracy import Goal, Solution, Stalled
+from sparsebandit.spectrum.solvers.factor import Factoriser
 
 MAX_PRODUCTS = 50_000
 

@@ -1,1 +1,0 @@
-"""A sparse L D L' factorisation, with its ordering and its kernels."""
