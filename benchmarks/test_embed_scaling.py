@@ -15,7 +15,7 @@ def test_against_n(benchmark, family, n):
 def test_peak_at_a_million_nodes(benchmark, data, source):
     """The whole process's peak, with Python, numba and the graph, over the bytes of the vectors."""
     source = data / source / FILES[source] if source in FILES else source
-    assert measure(benchmark, source, "auto")["peak_ratio"] <= (3 if source == "grid:1000000" else 2.5)
+    assert measure(benchmark, source, "auto")["peak_ratio"] <= 2.5
 
 
 def test_few_vectors_of_a_widely_weighted_grid(benchmark):
@@ -30,7 +30,7 @@ def test_ten_million_nodes(benchmark):
     totals = [result["seconds"] + result["play_seconds"] for result in (usual, large)]
     benchmark.extra_info.update({name: large[name] for name in ("play_seconds", "play_peak_gb")})
     benchmark.extra_info.update(million_seconds=round(totals[0], 1), growth=round(totals[1] / totals[0], 1))
-    assert large["peak_ratio"] <= 3 and large["play_peak_gb"] <= 12
+    assert large["peak_ratio"] <= 2.5 and large["play_peak_gb"] <= 12
     assert totals[1] <= 15 * totals[0]
 
 

@@ -206,9 +206,6 @@ class Problem:
         arrays.randomise(panel, key)
         self.deflate(panel)
 
-    def copy(self, out: Panel, source: Panel) -> None:
-        arrays.copy(out, source)
-
     def parts(self) -> dict[str, Any]:
         """The arguments that make it again, without all that it has cached."""
         return {field.name: getattr(self, field.name) for field in fields(self)}

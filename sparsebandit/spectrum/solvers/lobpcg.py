@@ -16,6 +16,7 @@ from sparsebandit.spectrum.solvers.accuracy import Goal, Solution, Stalled
 MAX_ITERATIONS = 300
 _PATIENCE = 30  # iterations in which the error must halve
 _REFRESH = 6  # updates after which rounding in the carried Gram matrices is cleared
+_POOR = 0.01  # the least eigenvalue of T K, with a poor preconditioner
 _ACTIVE = 0.5  # the shortfall past which a panel is corrected: a margin for the probe's verdict
 _NARROW_SWEEPS = 12  # a narrow window is widened once more than these seem to be left
 
@@ -38,9 +39,18 @@ def _start(problem: Problem, panel: Panel, place: int, key: np.uint64, precondit
     return float(precondition.gap)
 
 
-def _correction(problem: Problem, out: Panel, panel: Panel, values: Doubles, precondition: Any) -> Doubles:
+def _correction(
+    problem: Problem, out: Panel, panel: Panel, values: Doubles, precondition: Any, least: float
+) -> Doubles:
+    """Write T r. Returns sizes that bound the errors, once divided by the `least` eigenvalue of T K."""
     problem.multiply(out, panel, values)
-    return preconditioned(problem, out, out, precondition)
+    if least > _POOR:
+        return preconditioned(problem, out, precondition)
+    # r'T r would never fall far enough, because of rounding. T removes that noise, so measure what it leaves.
+    residual, product = out.copy(), np.empty_like(out)
+    sizes = preconditioned(problem, out, precondition)
+    problem.multiply(product, out, values)
+    return 2 * least * sizes + precondition(residual - product)
 
 
 def refine(
@@ -131,7 +141,12 @@ class _State:
         """Put T r of these panels after those held, and note each r'T r."""
         shifts, out = self.values.reshape(-1, PANEL)[start:stop], self.block[self.held :][: stop - start]
         sizes = self.space.write(
-            _correction, out, self.block[start:stop], shifts, precondition=self.precondition
+            _correction,
+            out,
+            self.block[start:stop],
+            shifts,
+            precondition=self.precondition,
+            least=self.probed or 1,
         )
         self.sizes[start * PANEL : stop * PANEL] = np.abs(sizes).ravel()
 
@@ -155,7 +170,6 @@ class _State:
         self.held, self.overlaps, self.energies = self.panels, self.overlaps[corner], self.energies[corner]
         self.probed = probe(self.space, self.goal, block, self.values, self.precondition, self.pole, self.rng)
         if self.probed is None:
-            self.space.write(Problem.copy, block[-3:-2], block[-2:-1])
             self._restart(self.values[0])
 
     def solution(self, iterations: int) -> Solution:
@@ -216,7 +230,7 @@ def probe(
     here has T^-1 <= 4 D. So if b has entries of variance D / 3, any direction adds 1 / 12 or more to b'T b.
 
     Returns the least eigenvalue of T K: with r a residual, r'T r over it bounds a Ritz value's error. Or
-    returns None, and then the first spare panel leads to a missed eigenvector.
+    returns None, and then the last Ritz panel leads to a missed eigenvector.
     """
     threshold, state, scratch = goal.threshold(values), block[-2:-1], block[-1:]
     # T magnifies a vector by 1 / (value - pole). Lifting the low ones less keeps T K well conditioned.
@@ -229,7 +243,7 @@ def probe(
     residuals, directions = np.split(np.eye(PANEL), 2, axis=1)  # these pick out the halves of a panel
     space.write(_right_hand_sides, state, ritz.random_keys(rng, 1), pole=pole)
     for _ in range(_STEPS):
-        sizes.append(space.write(preconditioned, scratch, state, precondition=precondition)[0][:_RUNS])
+        sizes.append(space.write(_sizes, scratch, state, precondition=precondition)[0][:_RUNS])
         if (sizes[-1] < 0).any():  # rounding has made T indefinite, so r'T r no longer measures r
             break
         if steps and (sizes[-1] < _VANISHED).all():
@@ -243,6 +257,9 @@ def probe(
         if not (np.isfinite(curvature) & (sizes[-1] > 0)).all():
             break
         if (curvature <= 0).any():
+            space.write(_sizes, scratch, state, precondition=precondition)
+            halves = np.block([[0 * residuals, directions], [residuals, 0 * directions]])
+            space.combine(block[-2:], halves, block[-3:-2])
             return None
         steps.append(sizes[-1] / curvature)
         weights = np.zeros((len(products), PANEL))
@@ -258,13 +275,18 @@ def _right_hand_sides(problem: Problem, out: Panel, key: np.uint64, pole: float)
     problem.deflate(out)
 
 
-def preconditioned(problem: Problem, out: Panel, residual: Panel, precondition: Any) -> Doubles:
-    """Write T r, which may overwrite r, and return each r'T r."""
-    if not np.may_share_memory(out, residual):
-        arrays.copy(out, residual)
-    sizes = precondition(out)
-    problem.deflate(out)
+def preconditioned(problem: Problem, panel: Panel, precondition: Any) -> Doubles:
+    """Turn r into T r, and return each r'T r."""
+    sizes = precondition(panel)
+    problem.deflate(panel)
     return sizes
+
+
+def _sizes(problem: Problem, out: Panel, residual: Panel, precondition: Any) -> Doubles:
+    """Write T r. This r'T r leaves out the null vectors, which rounding adds to r and no step removes."""
+    arrays.copy(out, residual)
+    preconditioned(problem, out, precondition)
+    return arrays.dots(residual, out)
 
 
 def _least_eigenvalue(sizes: Doubles, steps: Doubles) -> float:

@@ -184,7 +184,7 @@ def solve(factoriser: Factoriser, goal: Goal, rng: np.random.Generator) -> Solut
     del short
     for attempt in range(_ATTEMPTS if converged else 0):
         if attempt:
-            space.write(lobpcg.preconditioned, block, block, precondition=inverse)
+            space.update(lobpcg.preconditioned, block, precondition=inverse)
         values = ritz.rayleigh_ritz(space, block, krylov.values[0], rng)
         values, sizes = ritz.residuals(space, block, values, inverse.forward)
         # Lanczos sees neither what was condensed away nor the rounding in the factor. The exact matrix does.
