@@ -18,8 +18,8 @@ from sparsebandit.plots.figure import check_figure_path
 
 if TYPE_CHECKING:
     from sparsebandit.cli.simulation_setup import Setup
-    from sparsebandit.experiment.outcome import Run
     from sparsebandit.experiment.scenario import Scenario
+    from sparsebandit.experiment.simulation import Run
 
 _MOST_COLUMNS, _WIDEST_CELL = 6, 24
 

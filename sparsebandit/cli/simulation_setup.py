@@ -170,9 +170,7 @@ class Setup:
         conditions = self.conditions = Conditions(graph, **self.terms)
         self.options, known = self._read_options(request)
         if synthetic and request.users * graph.n_nodes > _MOST_SYNTHETIC_VALUES:
-            raise LimitError(
-                f"users x nodes must be at most {_MOST_SYNTHETIC_VALUES:,}. Ask for fewer --users."
-            )
+            raise LimitError(f"users x nodes must be at most {_MOST_SYNTHETIC_VALUES:,}. Lower --users.")
         environment = partial(Environment, graph, noise=request.noise, clicks=request.clicks)
         # Until synthetic rewards can be drawn, zeros stand in for them in the checks.
         rewards = scenario.rewards or {0: np.zeros(graph.n_nodes)}
@@ -189,9 +187,8 @@ class Setup:
             self.facts |= {"k": basis.k, "laplacian": basis.laplacian}
             self.lines += [] if table else [("Basis", bases.describe(basis))]
             for user in range(request.users if synthetic else 0):
-                self.environments[user] = environment(
-                    smooth_rewards(basis, seed=(request.seed + user) % 2**63)
-                )
+                means = smooth_rewards(basis, seed=(request.seed + user) % 2**63)
+                self.environments[user] = environment(means)
         self.lines += [("Rewards", as_flags(scenario.origin) if synthetic else scenario.origin)]
         self.lines += [("Play", _describe_play(conditions, request))]
         self.lines += [("Known", "; ".join(known))] if known else []
@@ -201,15 +198,12 @@ class Setup:
 
     def _read_terms(self, request: Request, cost_column: str | None) -> dict[str, Any]:
         scenario, graph, reading = self.scenario, self.scenario.graph, node_reading(request.reward_reading)
-        terms = {
-            key: getattr(request, key) for key in ("steps", "batch", "delay", "lost", "minimize", "budget")
-        }
-        of_rows = (
-            isinstance(scenario.opened, Basis) and scenario.opened.features is not None
-        )  # a table's basis
-        terms["repeat"] = not (of_rows or scenario.places) if request.repeat is None else request.repeat
+        as_given = ("steps", "batch", "delay", "lost", "minimize", "budget")
+        terms = {name: getattr(request, name) for name in as_given}
+        of_table = isinstance(scenario.opened, Basis) and scenario.opened.features is not None
+        terms["repeat"] = not (of_table or scenario.places) if request.repeat is None else request.repeat
         if request.steps is None and request.budget is None:
-            terms["steps"] = min(_USUAL_STEPS, max(1, graph.n_nodes // 10)) if of_rows else _USUAL_STEPS
+            terms["steps"] = min(_USUAL_STEPS, max(1, graph.n_nodes // 10)) if of_table else _USUAL_STEPS
         if request.warm_start is not None:
             rows, rewards = formats.read_known(request.warm_start, graph, **reading)
             terms["warm_start"] = graph.ids[rows], rewards

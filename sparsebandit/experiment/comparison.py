@@ -19,8 +19,7 @@ from sparsebandit.errors import InputError
 from sparsebandit.experiment.conditions import Conditions
 from sparsebandit.experiment.environment import Environment, Values
 from sparsebandit.experiment.execution import Executor, Result, check_run_count, digest, make_folder
-from sparsebandit.experiment.outcome import Run
-from sparsebandit.experiment.simulation import Maker, make_and_play
+from sparsebandit.experiment.simulation import Maker, Run, make_and_play
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
 from sparsebandit.plots.comparison_page import write_comparison_page
@@ -307,7 +306,7 @@ def compare(
             *([basis.fingerprint] if isinstance(basis, Basis) else graph_arrays(basis).values()),
             *(part for one in worlds for part in (one.means, one.noise, one.clicks)),
             *vars(conditions).values(),
-            AdaptiveModel() if model in (None, "adaptive") else model,
+            repr(AdaptiveModel() if model in (None, "adaptive") else model),
             *(exploration, prior_mean, half_life, features and features.digest),
         )
     # Policies alternate, so that a bad one fails early and the first runs are a fair sample of the times.

@@ -1,5 +1,6 @@
 """Does a graph predict these rewards? Held-out fit of the default model, and agreement of neighbours."""
 
+import textwrap
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +22,7 @@ from sparsebandit.experiment.environment import Rows, Values
 from sparsebandit.graph import Graph
 from sparsebandit.graph.laplacian import LAPLACIANS, choose_laplacian
 from sparsebandit.output import PathLike
-from sparsebandit.plots.diagnosis import plot_fits
+from sparsebandit.plots.figure import figure
 from sparsebandit.spectrum import Basis, embed
 
 _SIZES = (2, 5, 10, 20, 50, 100, 200, 500, 1000)
@@ -74,10 +75,26 @@ class Diagnosis:
 
     def plot(self, path: PathLike) -> None:
         """Draw the held-out fit against k, as .png, .svg or .pdf."""
-        found = self.attributes
-        levels = {} if found is None else {"with attributes": found.both, "attributes alone": found.alone}
-        lines = {label: (fit.r_squared, fit.top_reward) for label, fit in levels.items()}
-        plot_fits(path, self.curves(), lines, self.mean_reward, as_flags(self.recommendation))
+        with figure(path, columns=2, size=(9, 3.8)) as (fit, top):
+            for label, points in self.curves().items():
+                sizes, r_squared, top_reward = zip(*points, strict=True)
+                fit.plot(sizes, r_squared, "o-", markersize=3, label=label)
+                top.plot(sizes, top_reward, "o-", markersize=3)
+            if found := self.attributes:
+                levels = ("with attributes", found.both, "-"), ("attributes alone", found.alone, ":")
+                for label, one, style in levels:
+                    fit.axhline(one.r_squared, color="black", linestyle=style, label=label)
+                    top.axhline(one.top_reward, color="black", linestyle=style)
+            fit.axhline(0, color="0.4", linestyle="--", linewidth=1, label="no graph")
+            top.axhline(self.mean_reward, color="0.4", linestyle="--", linewidth=1)
+            fit.set_ylim(top=max(fit.get_ylim()[1], 0.05))  # so that noise around 0 looks small
+            for axes, label in ((fit, "held-out R²"), (top, "mean reward of the predicted best 5%")):
+                axes.set(xscale="log", xlabel="eigenvectors (k)", ylabel=label)
+                axes.set_xticks(sizes, [str(size) for size in sizes])
+                axes.minorticks_off()
+            fit.legend()
+            title = textwrap.fill(as_flags(self.recommendation), 110)
+            fit.figure.suptitle(title, x=0.01, ha="left", fontsize=10)
 
 
 def diagnose(

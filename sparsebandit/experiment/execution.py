@@ -4,7 +4,6 @@ Each is then one JSON file, {"format": 1, "task": [...], "result": {...}}, named
 that its numbers depend on. So a change of input, settings or version can never meet a stale result.
 """
 
-import hashlib
 import json
 import os
 import pickle
@@ -53,13 +52,7 @@ def check_run_count(count: int) -> None:
 
 
 def digest(*parts: Any) -> str:
-    """Numeric arrays count by their content, and anything else by its repr."""
-    whole = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            part = (part.shape, part.dtype.str, hashlib.sha256(np.ascontiguousarray(part).data).digest())
-        whole.update(repr(part).encode() + b"\0")
-    return whole.hexdigest()[:32]
+    return joblib.hash(parts, coerce_mmap=True)
 
 
 def make_folder(folder: PathLike) -> Path:

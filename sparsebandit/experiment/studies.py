@@ -1,12 +1,13 @@
-"""The published experiments. Each tunes its policies on some seeds, and reports on others.
+"""The published experiments, from the table in studies.toml, and one of how a linear bandit's regret grows.
 
-They are those of "Spectral Bandits for Smooth Graph Functions" (ICML 2014) and "Spectral Thompson Sampling"
-(AAAI 2014), and one of how a linear bandit's regret grows.
+Each tunes its policies on some seeds, and reports on others.
 """
 
+import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from importlib.resources import files
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
@@ -35,98 +36,37 @@ from sparsebandit.spectrum import Basis, embed
 
 SCALES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)  # of exploration, for tuning
 _NOISE = 0.01
+_MEANS, _INFORMED = "best-mean", "spectral-ucb + means"  # these use the movies' mean ratings
 _MOST_MOVIES = 4000  # on the full basis, a step's time and a run's memory grow with the square of this
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Study:
-    """Of the published model, on random graphs or on the users of a ratings file."""
+    """Of the published model. The defaults are those of the first paper's synthetic graphs."""
 
-    policies: tuple[str, ...]
-    """Names, perhaps with " + means" for a prior of the movies' mean ratings; or "best-mean"."""
-    steps: int
-    seeds: int
-    graph: tuple[Any, ...] = ()
-    """A generator's name and arguments. Each seed has a graph of its own, unless there are `sizes`."""
-    setup: tuple[tuple[str, str], ...] = ()
-    rivals: tuple[tuple[str, str], ...] = ()
+    policies: Sequence[str] = ("spectral-ucb", "linear-ucb", "spectral-ts", "linear-ts", "random")
+    rivals: Sequence[Sequence[str]] = (("spectral-ucb", "linear-ucb"), ("spectral-ts", "linear-ts"))
     """The pairs of policies whose regrets are compared in words."""
+    steps: int = 250
+    seeds: int = 100
+    regularization: float = 0.01
+    sizes: Sequence[int] = ()
+    """spectral-ucb also plays with each of these numbers of eigenvectors."""
+    graph: Sequence[Any] = ()
+    """A generator's name and arguments. Each seed has a graph of its own, unless there are `sizes`."""
+    about: str = ""
+    coefficients: int = 5
+    """The number of eigenvectors in the rewards."""
+    notes: Mapping[str, str] = field(default_factory=dict)
     published: Mapping[str, float] = field(default_factory=dict)
     published_seconds: Mapping[str, float] = field(default_factory=dict)
     published_slowdown: str = ""
     """Of spectral-ucb beside spectral-ts."""
-    sizes: tuple[int, ...] = ()
-    """spectral-ucb also plays with each of these numbers of eigenvectors."""
-    coefficients: int = 5
-    regularization: float = 0.01
 
 
-def _random_graphs(words: str) -> tuple[tuple[str, str]]:
-    return (("Graph", f"{words}, weights from U(0, 1); a new one for each seed; the full basis"),)
-
-
-def _synthetic(graph: tuple[Any, ...], words: str, spectral: float, linear: float) -> Study:
-    rivals = (("spectral-ucb", "linear-ucb"), ("spectral-ts", "linear-ts"))
-    published = {"spectral-ucb": spectral, "linear-ucb": linear}
-    return Study(
-        (*rivals[0], *rivals[1], "random"), 250, 100, graph, _random_graphs(words), rivals, published
-    )
-
-
-_FOUR = ("spectral-ts", "spectral-ucb", "linear-ts", "linear-ucb")
-_thompson = partial(
-    Study,
-    _FOUR,
-    200,
-    rivals=(("spectral-ts", "spectral-ucb"), ("spectral-ts", "linear-ts")),
-    regularization=1.0,
-)
-_MEANS, _INFORMED = "best-mean", "spectral-ucb + means"
-_BASELINES = f"{_MEANS} always plays the movie with the best mean rating; + means has those as its prior"
-ON_GRAPHS = {
-    "barabasi-albert": _synthetic(
-        ("barabasi_albert", 500, 3), "Barabási-Albert, 500 nodes, 3 edges per new node", 24, 138
-    ),
-    "erdos-renyi": _synthetic(("erdos_renyi", 500, 0.03), "Erdős-Rényi, 500 nodes, p = 0.03", 20, 140),
-    "lattice": _synthetic(("lattice", (5, 5, 5, 5)), "5 x 5 x 5 x 5 lattice", 3.8, 14),
-    "thompson": _thompson(
-        seeds=100,
-        graph=("barabasi_albert", 250, 3),
-        setup=_random_graphs("Barabási-Albert, 250 nodes, 3 edges per new node"),
-        published=dict(zip(_FOUR, (10, 11.5, 43, 50), strict=True)),
-        published_seconds=dict(zip(_FOUR, (1.6, 4.7, 1.65, 3.8), strict=True)),
-        published_slowdown="2.9",
-        coefficients=3,
-    ),
-    "reduced-basis": Study(
-        ("random",),
-        steps=100,
-        seeds=20,
-        graph=("barabasi_albert", 2000, 3),
-        setup=(("Graph", "Barabási-Albert, 2,000 nodes (give `ratings=FILE` for movies)"),),
-        sizes=(20, 200, 2000),
-    ),
-}
-ON_RATINGS = {
-    "movies": Study(
-        ("spectral-ucb", "linear-ucb", "spectral-ts", "linear-ts", _INFORMED, _MEANS, "random"),
-        steps=100,
-        seeds=50,
-        setup=(
-            ("Baselines", _BASELINES),
-            ("Published", "on MovieLens 1M: 2,019 movies, 50 users; the full basis"),
-        ),
-        rivals=(("spectral-ucb", "linear-ucb"), ("spectral-ucb", _MEANS), (_INFORMED, _MEANS)),
-        published={"spectral-ucb": 43.5, "linear-ucb": 133.1},
-    ),
-    "thompson": _thompson(
-        seeds=50,
-        setup=(("Published", "on MovieLens 1M"),),
-        published=dict(zip(_FOUR, (135, 140, 260, 285), strict=True)),
-        published_slowdown="4 to 5",
-    ),
-    "reduced-basis": Study(("random",), steps=100, seeds=20, sizes=(20, 200, 2000)),
-}
+_TABLE = tomllib.loads(files(__package__).joinpath("studies.toml").read_text("utf-8"))
+ON_GRAPHS = {name: Study(**entry) for name, entry in _TABLE["graphs"].items()}
+ON_RATINGS = {name: Study(**entry) for name, entry in _TABLE["ratings"].items()}
 
 
 @dataclass(frozen=True)
@@ -170,11 +110,9 @@ def reproduce(
     if name == "linear":
         return _linear_study(seeds or 20, executor)
     study = (ON_GRAPHS if ratings is None else ON_RATINGS)[name]
-    users = tuning_seeds(count := seeds or study.seeds).stop
-    k = max(study.sizes, default=None)
-    return run_study(
-        study, count, executor, None if ratings is None else _movies(ratings, users, min_ratings, k)
-    )
+    count, k = seeds or study.seeds, max(study.sizes, default=None)
+    movies = None if ratings is None else _movies(ratings, tuning_seeds(count).stop, min_ratings, k)
+    return run_study(study, count, executor, movies)
 
 
 def tuning_seeds(count: int) -> range:
@@ -219,7 +157,8 @@ def published_rewards(basis: Basis, coefficients: int, seed: int) -> Values:
 
 
 @lru_cache(1)  # tasks come seed by seed, so this saves nearly all the embedding
-def _random_basis(seed: int, generator: str, *arguments: Any) -> Basis:
+def _random_basis(study: Study, seed: int) -> Basis:
+    generator, *arguments = study.graph
     return published_basis(getattr(generators, generator)(*arguments, weighted=True, seed=seed))
 
 
@@ -284,7 +223,7 @@ def run_study(study: Study, count: int, executor: Executor, movies: Movies | Non
 
     def work(label: str, exploration: float | None, seed: int) -> Result:
         if movies is None:
-            basis = _random_basis(0 if sizes else seed, *study.graph)
+            basis = _random_basis(study, 0 if sizes else seed)
             rewards = published_rewards(basis, study.coefficients, seed)
         else:
             basis, rewards = movies.basis, movies.rewards[seed]
@@ -293,11 +232,11 @@ def run_study(study: Study, count: int, executor: Executor, movies: Movies | Non
             best = basis.ids.item(movies.means.argmax())
             return condense(play(SimpleNamespace(select=lambda: best, update=lambda *_: None), *terms))
         name = "spectral-ucb" if label in (_INFORMED, *sizes) else label
-        options = {"model": PaperModel(study.regularization), "exploration": exploration}
+        options: dict[str, Any] = {"model": PaperModel(study.regularization), "exploration": exploration}
         options |= {"prior_mean": movies.means if movies and label == _INFORMED else None}
         return condense(make_and_play(name, basis.leading(sizes.get(label, basis.k)), *terms, **options))
 
-    identity = digest(study, *((movies.basis.fingerprint, movies.rewards, movies.means) if movies else ()))
+    identity = digest(repr(study), movies and (movies.basis.fingerprint, movies.rewards, movies.means))
     tunable = [label for label in labels if label not in (_MEANS, "random")]
     scales, tuned = tune(work, identity, tunable, count, executor)
     tasks = [(label, scales.get(label), seed) for seed in range(count) for label in labels]
@@ -317,13 +256,11 @@ def run_study(study: Study, count: int, executor: Executor, movies: Movies | Non
     runs = [run | {"exploration": scales.get(run["policy"])} for run in result.runs]
     runs = [{key: value for key, value in run.items() if key != "user"} for run in runs]
     second = result.draw_time if sizes or study.published_slowdown else partial(_draw_tuning, tuned)
+    graph = study.about + ", weights from U(0, 1); a new one for each seed; the full basis" * (not sizes)
     smooth = f"{study.coefficients} eigenvectors with coefficients from U(-1, 1); noise {_NOISE}"
-    setup = [*movies.setup, *study.setup] if movies else [*study.setup, ("Rewards", smooth)]
-    unit = "users" if movies else "seeds"
-    setup += [
-        ("Runs", f"{count:,} {unit}, {study.steps} steps each; regularization {study.regularization:g}")
-    ]
-    setup += [_describe_tuning(count, unit)]
+    unit, setup = ("users", movies.setup) if movies else ("seeds", [("Graph", graph), ("Rewards", smooth)])
+    each = f"{count:,} {unit}, {study.steps} steps each; regularization {study.regularization:g}"
+    setup = [*setup, *study.notes.items(), ("Runs", each), _describe_tuning(count, unit)]
     return Report(setup, table, _findings(study, result, sizes), facts, runs, [result.draw_regret, second])
 
 
@@ -353,15 +290,12 @@ def _linear_run(
     return {"regret": curve[-1], "curve": curve, "error": errors}
 
 
-def _draw_growth(
-    x: Any, curves: dict[str, Any], names: tuple[str, str], power: float | None, axes: Any
-) -> None:
+def _draw_growth(x: Any, curves: dict[str, Any], power: float | None, axes: Any, **labels: str) -> None:
     draw_curves(axes, x, curves, marker=".")
     if power is not None:
-        start = curves[_RADIUS][0][0]
-        axes.plot(x, start * (np.array(x) / x[0]) ** power, ":", color="0.3")
+        axes.plot(x, curves[_RADIUS][0][0] * (np.array(x) / x[0]) ** power, ":", color="0.3")
         axes.set_title(f"Dotted: the expected power, {power:g}")
-    axes.set(xscale="log", yscale="log", xlabel=names[0], ylabel=names[1])
+    axes.set(xscale="log", yscale="log", **labels)
     axes.set_xticks(ticks := x if len(x) < 6 else x[::5], [str(tick) for tick in ticks])
     axes.set_xticks([], minor=True)
 
@@ -401,7 +335,7 @@ def _linear_study(count: int, executor: Executor) -> Report:
         powers[f"{what} in {cause}"] = fitted
         rounded = {label: f"{slope:.2f}" for label, slope in fitted.items()}
         table.append({"": f"{what} grows as {cause} to the power", **rounded, "expected": claim})
-        panels.append(partial(_draw_growth, x, curves, (cause, what), power))
+        panels.append(partial(_draw_growth, x, curves, power, xlabel=cause, ylabel=what))
     setup = [
         ("Arms", f"{_ARMS} new ones at each step, with {_FEATURES} features from N(0, I), unless varied"),
         ("Rewards", "linear, with coefficients of length 1; noise 1"),
@@ -412,9 +346,7 @@ def _linear_study(count: int, executor: Executor) -> Report:
     facts |= {"regret": {label: mean for label, (mean, _) in regrets.items()}}
     facts |= {"margin": {"regret": {label: margin for label, (_, margin) in regrets.items()}}}
     columns = ("policy", "exploration", "seed", "arms", "features", "regret", "error")
-    runs = [
-        dict(zip(columns, (*task, result["regret"], result["error"][-1]), strict=True))
-        for task, result in results.items()
-    ]
+    rows = ((*task, result["regret"], result["error"][-1]) for task, result in results.items())
+    runs = [dict(zip(columns, row, strict=True)) for row in rows]
     findings = ["A power is the slope of a straight line through the means, on logarithmic axes."]
     return Report(setup, table, findings, facts, runs, panels)

@@ -47,18 +47,20 @@ def _verdict(ranked: Sequence[str], lead: Lead | None) -> tuple[str, list[Conten
     if gap > margin:
         return "better", [name_of(first), " did best"], f"It leads {second} {ahead}, more than luck explains."
     headline: list[Content] = ["No clear winner between ", name_of(first), " and ", name_of(second)]
-    doubt = "luck could explain that" if math.isfinite(margin) else "one run cannot show whether that is luck"
-    return "unclear", headline, f"The first leads {ahead}, and {doubt}."
+    caveat = (
+        "luck could explain that" if math.isfinite(margin) else "one run cannot show whether that is luck"
+    )
+    return "unclear", headline, f"The first leads {ahead}, and {caveat}."
 
 
 def _figures(measure: str, mean: float, margin: float) -> tuple[str, str]:
     """A mean and its margin in words. The margin is empty where it is unknown or of no interest."""
     if measure == "seconds_per_step":
         return numerals.number(1000 * mean, 2), ""
-    value, doubt = (numerals.score(mean), numerals.score(margin))
+    value, error = numerals.score(mean), numerals.score(margin)
     if measure != "score":
-        value, doubt = numerals.number(mean), numerals.number(margin, 2)
-    return value, f"± {doubt}" if math.isfinite(margin) else ""
+        value, error = numerals.number(mean), numerals.number(margin, 2)
+    return value, f"± {error}" if math.isfinite(margin) else ""
 
 
 def table_of(measures: Mapping[str, Summary]) -> tuple[list[str], dict[str, list[tuple[str, str]]]]:

@@ -1,7 +1,5 @@
 """One run: its reward beside random play's, its regret, and where on the map it played."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,34 +17,24 @@ def _thinned(values: Values) -> tuple[NDArray[np.int64], Values]:
     return steps, values[steps - 1]
 
 
-def _draw_rewards(axes: Any, rewards: Values, random: Values, best: Values) -> None:
-    window = max(1, len(rewards) // 20)
-    totals = np.concatenate([[0], np.cumsum(rewards)])
-    ends = np.arange(1, len(rewards) + 1)
-    starts = np.maximum(ends - window, 0)
-    axes.plot(*_thinned(rewards), ".", color="C0", alpha=0.25, markersize=3, markeredgewidth=0)
-    axes.plot(
-        *_thinned((totals[ends] - totals[starts]) / (ends - starts)), label=f"mean of the last {window:,}"
-    )
-    axes.plot(*_thinned(best), ":", color="C2", label="best possible")
-    axes.plot(*_thinned(random), "--", color="0.4", linewidth=1, label="random play")
-    axes.set(xlabel="step", ylabel="reward")
-    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=3, columnspacing=1)
-
-
 def plot_run(
     path: PathLike, title: str, rewards: Values, means: Values, random: Values, best: Values, sign: int = 1
 ) -> None:
     """Each step's reward, its mean, and what random and perfect play expect. `sign` is -1 to minimise."""
+    window, totals = max(1, len(rewards) // 20), np.append(0, np.cumsum(rewards))
+    ends = np.arange(1, len(rewards) + 1)
+    starts = np.maximum(ends - window, 0)
+    recent = (totals[ends] - totals[starts]) / (ends - starts)
+    baseline = {"linestyle": "--", "color": "0.4", "linewidth": 1, "label": "random play"}
     with figure(path, columns=2) as (left, right):
-        _draw_rewards(left, rewards, random, best)
-        if sign < 0:
-            left.set_ylabel("reward (lower is better)")
-        left.set_title(for_plot(title))
+        left.plot(*_thinned(rewards), ".", color="C0", alpha=0.25, markersize=3, markeredgewidth=0)
+        left.plot(*_thinned(recent), label=f"mean of the last {window:,}")
+        left.plot(*_thinned(best), ":", color="C2", label="best possible")
+        left.plot(*_thinned(random), **baseline)
+        left.set(xlabel="step", ylabel="reward" + " (lower is better)" * (sign < 0), title=for_plot(title))
+        left.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=3, columnspacing=1)
         right.plot(*_thinned(sign * np.cumsum(best - means)), label="this run")
-        right.plot(
-            *_thinned(sign * np.cumsum(best - random)), "--", color="0.4", linewidth=1, label="random play"
-        )
+        right.plot(*_thinned(sign * np.cumsum(best - random)), **baseline)
         right.set(xlabel="step", ylabel="cumulative regret")
         right.legend(loc="upper left")
 

@@ -128,3 +128,8 @@ def test_hits_on_another_scale_get_a_warning():
 def test_bad_objectives_are_refused(options, message):
     with pytest.raises(sb.InputError, match=message):
         sb.simulate(Scripted("abcd"), WORLD, **options)
+
+
+def test_no_pick_is_asked_for_once_the_budget_is_spent():
+    run = sb.simulate(policy := Cancelling("abcd"), WORLD, cost=COST, budget=6)
+    assert run.total_cost == 6 and policy.log[-2:] == [("select", "b"), ("update", "b", 4)]

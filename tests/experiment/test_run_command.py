@@ -149,7 +149,7 @@ def test_ctrl_c_while_the_trace_is_written_leaves_no_plot(cli, grid, tmp_path, m
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("sparsebandit.experiment.outcome.write_csv", interrupt)
+    monkeypatch.setattr("sparsebandit.experiment.simulation.write_csv", interrupt)
     (out := tmp_path / "out").mkdir()
     cli("run", *grid, "--steps", 2, "--trace", out / "t.csv", "--plot", out / "p.png", status=130)
     assert not list(out.iterdir())

@@ -39,7 +39,7 @@ def test_published_rewards_lie_on_the_first_eigenvectors():
 
 def test_the_best_mean_baseline_plays_one_node():
     movies = Movies(grid_basis(), hill()[None], np.arange(108.0), [])
-    result = run_study(Study(("best-mean",), 10, 1), 1, Executor(1), movies)
+    result = run_study(Study(["best-mean"], rivals=[], steps=10), 1, Executor(1), movies)
     assert result.runs[0]["regret"] == pytest.approx(10 * (hill().max() - hill()[-1]))
 
 
@@ -89,7 +89,7 @@ def test_too_few_users_are_put_in_the_studys_terms(reproduce, tmp_path):
 
 
 def test_a_rival_without_regret_gives_no_ratio():
-    study = Study(("random", "best-mean"), 5, 1, rivals=(("random", "best-mean"),))
+    study = Study(["random", "best-mean"], rivals=[["random", "best-mean"]], steps=5)
     report = run_study(study, 1, Executor(1), Movies(grid_basis(), hill()[None], hill(), []))
     assert "best-mean has no regret" in report.findings[0]
 
