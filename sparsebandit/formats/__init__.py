@@ -7,28 +7,28 @@ from sparsebandit.formats.graphs import registry
 
 if TYPE_CHECKING:
     from sparsebandit.formats.graphs.reader import read_graph as read_graph
-    from sparsebandit.formats.nodes.rewards import read_known as read_known
-    from sparsebandit.formats.nodes.rewards import read_rewards as read_rewards
     from sparsebandit.formats.nodes.values import read_hits as read_hits
+    from sparsebandit.formats.nodes.values import read_known as read_known
     from sparsebandit.formats.nodes.values import read_node_values as read_node_values
     from sparsebandit.formats.nodes.values import read_nodes as read_nodes
+    from sparsebandit.formats.nodes.values import read_rewards as read_rewards
     from sparsebandit.formats.tables.reader import read_table as read_table
     from sparsebandit.formats.tables.table import Table as Table
     from sparsebandit.formats.tables.writing import write_csv as write_csv
     from sparsebandit.graph.frames import is_frame as is_frame
 
 FORMATS = tuple(registry.FORMATS)
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _HOMES = {
-    "formats.graphs.reader": ["read_graph"],
-    "formats.nodes.values": ["read_hits", "read_node_values", "read_nodes"],
-    "formats.nodes.rewards": ["read_known", "read_rewards"],
-    "formats.tables.reader": ["Table", "is_frame", "read_table"],
-    "formats.tables.writing": ["write_csv"],
+    "sparsebandit.formats.graphs.reader": "read_graph",
+    "sparsebandit.formats.nodes.values": "read_hits read_known read_node_values read_nodes read_rewards",
+    "sparsebandit.formats.tables.reader": "Table is_frame read_table",
+    "sparsebandit.formats.tables.writing": "write_csv",
 }
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"sparsebandit.{module}"), name)
+        if name in names.split():
+            return getattr(import_module(module), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

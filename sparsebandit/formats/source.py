@@ -16,10 +16,9 @@ from sparsebandit import progress
 from sparsebandit.advice import type_name
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import for_terminal, shown
-from sparsebandit.formats import catalogue
+from sparsebandit.formats import COMPRESSED, catalogue
 from sparsebandit.output import PathLike
 
-COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 ZIP, PARQUET = b"PK\x03\x04", b"PAR1"
 _SKIPPABLE_ZSTD_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # pzstd starts with one, and xopen knows none
 _FILE_BYTES, _LINE_BYTES = 4 * 10**9, 64 * 10**6

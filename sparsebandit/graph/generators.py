@@ -16,12 +16,12 @@ import random
 import threading
 from collections.abc import Sequence
 from itertools import chain
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from sparsebandit.checks import as_float, whole_number
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.graph.graph import Graph
 
@@ -30,15 +30,6 @@ __all__ = ["barabasi_albert", "erdos_renyi", "lattice"]
 _MOST_EDGES = 100_000_000
 _PART_EDGES = 30_000
 _igraph_lock = threading.Lock()
-
-
-def _require(condition: bool, message: str) -> None:
-    if not condition:
-        raise InputError(message)
-
-
-def _is_count(value: Any, least: int = 1) -> bool:
-    return isinstance(value, int | np.integer) and int(value) >= least
 
 
 def _ends(made: Any) -> Any:
@@ -55,12 +46,12 @@ def _ends(made: Any) -> Any:
 def _generate(method: str, size: float, seed: int, weighted: bool, **arguments: Any) -> Graph:
     import igraph
 
-    _require(_is_count(seed, 0), f"the seed must be a whole number from 0, not {seed!r}.")
+    seed = whole_number("the seed", seed)
     if size > _MOST_EDGES:
         raise LimitError(f"that is about {size:,.0f} nodes or edges, over {_MOST_EDGES:,}. Ask for fewer.")
     # igraph has one generator for the whole process, by default the `random` module.
     with _igraph_lock:
-        igraph.set_random_number_generator(random.Random(int(seed)))
+        igraph.set_random_number_generator(random.Random(seed))
         try:
             made = getattr(igraph.Graph, method)(**arguments)
         finally:
@@ -73,29 +64,22 @@ def _generate(method: str, size: float, seed: int, weighted: bool, **arguments: 
 
 def barabasi_albert(n_nodes: int, edges_per_node: int = 3, *, weighted: bool = False, seed: int = 0) -> Graph:
     """Preferential attachment: each new node joins `edges_per_node` earlier ones, and favours hubs."""
-    _require(
-        _is_count(n_nodes) and _is_count(edges_per_node),
-        f"n_nodes and edges_per_node must be whole numbers from 1, not {n_nodes!r} and {edges_per_node!r}.",
-    )
-    count, links = int(n_nodes), int(edges_per_node)  # a product of NumPy's narrow integers would overflow
+    count, links = whole_number("n_nodes", n_nodes, 1), whole_number("edges_per_node", edges_per_node, 1)
     return _generate("Barabasi", count * links, seed, weighted, n=count, m=links)
 
 
 def erdos_renyi(n_nodes: int, probability: float, *, weighted: bool = False, seed: int = 0) -> Graph:
     """Each pair of nodes is joined with `probability`."""
-    _require(_is_count(n_nodes), f"n_nodes must be a whole number from 1, not {n_nodes!r}.")
-    usable = isinstance(probability, Real) and 0 <= float(probability) <= 1
-    _require(usable, f"the probability must lie between 0 and 1, not {probability!r}.")
-    count, chance = int(n_nodes), float(probability)
+    count, chance = whole_number("n_nodes", n_nodes, 1), as_float(probability)
+    if not 0 <= chance <= 1:
+        raise InputError(f"the probability must lie between 0 and 1, not {probability!r}.")
     size = max(count, chance * count * count / 2)
     return _generate("Erdos_Renyi", size, seed, weighted, n=count, p=chance)
 
 
 def lattice(shape: Sequence[int], *, weighted: bool = False, seed: int = 0) -> Graph:
     """A grid with `shape[i]` nodes along axis i, which does not wrap around."""
-    _require(
-        np.ndim(shape) == 1 and len(shape) > 0 and all(map(_is_count, shape)),
-        f"a lattice's shape is a list of whole numbers from 1, such as (5, 5), not {shape!r}.",
-    )
-    sides = [int(side) for side in shape]
+    if np.ndim(shape) != 1 or not len(shape):
+        raise InputError(f"a lattice's shape is a list of whole numbers, such as (5, 5), not {shape!r}.")
+    sides = [whole_number("each side of a lattice", side, 1) for side in shape]
     return _generate("Lattice", math.prod(sides) * len(sides), seed, weighted, dim=sides, circular=False)

@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError, LimitError
@@ -13,10 +12,10 @@ from sparsebandit.escaping import shown
 from sparsebandit.formats.graphs.edge_columns import Options
 from sparsebandit.formats.graphs.edges import Edges, column_weights
 from sparsebandit.formats.source import Source, empty, line_error
-from sparsebandit.formats.tables.numbers import is_number, plain_integers
+from sparsebandit.formats.tables.numbers import is_number
 from sparsebandit.formats.tables.roles import NO_SIMILARITY, is_named
 from sparsebandit.formats.tables.table import Table
-from sparsebandit.graph.ids import Rows
+from sparsebandit.graph.ids import Rows, as_integer
 
 CUT_SHORT = "The file is cut short or was edited: get it again, or correct the count."
 # Isolated nodes take no room in a file, so a header may claim some without the bytes to show for them.
@@ -57,8 +56,8 @@ def missing_line_end(source: Source) -> list[str]:
 
 def _named_ids(names: list[str]) -> NDArray[Any]:
     """int64 if all the names are plain integers, else the text."""
-    integers = plain_integers(pa.chunked_array([names], pa.string()))
-    return np.array(names, dtype=object) if integers is None else integers
+    integers = list(map(as_integer, names))
+    return np.array(names, dtype=object) if None in integers else np.array(integers, dtype=np.int64)
 
 
 def labelled(edges: Edges, labels: list[str]) -> Edges:

@@ -68,7 +68,7 @@ def read(source: Source, options: Options) -> Edges:
     if re.match(rb"%[ \t]*bip[ \t]", comments):  # KONECT's mark
         options = replace(options, bipartite=True)
     if options.format == "ncol":
-        options.check_applies(source.name, "in the ncol format", ["roles", "types"])
+        options.check_unused(source.name, "in the ncol format", "sheet", "delimiter", "header")
         advice = "An NCOL line is two names and perhaps a weight."
         table = _ragged_table(source, Syntax(marked_ids=True), 3, advice, options)
     else:
@@ -118,7 +118,7 @@ def read_konect(source: Source, options: Options) -> Edges:
     options = replace(options, bipartite=bipartite, repeats=options.repeats or "largest")
     if options.header:
         return read(source, options)
-    options.check_applies(source.name, "text", ["delimiter", "header"])
+    options.check_unused(source.name, "text", "sheet")
     if not re.search(rb"(?<![^\r\n])[ \t]*[^%\s]", source.data):
         raise empty(source.name, "has no edges, only comments")
     syntax = find_syntax(source, options.delimiter, options.comments)

@@ -52,7 +52,8 @@ def _read_file(path: PathLike, format: str | None, options: Options) -> tuple[st
             problem = f"`{option}=` does not apply to {file.name}, whose format is {options.format}."
             raise InputError(f"{problem} Leave it out.")
     if "source" not in known.options:
-        options.check_applies(file.name, f"in the {options.format} format", ())
+        of_tables = "sheet", "delimiter", "header", "roles", "types"
+        options.check_unused(file.name, f"in the {options.format} format", *of_tables)
     module, _, function = known.reader.partition(":")
     edges = getattr(import_module(f"{__package__}.{module}"), function or "read")(file, options)
     edges.facts = {"format": options.format, **edges.facts}

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.advice import type_name
 from sparsebandit.errors import InputError
-from sparsebandit.formats.nodes.id_column import ID_NAMES, could_be_ids
-from sparsebandit.formats.nodes.id_column import Column as Column
+from sparsebandit.formats.nodes.id_column import ID_NAMES, Column, could_be_ids
 from sparsebandit.formats.nodes.matching import find_rows, unknown_ids
 from sparsebandit.formats.source import empty
 from sparsebandit.formats.tables.reader import TableLike, read_table
@@ -50,7 +49,7 @@ def with_row_numbers(table: Table, values: Collection[Any]) -> Table:
 
 
 def open_table(
-    given: TableLike, graph: Graph | None, names: Collection[Any], is_list: bool = False, **dialect: Any
+    given: TableLike, graph: Graph | None, names: Collection[Column], is_list: bool = False, **dialect: Any
 ) -> Table:
     """`names` are those that the columns are likely to have. `is_list` expects ids alone.
 

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
+from sparsebandit.formats.tables.numbers import WHOLE
 from sparsebandit.formats.tables.table import Table
 from sparsebandit.graph import Graph
 from sparsebandit.graph.ids import examples
 
-# Other spellings of one id: pandas's 12.0, R's 1e+05, NumPy's 19 digits, and accents as one character or two.
-_EXACT_EXPONENT = re.compile(r"^-?[0-9](?:\.[0-9]{1,3}|\.[0-9]{18})?e\+(?:0[0-9]|1[0-4])$")
+# Other spellings of one id: a whole number saved as a float, and accents as one character or two.
 _SAME_NUMBER: list[Callable[[str], str]] = [
     partial(re.compile(r"^(-?[0-9]+)(?:\.0|,0|\.00)$").sub, r"\1"),
-    partial(_EXACT_EXPONENT.sub, lambda number: f"{float(number[0]):.17g}"),
+    partial(re.compile(WHOLE, re.A).sub, lambda number: f"{float(number[0].replace(',', '.')):.17g}"),
 ]
 _SAME_TEXT: list[Callable[[str], str]] = [partial(unicodedata.normalize, form) for form in ("NFC", "NFD")]
 _DIFFERENCES: list[tuple[str, Callable[[str], str]]] = [
@@ -54,9 +54,9 @@ def match_ids(ids: Any, graph: Graph) -> NDArray[np.int64]:
 def find_rows(table: Table, column: int, graph: Graph) -> NDArray[np.int64]:
     """The graph's row for each row of the table, or -1."""
     ids = table.ids(column)
-    if ids.dtype == object or graph.ids.dtype == object:
-        return match_ids(table.text(column), graph)
-    return graph.find_rows(ids)
+    if ids.dtype == object:
+        return match_ids(ids, graph)
+    return match_ids(table.text(column), graph) if graph.ids.dtype == object else graph.find_rows(ids)
 
 
 def misspelling(ids: NDArray[Any], unknown: NDArray[Any], graph: Graph) -> str | None:
@@ -79,17 +79,13 @@ def misspelling(ids: NDArray[Any], unknown: NDArray[Any], graph: Graph) -> str |
 
 
 def _likely_cause(ids: NDArray[Any], unknown: NDArray[Any], graph: Graph) -> str:
-    if cause := misspelling(ids, unknown, graph):
-        return cause
-    if 2 * len(unknown) > len(ids):
-        cause = f"The graph's ids look like {examples(graph.ids)}. Is it the right file, and `id_column=`?"
-        if ids.dtype == object and np.array_equal(graph.ids, np.arange(graph.n_nodes)):
-            cause += (
-                " A basis that was built from a table numbers its rows from 0, unless `id_column=` names its "
-                "ids: if this is one, build it again with that."
-            )
-        return cause
-    return "They may be mistyped, or be nodes without edges, which an edge list leaves out."
+    if 2 * len(unknown) <= len(ids):
+        return "They may be mistyped, or be nodes without edges, which an edge list leaves out."
+    cause = f"The graph's ids look like {examples(graph.ids)}. Is it the right file, and `id_column=`?"
+    if ids.dtype == object and np.array_equal(graph.ids, np.arange(graph.n_nodes)):
+        cause += " A basis that was built from a table numbers its rows from 0, unless `id_column=` names its"
+        cause += " ids: if this is one, build it again with that."
+    return cause
 
 
 def unknown_ids(table: Table, column: int, graph: Graph, rows: NDArray[np.int64], remedy: str) -> InputError:
@@ -97,7 +93,7 @@ def unknown_ids(table: Table, column: int, graph: Graph, rows: NDArray[np.int64]
     unknown = ids[rows < 0]
     verb = "is" if len(unknown) == 1 else "are"
     count = f"{len(unknown):,} of {len(ids):,} ids in {table.label(column)} {verb}"
-    cause = _likely_cause(ids, unknown, graph)
+    cause = misspelling(ids, unknown, graph) or _likely_cause(ids, unknown, graph)
     if not table.has_header and len(unknown) == 1 < len(ids) and rows[0] < 0:
         cause += " If this row is a header, name its column of ids `node`."
     message = f"{count} not in the graph: {examples(unknown)}. {cause} {remedy}"

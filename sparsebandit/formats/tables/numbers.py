@@ -26,6 +26,8 @@ SPREADSHEET_ERROR = re.compile(r"#(?:REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 _QUANTITY = re.compile(
     r"([$€£¥]?)\s*([-+−\u2013]?[\d.,]*\d(?:[eE][-+]?\d+)?)\s*((?:[^\d\s.,+\\-][^\d\\]{0,9})?)"
 )
+WHOLE = r"^-?(?:(?:0|[1-9]\d{0,14})(?:[.,]00?)?|\d(?:\.\d{1,3}|\.\d{18})?e\+(?:0\d|1[0-4]))$"
+"""How a whole number may be saved and stay exact: `7`, pandas's `7.0`, R's `1e+05`, or NumPy's 19 digits."""
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d*)?"),
@@ -61,8 +63,8 @@ def _cast(chunk: Any, kind: Any) -> Any:
 
 
 def _plain_part(chunk: Any) -> Any:
-    part = _cast(chunk, pa.int64())
-    if part is None:
+    """None unless each cell is an int64 in its one plain spelling: not `007`, `+7`, `-0` or `0x7`."""
+    if (part := _cast(chunk, pa.int64())) is None:
         return None
     bounds, data = raw(chunk)
     first = data.take(bounds[:-1])
@@ -83,17 +85,11 @@ def _gather(convert: Callable[[Any], Any], strings: Any, dtype: type) -> NDArray
     return values
 
 
-def plain_integers(strings: Any) -> NDArray[np.int64] | None:
-    """The values, if every cell is an int64 in its one plain spelling: not `007`, `+7`, `-0` or `0x7`."""
-    return _gather(_plain_part, strings, np.int64)
-
-
 def whole_numbers(strings: Any) -> NDArray[np.int64] | None:
-    """As `plain_integers`, or as floats are saved: pandas's `7.0`, R's `1e+05` and NumPy's 19 digits."""
-    if (values := plain_integers(strings)) is not None:
+    """The values, if every cell is a plain int64, or all are spelled as `WHOLE` allows."""
+    if (values := _gather(_plain_part, strings, np.int64)) is not None:
         return values
-    spelled = r"^-?(?:(?:0|[1-9]\d{0,14})(?:[.,]00?)?|\d(?:\.\d{1,3}|\.\d{18})?e\+(?:0\d|1[0-4]))$"
-    if not all(pc.all(pc.match_substring_regex(part, spelled)).as_py() for part in (strings[:16], strings)):
+    if not all(pc.all(pc.match_substring_regex(part, WHOLE)).as_py() for part in (strings[:16], strings)):
         return None
     floats = np.asarray(pc.replace_substring(strings, ",", ".").cast(pa.float64()))
     return None if (floats % 1).any() else floats.astype(np.int64)

@@ -1,7 +1,7 @@
 """The one reader behind edge lists, rewards and every other table."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
@@ -69,10 +69,10 @@ class Dialect:
         by_place = {table.column(name, "`types=`"): kind for name, kind in types.items()}
         return replace(table, decimal=_DECIMALS[self.decimal], declared_roles=roles, declared_types=by_place)
 
-    def check_applies(self, name: str, kind: str, used: Collection[str]) -> None:
-        """Speak up about the options on layout that a `kind` of input has no use for."""
-        for option in ("sheet", "delimiter", "header", *["roles", "types"] * (not used and "format" in kind)):
-            if (value := getattr(self, option)) is not None and option not in used:
+    def check_unused(self, name: str, kind: str, *options: str) -> None:
+        """Speak up if the user gave any of the `options` that a `kind` of input has no use for."""
+        for option in options:
+            if (value := getattr(self, option)) is not None:
                 problem = f"`{option}={value!r}` does not apply to {name}, which is {kind}."
                 if option == "sheet" and not self.shared:
                     raise InputError(f"{problem} Leave it out, or give the workbook.")
@@ -130,7 +130,7 @@ def _from_workbook(source: Source, is_usual: HeaderTest, dialect: Dialect) -> Ta
     """Without `--sheet`, the one sheet with usual column names, or else the only one that holds a table."""
     from sparsebandit.formats.tables.workbook import read_sheets
 
-    dialect.check_applies(source.name, "a workbook", ["sheet", "header"])
+    dialect.check_unused(source.name, "a workbook", "delimiter")
     sheets = read_sheets(source, dialect.sheet, _DECIMALS[dialect.decimal] or ".")
     heads = {title: _head(iter([sheet]))[:2] for title, sheet in sheets.items()}
     tables = [title for title, (rows, _) in heads.items() if sum(extent(row) > 1 for row in rows) > 1]
@@ -143,7 +143,7 @@ def _from_workbook(source: Source, is_usual: HeaderTest, dialect: Dialect) -> Ta
 
 
 def _from_text(source: Source, is_usual: HeaderTest, dialect: Dialect, blanks: bool) -> Table:
-    dialect.check_applies(source.name, "text", ["delimiter", "header"])
+    dialect.check_unused(source.name, "text", "sheet")
     source.decode(dialect.encoding)
     if dialect.delimiter is None:
         refuse_unread(source, NO_TABLE)
@@ -174,7 +174,7 @@ def parse_table(given: Source | Any, is_usual: HeaderTest, dialect: Dialect, bla
     if not isinstance(given, Source) or given.binary_format == "parquet":
         table = read_parquet(given) if isinstance(given, Source) else frame_table(given)
         kind = "a Parquet file" if isinstance(given, Source) else "no file"
-        dialect.check_applies(table.name, kind, ["header"] if dialect.header else [])
+        dialect.check_unused(table.name, kind, "sheet", "delimiter", *["header"] * (not dialect.header))
     elif given.binary_format == "npz":
         raise InputError(f"{given.name} holds NumPy arrays, not a table. Save it as CSV or Parquet.")
     elif given.binary_format == "xlsx":

@@ -38,7 +38,6 @@ class Table:
     row_labels: Any = None  # a pandas frame's index, by `lines`
     declared_roles: Mapping[str | int, str] = field(default_factory=dict)  # `roles=`, as the user gave it
     declared_types: dict[int, str] = field(default_factory=dict)  # `types=`, by position
-    uncomputed: Any = None  # unused
 
     @classmethod
     def of_text(cls, name: str, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> Self:
@@ -202,11 +201,11 @@ class Table:
         """int64 if all are plain integers, else objects of `str`. A blank is an error."""
         self.require_ids(column)
         integers = self.integers(column)
-        return np.array(self.text(column), dtype=object) if integers is None else integers
+        return self.strings(column).to_numpy() if integers is None else integers
 
     def distinct_ids(self, column: int, remedy: str) -> NDArray[Any]:
-        ids = self.ids(column)
-        for row in np.setdiff1d(np.arange(len(ids)), np.unique(ids, return_index=True)[1])[:1]:
+        cells = pa.array(ids := self.ids(column))
+        for row in np.flatnonzero(np.asarray(pc.index_in(cells, cells)) != np.arange(len(ids)))[:1]:
             raise self.error(row, f"the id {shown(ids[row])} is there twice. {remedy}")
         return ids
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from sparsebandit.escaping import for_cell, for_terminal
-from sparsebandit.formats.source import COMPRESSED
+from sparsebandit.formats import COMPRESSED
 from sparsebandit.output import PathLike, whole_file
 
 # More than the csv module quotes: also whatever a reader could take for a separator, a comment or padding.
