@@ -26,14 +26,13 @@ from sparsebandit.formats.tables.roles import Roles, is_named
 from sparsebandit.formats.tables.table import Table
 
 MOST_ROWS = 5_000_000
-MOST_COLUMNS = 5_000
+_MOST_COLUMNS = 5_000
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 _PREDICTION = re.compile(r"(?:predicted_)*(?:(?:(.+)_)?(?:mean|sd)|chance|pareto|next)")  # from `suggest`
 _UNTRIED = f"(?i:|{'|'.join(UNTRIED_WORDS)})"
 # As a formula gives over blank cells, or a form has before it is filled in.
 _NO_RESULT = rf"{_UNTRIED}|0+(?:[.,]0+)?%?|NA|-|(?i:no|false)|{SPREADSHEET_ERROR.pattern}"
-_MOST_REPLICATES = 5
-"""More rows than this with equal settings are seldom replicates."""
+_MOST_REPLICATES = 5  # more rows than this with equal settings are seldom replicates
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,22 +60,19 @@ class CandidateTable:
     def require_results(self) -> NDArray[np.float64]:
         """The results of a table that must have one in every row."""
         assert self.target is not None
-        if (blank := np.isnan(self.results)).any():
-            raise self.table.error(
-                int(blank.argmax()),
-                f"{self.table.label(self.target)} has no number, and a simulation needs every result. "
-                "Remove such rows, or use `suggest` to choose among them.",
-            )
+        problem = f"{self.table.label(self.target)} has no number, and a simulation needs every result."
+        remedy = "Remove such rows, or use `suggest` to choose among them."
+        self.table.refuse(np.isnan(self.results), f"{problem} {remedy}")
         return self.results
 
     @cached_property
     def settings(self) -> NDArray[np.int64]:
-        """The number of each row's combination of values. Replicates share one; row order plays no part."""
+        """The number of each row's combination of values."""
         return combinations(self.columns, len(self.table))
 
     def cells(self, name: str, rows: list[int]) -> list[Any]:
         """Numbers are numbers, blanks are None, and all else is as written."""
-        texts = self.table.strings(list(self.descriptions).index(name)).take(rows).to_pylist()
+        texts = self.table.strings(list(self.descriptions).index(name)).take(np.array(rows, int)).to_pylist()
         if (results := self.outcomes.get(name)) is None:
             column = next((column for column in self.columns if column.name == name), None)
             return [_value(text, column, row) for text, row in zip(texts, rows, strict=True)]
@@ -85,8 +81,8 @@ class CandidateTable:
             for text, row in zip(texts, rows, strict=True)
         ]
 
-    def records(self, rows: list[int]) -> list[dict[str, Any]]:
-        cells = {name: self.cells(name, rows) for name in self.descriptions}
+    def records(self, rows: list[int], names: Iterable[str] = ()) -> list[dict[str, Any]]:
+        cells = {name: self.cells(name, rows) for name in names or self.descriptions}
         return [dict(zip(cells, values, strict=True)) for values in zip(*cells.values(), strict=True)]
 
     def columns_at(self, rows: NDArray[np.intp]) -> list[Column]:
@@ -109,7 +105,8 @@ def plain_number(number: Any) -> int | float:
     return int(number) if number % 1 == 0 and abs(number) < 2**53 else float(number)
 
 
-def _names(given: Iterable[str | int] | str | int | None) -> list[str | int]:
+def as_list(given: Any) -> list[Any]:
+    """Of names or rules, where one may be given alone."""
     return [] if given is None else [given] if isinstance(given, str | int) else list(given)
 
 
@@ -122,7 +119,7 @@ def read_candidates(
     **dialect: Any,
 ) -> CandidateTable:
     """Read a file, a frame or a `Table`. `target` names the results, and `dialect` is as in `read_table`."""
-    targets, ignored = _names(target), _names(ignore)
+    targets, ignored = as_list(target), as_list(ignore)
     named = [name for name in (*targets, id_column, *ignored) if isinstance(name, str)]
     table = source if isinstance(source, Table) else read_with_header(source, named, **dialect)
     _check_shape(table)
@@ -140,7 +137,7 @@ def read_candidates(
             roles.given[level], said[level] = "note", "left out: the index"
     results = {column: read_results(table, column) for column in measured}
     tried = np.any([np.zeros(len(table), bool), *(each.tried for each in results.values())], axis=0)
-    used, reasons = find_settings(roles, tried)
+    used, reasons = _find_settings(roles, tried)
     said |= {column: f"left out: {reason}" for column, reason in reasons.items()}
     said |= {column: setting.summary() for column, setting in used.items()}
     said |= {c: f"the target, with {np.isfinite(r.values).sum():,} results" for c, r in results.items()}
@@ -177,10 +174,10 @@ def _check_shape(table: Table) -> None:
     for name, count in Counter(filter(None, table.columns[table.facts.get("index_columns", 0) :])).items():
         if count > 1:
             raise InputError(f"{table.name} has {count} columns named {shown(name)}. Rename all but one.")
-    if len(table) > MOST_ROWS or len(table.columns) > MOST_COLUMNS:
+    if len(table) > MOST_ROWS or len(table.columns) > _MOST_COLUMNS:
         raise LimitError(
             f"{table.name} has {len(table):,} rows and {len(table.columns):,} columns. "
-            f"The limits are {MOST_ROWS:,} and {MOST_COLUMNS:,}."
+            f"The limits are {MOST_ROWS:,} and {_MOST_COLUMNS:,}."
         )
 
 
@@ -194,7 +191,7 @@ def combinations(columns: Iterable[Column], rows: int) -> NDArray[np.int64]:
     return np.unique(numbers, return_inverse=True)[1]
 
 
-def find_settings(roles: Roles, tried: NDArray[np.bool_]) -> tuple[dict[int, Column], dict[int, str]]:
+def _find_settings(roles: Roles, tried: NDArray[np.bool_]) -> tuple[dict[int, Column], dict[int, str]]:
     """The settings in the order of their names, and why each other free column is left out.
 
     Every free column gets its role in `roles`.
@@ -322,7 +319,7 @@ def _refuse_gaps(roles: Roles, found: dict[int, Column], blanks: dict[int, NDArr
             if np.array_equal(blank, stray) and 0 < stray.sum() <= len(table) / 10:
                 problem = "this row has no settings, like a heading or a remark. Remove it, or fill it in."
                 remedy = f"If it is a candidate, pass {roles.option(index, 'setting')}."
-                raise table.error(int(stray.argmax()), f"{problem} {remedy}")
+                table.refuse(stray, f"{problem} {remedy}")
 
 
 def _partition(codes: NDArray[np.integer]) -> bytes:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
-from sparsebandit.build.candidates import MOST_ROWS, plain_number
+from sparsebandit.build.candidates import MOST_ROWS, as_list, plain_number
 from sparsebandit.build.columns.cells import scales
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import shown
@@ -23,7 +23,6 @@ from sparsebandit.formats.tables.numbers import is_number, split_unit
 from sparsebandit.progress import caution
 
 Codes = NDArray[np.int64]
-Chunks = Iterator[list[Codes]]
 Levels = dict[str, list[Any]]
 Rule = list[tuple[str, NDArray[np.bool_]]]
 """For each clause, a setting and which of its levels meet the clause."""
@@ -83,8 +82,8 @@ def candidates(
     settings = {name: values for name, values in columns.items() if values}
     if not settings:
         raise InputError("there are no levels to combine. List each setting's levels under its name.")
-    axes = _axes(settings, [mixture] if isinstance(mixture, str) else mixture)
-    rules = [_rule(text, settings) for text in ([exclude] if isinstance(exclude, str) else exclude)]
+    axes = _axes(settings, as_list(mixture))
+    rules = [_rule(text, settings) for text in as_list(exclude)]
     size = math.prod(axis.size for axis in axes)
     if min(size, sample or size) > MOST_ROWS:
         raise LimitError(
@@ -92,8 +91,8 @@ def candidates(
             "Use fewer levels, or draw some at random, as with `sample=20000`."
         )
     sampled = sample is not None and sample < size
-    draws = _draws(axes, size, sample or size, seed) if sampled else _in_order(axes, np.arange(size))
-    rows = list(islice(filter(where, _rows(columns, axes, draws, rules)), sample))
+    chunks = _chunks(axes, size, sample if sampled else None, seed)
+    rows = list(islice(filter(where, _rows(columns, axes, chunks, rules)), sample))
     if not rows:
         raise InputError("the rules leave no combination. Relax `exclude=` or the other conditions.")
     if sampled:
@@ -136,9 +135,8 @@ def _expanded(name: str, values: Any) -> list[Any]:
             if step <= 0 or high < low:
                 problem = f"{shown(value)} in {shown(name)} must rise by a step."
                 raise InputError(f"{problem} Write it as '40 to 100 step 20'.")
-            found += [
-                plain_number(low + i * step) for i in range(min((high - low) // step, _MOST_LEVELS) + 1)
-            ]
+            steps = min((high - low) // step, _MOST_LEVELS)
+            found += [plain_number(low + i * step) for i in range(steps + 1)]
         else:
             found.append(float(f"{value:.12g}") if isinstance(value, float) else value)
         if len(found) > _MOST_LEVELS:
@@ -238,27 +236,23 @@ def _mixture(names: list[str], settings: Levels, total: Fraction) -> _Axis:
     return _Axis(names, ways[0][goal], codes)
 
 
-def _in_order(axes: list[_Axis], numbers: Codes) -> Chunks:
-    """Each axis's part in these numbered combinations, a chunk at a time. The last axis varies fastest."""
-    for start in range(0, len(numbers), _CHUNK):
-        rest, ranks = numbers[start : start + _CHUNK], []
-        for axis in reversed(axes):
-            rest, rank = np.divmod(rest, axis.size)
-            ranks.append(rank)
-        yield ranks[::-1]
+def _chunks(axes: list[_Axis], size: int, sample: int | None, seed: int) -> Iterator[list[Codes]]:
+    """Each axis's part in all combinations, with the last varying fastest, or in random ones.
 
-
-def _draws(axes: list[_Axis], size: int, sample: int, seed: int) -> Chunks:
-    """More than `sample`, since the rules may reject most of them."""
+    Many more than `sample` are drawn, since the rules may reject most of them.
+    """
     rng = np.random.default_rng(checks.whole_number("seed", seed))
-    count = min(size, MOST_ROWS, max(100 * sample, 1_000_000))
-    if size < 2**63:
-        return _in_order(axes, rng.choice(size, count, replace=False))
-    # In so large a space, independent draws do not repeat.
-    return ([rng.integers(axis.size, size=_CHUNK) for axis in axes] for _ in range(0, count, _CHUNK))
+    count = size if sample is None else min(size, MOST_ROWS, max(100 * sample, 1_000_000))
+    if size >= 2**63:  # in so large a space, independent draws do not repeat
+        yield from ([rng.integers(axis.size, size=_CHUNK) for axis in axes] for _ in range(0, count, _CHUNK))
+        return
+    numbers = np.arange(size) if sample is None else rng.choice(size, count, replace=False)
+    strides = [math.prod(axis.size for axis in axes[place + 1 :]) for place in range(len(axes))]
+    for part in np.split(numbers, range(_CHUNK, count, _CHUNK)):
+        yield [part // stride % axis.size for axis, stride in zip(axes, strides, strict=True)]
 
 
-def _rows(columns: Levels, axes: list[_Axis], chunks: Chunks, rules: list[Rule]) -> Iterator[dict[str, Any]]:
+def _rows(columns: Levels, axes: list[_Axis], chunks: Iterable[Any], rules: list[Rule]) -> Iterator[Any]:
     levels = {name: np.fromiter(values or [None], dtype=object) for name, values in columns.items()}
     for ranks in chunks:
         codes = dict.fromkeys(columns, np.zeros(len(ranks[0]), np.int64))

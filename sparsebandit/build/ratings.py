@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
@@ -12,12 +11,12 @@ from scipy import sparse
 from sparsebandit import checks, progress
 from sparsebandit.build.columns.cells import seconds_since_1970
 from sparsebandit.errors import InputError
-from sparsebandit.escaping import shown
 from sparsebandit.formats.graphs.edge_columns import with_unusual_header
 from sparsebandit.formats.tables.reader import read_table
 from sparsebandit.formats.tables.roles import DATE, Roles, listed
 from sparsebandit.formats.tables.spellings import check_ids, respelled
 from sparsebandit.formats.tables.table import Table
+from sparsebandit.graph.ids import number_ids
 from sparsebandit.output import PathLike
 
 _CLICK = (
@@ -76,7 +75,7 @@ class Log(NamedTuple):
         if self.time is None or not len(self.table):
             return None
         table, column = self.table, self.time
-        table.require(column, "Fill it in, or remove the row.")
+        table.require(column)
         if DATE.fullmatch(table.cell(0, column)):
             days = table.strings(column).combine_chunks()
         elif ((values := table.numbers(column)) >= 19000101).all() and values.max() <= 21001231:
@@ -140,17 +139,9 @@ def read_ratings(
     return read_log(path, **columns, **table_options).ratings()
 
 
-def read_log(
-    source: PathLike | Any,
-    *,
-    user_column: str | int | None = None,
-    item_column: str | int | None = None,
-    rating_column: str | int | None = None,
-    time_column: str | int | None = None,
-    **table_options: Any,
-) -> Log:
-    """If the table lacks a column of ratings, each is 1."""
-    chosen = {"user": user_column, "item": item_column, "rating": rating_column, "time": time_column}
+def read_log(source: Any, **table_options: Any) -> Log:
+    """As `read_ratings`, with a `time_column` too. If the table lacks a column of ratings, each is 1."""
+    chosen = {role: table_options.pop(f"{role}_column", None) for role in ("user", "item", "rating", "time")}
     names = [name for name in chosen.values() if isinstance(name, str) and not name.isdigit()]
     table = read_table(source, expect=names, usual=("user", "item", "rating", "identifier"), **table_options)
     if not table.has_header and table_options.get("header") is None:
@@ -166,7 +157,7 @@ def read_log(
         if len(table) and table.integers(column) is None:
             table.require_ids(column)
             check_ids(table, [column], np.asarray(pc.unique(table.strings(column)), dtype=object))
-    values = np.ones(len(table)) if rating is None else table.numbers(rating)
+    values = np.ones(len(table)) if rating is None else table.amounts(rating)
     if rating is None or (not roles.is_named(rating, "rating") and (values == 1).all()):
         log = Log(table, user, item, None, values, time)
         if count is None or not (none := table.numbers(count, blank=True) <= 0).any():
@@ -174,8 +165,8 @@ def read_log(
         said = f"left out the rows in which {table.label(count)} counts none ({none.sum():,})."
         progress.caution(f"{table.name}: {said}")
         return log.select(~none)
-    if (too_large := np.abs(values) > checks.LARGEST_REWARD).any():
-        raise table.error(int(too_large.argmax()), f"a rating must lie within ±{checks.LARGEST_REWARD:g}.")
+    largest = checks.LARGEST_REWARD
+    table.refuse(np.abs(values) > largest, f"a rating must lie within ±{largest:g}.")
     return Log(table, user, item, rating, values, time)
 
 
@@ -187,11 +178,8 @@ def frequent_items(ratings: Ratings, min_ratings: int) -> Ratings:
 
 def factorize(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The distinct ids in order, and each id's position among them."""
-    if ids.dtype != object:
-        return np.unique(ids, return_inverse=True)
-    encoded = pa.array(ids, pa.string()).dictionary_encode()
-    order = pc.sort_indices(encoded.dictionary).to_numpy()
-    return np.asarray(encoded.dictionary.take(order), dtype=object), np.argsort(order)[encoded.indices]
+    distinct, (rows,) = number_ids([ids]) if len(ids) else (ids, [np.empty(0, np.int32)])
+    return distinct, rows.astype(np.int64)
 
 
 def _assign_roles(roles: Roles) -> None:
@@ -251,8 +239,7 @@ def _check_clicks(roles: Roles, unknown: list[int], events: list[int]) -> None:
             f"`rating_column={table.choice(unknown[0])!r}`. If each row is a click, pass `roles={notes}`."
         )
     for column in events:
-        row = pc.index(pc.match_substring_regex(table.strings(column), _CLICK), False).as_py()
-        if row >= 0 and not _describes(table, column, roles.of("item")[0]):
-            problem = f"{shown(table.cell(row, column))} in {table.label(column)} may be no click."
+        others = ~np.asarray(pc.match_substring_regex(table.strings(column), _CLICK))
+        if not _describes(table, column, roles.of("item")[0]):
             remedy = f"If it is a click, pass {roles.option(column, 'note')}."
-            raise table.error(row, f"{problem} Remove such rows, or add rewards. {remedy}")
+            table.refuse(others, f"may be no click. Remove such rows, or add rewards. {remedy}", column)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,7 +78,15 @@ def basis_of(candidates: CandidateTable, k: int | None = None, cache: bool = Tru
     k = None if k is None else checks.whole_number("k", k, 1)
     embed = partial(_embed_rows, replicates=replicates, k=k)
     basis = _with_features(candidates.columns_at(order), embed, f"k={k}", cache)
-    return _reordered(basis, np.argsort(order), candidates.ids, _settings(candidates))
+    rows, features = np.argsort(order), basis.features
+    adjacency = basis.graph.adjacency[rows]
+    adjacency.indices = order.astype(adjacency.indices.dtype)[adjacency.indices]  # cheaper than indexing
+    adjacency.has_sorted_indices = False
+    adjacency.sort_indices()
+    assert features is not None
+    graph = Graph(GraphParts(adjacency, candidates.ids))
+    features = replace(features, matrix=features.matrix[rows], settings=_settings(candidates))
+    return Basis(graph, basis.eigenvalues, basis.vectors[rows], basis.laplacian, basis.evidence, features)
 
 
 def _settings(candidates: CandidateTable) -> Settings:
@@ -113,9 +121,7 @@ def basis_of_settings(candidates: CandidateTable, cache: bool = True) -> Basis:
     return _with_features(candidates.columns_at(rows), edgeless, "settings", cache)
 
 
-def _with_features(
-    columns: list[Column], embed: Callable[[list[Variable]], Basis], kind: str, cache: bool
-) -> Basis:
+def _with_features(columns: list[Column], embed: Callable[..., Basis], kind: str, cache: bool) -> Basis:
     def make() -> Basis:
         variables = [variable for column in columns for variable in column.variables()]
         features = table_features(variables)
@@ -131,38 +137,15 @@ def _with_features(
     return cached(digest(f"table {__version__} {_RECIPE} {kind} {recipes}", arrays), make)[0]
 
 
-def _reordered(basis: Basis, rows: NDArray[np.intp], ids: NDArray[Any], settings: Settings) -> Basis:
-    """The same basis, with its row `rows[i]` in place i."""
-    adjacency = basis.graph.adjacency[rows]
-    adjacency.indices = np.argsort(rows).astype(adjacency.indices.dtype)[adjacency.indices]
-    adjacency.has_sorted_indices = False
-    adjacency.sort_indices()
-    graph, features = Graph(GraphParts(adjacency, ids)), basis.features
-    assert features is not None
-    features = replace(features, matrix=features.matrix[rows], settings=settings)
-    return Basis(graph, basis.eigenvalues, basis.vectors[rows], basis.laplacian, basis.evidence, features)
+class _Axis:
+    """A path or a clique, with its edges weighted so that its slowest mode has eigenvalue 1."""
 
-
-class _Axis(NamedTuple):
-    """Its edges are weighted so that its slowest mode has eigenvalue 1, whatever its kind and size."""
-
-    codes: Codes
-    size: int
-    ordered: bool
-
-    @property
-    def degree(self) -> int:
-        return min(2, self.size - 1) if self.ordered else self.size - 1
-
-    @property
-    def weight(self) -> float:
-        return 1 / (2 - 2 * math.cos(math.pi / self.size)) if self.ordered else 1 / self.size
-
-    def eigenvalues(self) -> NDArray[np.float64]:
-        modes = np.arange(self.size)
-        if self.ordered:
-            return self.weight * (2 - 2 * np.cos(np.pi * modes / self.size))
-        return (modes > 0).astype(np.float64)
+    def __init__(self, codes: Codes, size: int, ordered: bool) -> None:
+        self.codes, self.size, self.ordered = codes, size, ordered
+        self.degree = min(2, size - 1) if ordered else size - 1
+        self.weight = 1 / (2 - 2 * math.cos(math.pi / size)) if ordered else 1 / size
+        of_path = self.weight * (2 - 2 * np.cos(np.pi * np.arange(size) / size))
+        self.eigenvalues = of_path if ordered else np.arange(size).clip(0, 1)
 
     def eigenvector(self, mode: int) -> NDArray[np.float64]:
         """A path's are cosines. They serve a clique too, where any vector that sums to 0 is one."""
@@ -227,7 +210,7 @@ def _product_basis(graph: Graph, axes: list[_Axis], k: int) -> Basis:
     """The eigenvalues of a Cartesian product are sums of its factors', and the eigenvectors are products."""
     values, modes = np.zeros(1), np.zeros((1, 0), dtype=int)
     for axis in axes:
-        sums = np.add.outer(values, axis.eigenvalues()[:k])
+        sums = np.add.outer(values, axis.eigenvalues[:k])
         earlier, mode = np.unravel_index(np.argsort(sums.round(9), axis=None, kind="stable")[:k], sums.shape)
         values, modes = sums[earlier, mode], np.column_stack([modes[earlier], mode])
     vectors = np.empty((graph.n_nodes, k), np.float32)

@@ -125,7 +125,7 @@ def suggest(
         check_distinct(html, paths_of(table))
     if hasattr(table, "collect_schema"):  # a lazy polars frame may give its rows in another order each time
         table = table.lazy().collect()
-    plan = Plan(read_sheet(table, criteria, ignore, **reading), request, same or ())
+    plan = Plan(read_sheet(table, criteria, ignore, **reading), request, same)
     picks = plan.suggestions(paths_of(table))
     if html is not None:
         write_report(html, plan, picks)

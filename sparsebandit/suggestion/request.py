@@ -79,6 +79,10 @@ class Criterion:
     """Of the numbers above, if one was given."""
 
     @property
+    def is_on_levels(self) -> bool:
+        return self.level is not None or bool(self.barred)
+
+    @property
     def has_range(self) -> bool:
         return math.isfinite(self.low) or math.isfinite(self.high)
 
@@ -106,7 +110,7 @@ class Criterion:
         return (values >= self.low) & (values <= self.high)
 
     def describe(self) -> str:
-        if self.level is not None or self.barred:
+        if self.is_on_levels:
             return f"not {' or '.join(self.barred)}" if self.barred else f"only {self.level}"
         aim = f"nearest {self.aim:g}" if isinstance(self.aim, float) else _AIM_WORDS.get(self.aim)
         words = [aim] if aim else []
@@ -123,7 +127,7 @@ def criteria_of(goals: Any, limits: Any) -> list[Criterion]:
         raise InputError(f"goals must be a dict of 1 to {_MOST_GOALS} columns, such as {{'yield': 'max'}}.")
     if not isinstance(limits, Mapping | list | tuple):
         raise InputError("limits must be a dict, such as {'purity': (95, None)}.")
-    aims = goals.items() if isinstance(goals, Mapping) else map(_split_goal, goals)
+    aims = goals.items() if isinstance(goals, Mapping) else (str(text).rpartition(":")[::2] for text in goals)
     found = [_goal(str(name), aim) for name, aim in aims]
     if isinstance(limits, Mapping):
         return found + [_limit(str(name), limit) for name, limit in limits.items()]
@@ -139,7 +143,9 @@ def _quantity(value: Any) -> tuple[float, str]:
 
 
 def _goal(name: str, aim: Any) -> Criterion:
-    if match := _AIM.fullmatch(str(aim)):
+    if not name:
+        raise InputError(f"cannot take the goal {shown(aim)}. Name its column, as in yield:max or ph:7.")
+    if match := _AIM.fullmatch(str(aim).strip()):
         return Criterion(name, match[1].lower())
     value, unit = _quantity(aim)
     if not math.isfinite(value):
@@ -169,16 +175,9 @@ def joined(one: Criterion, limit: Criterion) -> Criterion:
     if one.unit and limit.unit and one.unit != limit.unit:
         raise InputError(f"what is asked of {shown(one.name)} is in two units. Write it in one.")
     low, high = max(one.low, limit.low), min(one.high, limit.high)
-    if limit.aim is not None or low > high or any(each.level or each.barred for each in (one, limit)):
+    if limit.aim is not None or low > high or one.is_on_levels or limit.is_on_levels:
         raise InputError(f"what is asked of {shown(one.name)} is at odds with itself. Correct it.")
     return replace(one, low=low, high=high, unit=one.unit or limit.unit)
-
-
-def _split_goal(text: Any) -> tuple[str, str]:
-    name, _, aim = (part.strip() for part in str(text).rpartition(":"))
-    if not name:
-        raise InputError(f"cannot take the goal {shown(text)}. Name its column, as in yield:max or ph:7.")
-    return name, aim
 
 
 def _parse_limit(text: str) -> Criterion:

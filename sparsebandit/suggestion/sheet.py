@@ -29,57 +29,45 @@ from sparsebandit.suggestion.request import Criterion, joined, pareto_front
 Mask = NDArray[np.bool_]
 
 
-@dataclass(frozen=True, eq=False)
 class Sheet:
-    candidates: CandidateTable
-    criteria: list[Criterion]
-    """On numbers, goals first. Each is measured, or else known beforehand."""
-    values: dict[str, Values]
-    """Each criterion's number in each row, or NaN."""
-    levels: list[Criterion]
-    """On settings that must have one value, or must not have some."""
-    in_scope: Mask
-    """The rows that have those values. The results of others inform the model, and count for nothing else."""
-    eligible: Mask
-    """Those of them that have no barred value."""
+    """`asked` has what is asked of each of some columns, by position, with the goals first."""
 
-    @property
-    def goals(self) -> list[Criterion]:
-        return [criterion for criterion in self.criteria if criterion.aim is not None]
-
-    @property
-    def measured(self) -> list[Criterion]:
-        return list(filter(self.is_measured, self.criteria))
-
-    @property
-    def known(self) -> list[Criterion]:
-        return [criterion for criterion in self.criteria if not self.is_measured(criterion)]
-
-    @property
-    def modelled(self) -> list[Criterion]:
-        """All but the limits on known columns, which only filter."""
-        return [each for each in self.criteria if each.aim is not None or self.is_measured(each)]
-
-    def is_measured(self, criterion: Criterion) -> bool:
-        return criterion.name in self.candidates.outcomes
+    def __init__(self, candidates: CandidateTable, asked: dict[int, Criterion]) -> None:
+        self.candidates, table = candidates, candidates.table
+        self.criteria = [each for each in asked.values() if not each.is_on_levels]
+        """On numbers. Each is measured, or else known beforehand."""
+        self.goals = [each for each in self.criteria if each.aim is not None]
+        self.measured = [each for each in self.criteria if each.name in candidates.outcomes]
+        self.known = [each for each in self.criteria if each not in self.measured]
+        self.modelled = [each for each in self.criteria if each in self.goals or each in self.measured]
+        self.levels = [each for each in asked.values() if each.is_on_levels]
+        self.values: dict[str, Values] = {}
+        """Each criterion's number in each row, or NaN."""
+        self.in_scope, self._barred = np.ones(len(table), dtype=bool), np.zeros(len(table), dtype=bool)
+        """Results out of scope, as of another substrate, inform the model and count for nothing else."""
+        for column, each in asked.items():
+            if not each.is_on_levels:
+                self.values[each.name] = _numbers(candidates, column, each)
+            elif candidates.roles[each.name] == "result":
+                problem = f"{shown(each.name)} is a result, and cannot be fixed."
+                raise InputError(f"{problem} Give it a range, or make it a goal.")
+            elif each.level is not None:
+                self.in_scope &= _has(table, column, each.level)
+            for text in each.barred:
+                self._barred |= _has(table, column, text)
+        self.has_result = self.having(State.MEASURED, State.BELOW, State.ABOVE)
+        within = [each.meets(self.values[each.name]) for each in self.known]
+        self.allowed: Mask = np.all([self.in_scope, ~self._barred, *within], axis=0)
+        """The rows within the limits on known columns."""
 
     def having(self, *states: State) -> Mask:
         """The rows in which any result is in one of these states."""
         return np.any([np.isin(each.states, states) for each in self.candidates.outcomes.values()], axis=0)
 
     @cached_property
-    def has_result(self) -> Mask:
-        return self.having(State.MEASURED, State.BELOW, State.ABOVE)
-
-    @cached_property
-    def allowed(self) -> Mask:
-        """The rows within the limits on known columns."""
-        return np.all([self.eligible, *(each.meets(self.values[each.name]) for each in self.known)], axis=0)
-
-    @cached_property
     def feasible(self) -> Mask:
         """The results that are seen to be within every limit."""
-        met = self.has_result & self.eligible
+        met = self.has_result & self.in_scope & ~self._barred
         for each in (each for each in self.criteria if each.has_range):
             met &= each.meets(self.values[each.name])
             if cells := self.candidates.outcomes.get(each.name):  # <5 may or may not be at most 3
@@ -100,18 +88,16 @@ class Sheet:
         """The first blank row of each setting that may be offered, in the order of the settings."""
         candidates, settings = self.candidates, self.candidates.settings
         barred = settings[self.having(State.RUNNING, State.FAILED)]
-        blank = np.flatnonzero(~candidates.tried & ~np.isin(settings, barred))
-        if not len(blank):
+        if not (is_open := ~candidates.tried & ~np.isin(settings, barred)).any():
             raise ExhaustedError(
                 f"{candidates.table.name}: every row has something in "
                 f"{' or '.join(map(shown, candidates.outcomes))}, so none is left to suggest. Add a row with "
                 "blank results for each thing that could be tried, or name the file of such rows first."
             )
         for name in (each.name for each in self.known):
-            for row in blank[np.isnan(self.values[name][blank])][:1]:
-                problem = f"{shown(name)} is known for nearly every candidate but this one. Fill it in."
-                raise candidates.table.error(row, problem)
-        if not len(rows := blank[self.allowed[blank]]):
+            problem = f"{shown(name)} is known for nearly every candidate but this one. Fill it in."
+            candidates.table.refuse(is_open & np.isnan(self.values[name]), problem)
+        if not len(rows := np.flatnonzero(is_open & self.allowed)):
             known = [*self.levels, *(each for each in self.known if each.has_range)]
             limits = "; ".join(f"{shown(each.name)} {replace(each, aim=None).describe()}" for each in known)
             raise ExhaustedError(f"no untried row is within the limits ({limits}). Widen them, or add rows.")
@@ -124,38 +110,25 @@ def paths_of(source: Any) -> tuple[PathLike, ...]:
     return tuple(given) if all(isinstance(each, str | os.PathLike) for each in given) else ()
 
 
-def read_sheet(
-    source: Any, asked: Sequence[Criterion], ignore: Any, id_column: str | None = None, **dialect: Any
-) -> Sheet:
-    names = [each.name for each in asked]
+def read_sheet(source: Any, asked: Sequence[Criterion], ignore: Any, **dialect: Any) -> Sheet:
+    names, id_column = [each.name for each in asked], dialect.pop("id_column", None)
     parts = [read_with_header(each, names, **dialect) for each in paths_of(source) or [source]]
-    table, by_column = _stacked(parts), dict[int, Criterion]()
+    table, by_column = _stacked(*parts) if len(parts) > 1 else parts[0], dict[int, Criterion]()
     for criterion in asked:
         column = table.column(criterion.name, "a limit" if criterion.aim is None else "a goal")
         criterion = replace(criterion, name=title(table, column))
         by_column[column] = joined(by_column[column], criterion) if column in by_column else criterion
-    levels = {column: each for column, each in by_column.items() if each.level is not None or each.barred}
-    numeric = {column: each for column, each in by_column.items() if column not in levels}
-    measured = _measured(table, list(numeric))
+    measured = _measured(table, [column for column, each in by_column.items() if not each.is_on_levels])
     targets = [table.columns[c] if table.columns.count(table.columns[c]) == 1 else c + 1 for c in measured]
     read = partial(read_candidates, target=targets, ignore=ignore, id_column=id_column)
     candidates = read(table)
-    for name in (shown(each.name) for each in levels.values() if candidates.roles[each.name] == "result"):
-        raise InputError(f"{name} is a result, and cannot be fixed. Give it a range, or make it a goal.")
     for part, name in product(parts, (setting.name for setting in candidates.columns)):
         if part is not table and len(part) and part.find(name) is None:
             raise InputError(f"{part.name} lacks the setting {shown(name)}. Add it, or name it in `ignore=`.")
     if (copies := _copies(candidates, parts)).any():
         caution(f"{copies.sum():,} rows repeat the settings and results of an earlier file, and count once.")
-        candidates = read(table := table.select(~copies))
-    values = {each.name: _numbers(candidates, column, each) for column, each in numeric.items()}
-    in_scope, barred = np.ones(len(table), dtype=bool), np.zeros(len(table), dtype=bool)
-    for column, each in levels.items():
-        for text in each.barred:
-            barred |= _has(table, column, text)
-        if each.level is not None:
-            in_scope &= _has(table, column, each.level)
-    return Sheet(candidates, [*numeric.values()], values, [*levels.values()], in_scope, in_scope & ~barred)
+        candidates = read(table.select(~copies))
+    return Sheet(candidates, by_column)
 
 
 def _measured(table: Table, columns: list[int]) -> list[int]:
@@ -250,11 +223,9 @@ class _Stack(Table):
         return self.parts[part].error(self.line(row) - starts[part], message)
 
 
-def _stacked(parts: Sequence[Table]) -> Table:
+def _stacked(first: Table, *later: Table) -> Table:
     """The first table's columns and then any others. A column that a table lacks is blank in its rows."""
-    if len(parts) == 1:
-        return parts[0]
-    first, *later = parts
+    parts = first, *later
     names, places = list(first.columns), [{column: column for column in range(len(first.columns))}]
     for part in later:
         places.append({i: column for i, name in enumerate(names) if (column := part.find(name)) is not None})

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from sparsebandit.bandit.core import Rows, Values
-from sparsebandit.build.candidates import combinations
+from sparsebandit.build.candidates import as_list, combinations
 from sparsebandit.build.columns.cells import title
 from sparsebandit.build.columns.column import Numbers
 from sparsebandit.build.table_basis import basis_of_settings
@@ -25,7 +24,12 @@ from sparsebandit.suggestion.sheet import Mask, Sheet
 from sparsebandit.suggestion.spread import spread_batch
 
 _REACH = 3  # a number is predicted up to this many times the tried span beyond it
-_PREDICTION = re.compile(r"(.+_)?(mean|sd)|chance")
+
+
+def _is_stale(name: str, description: str) -> bool:
+    """Whether a column holds the predictions of an earlier batch, which may have been blank."""
+    is_blank = description == "left out: empty" and re.fullmatch("(.+_)?(mean|sd)|chance", name)
+    return bool(is_blank) or description == "left out: earlier predictions"
 
 
 class Plan:
@@ -44,7 +48,7 @@ class Plan:
                 budget = request.budget and request.budget + int((given & ~sheet.in_scope).sum())
                 own = replace(request, budget=budget)
                 self.models[criterion.name] = Learned(criterion, nodes, results, self._basis, own)
-        self.rows = self._choose([same] if isinstance(same, str) else list(same))
+        self.rows = self._choose(as_list(same))
         self.predicted = {criterion.name: self._predict(criterion.name) for criterion in sheet.measured}
         """For each measured column, the picks' means, deviations, and chances of being within its limits."""
         chances = [self.predicted[each.name][2] for each in sheet.measured if each.has_range]
@@ -78,7 +82,7 @@ class Plan:
         if not self.models:
             return None
         forecasts: list[Forecast] = list(self.models.values())
-        for goal in (goal for goal in sheet.goals if not sheet.is_measured(goal)):
+        for goal in (goal for goal in sheet.goals if goal in sheet.known):
             by_node = np.full(self._basis.n_nodes, np.nan)
             for rows in (sheet.has_result, sheet.open_rows):
                 by_node[settings[rows]] = sheet.values[goal.name][rows]
@@ -144,22 +148,12 @@ class Plan:
             predictions |= {f"{prefix}mean": means, f"{prefix}sd": deviations}
         if self.chance is not None:
             predictions["chance"] = self.chance
-        stale = {
-            name
-            for name, said in candidates.descriptions.items()
-            if said == "left out: earlier predictions"
-            or (said == "left out: empty" and _PREDICTION.fullmatch(name))
-        }
-        while predictions.keys() & (candidates.descriptions.keys() - stale):
+        columns = {name: said for name, said in candidates.descriptions.items() if not _is_stale(name, said)}
+        while predictions.keys() & columns.keys():
             predictions = {f"predicted_{name}": values for name, values in predictions.items()}
-
-        def records(rows: list[int]) -> list[dict[str, Any]]:
-            return [{k: v for k, v in each.items() if k not in stale} for each in candidates.records(rows)]
-
-        picks = [
-            record | {name: values.item(i) for name, values in predictions.items()}
-            for i, record in enumerate(records(self.rows))
-        ]
+        picks = candidates.records(self.rows, columns)
+        for place, pick in enumerate(picks):
+            pick |= {name: values.item(place) for name, values in predictions.items()}
         summary = {
             "notes": list(self._notes()),
             "results": int(sheet.has_result.sum()),
@@ -168,10 +162,9 @@ class Plan:
             "candidates": int((~np.isin(self._offered, self._tried)).sum()) or len(self._offered),
             "replicates": len(self._settings) - self._basis.n_nodes,
             "method": "model" if self.models else "spread",
-            "best": records(sheet.best_rows.tolist()) if len(sheet.best_rows) else [],
+            "best": candidates.records(sheet.best_rows.tolist(), columns),
             "best_rows": sheet.best_rows.tolist(),
         }
-        columns = {name: said for name, said in candidates.descriptions.items() if name not in stale}
         for criterion in (*sheet.criteria, *sheet.levels):
             columns[criterion.name] = self._description(criterion)
         to_fill = tuple(candidates.outcomes)
@@ -205,7 +198,7 @@ class Plan:
 
     def _description(self, criterion: Criterion) -> str:
         asked = f"{'limit' if criterion.aim is None else 'goal'}: {criterion.describe()}"
-        if not self.sheet.is_measured(criterion):
+        if criterion not in self.sheet.measured:
             return f"{asked}; known, {self.sheet.candidates.descriptions[criterion.name]}"
         counts = np.bincount(self.sheet.candidates.outcomes[criterion.name].states, minlength=len(State))
         bounds = counts[State.BELOW] + counts[State.ABOVE]

@@ -26,7 +26,7 @@ from sparsebandit.formats.graphs.npz import load_matrix
 from sparsebandit.formats.nodes.id_column import could_be_ids, find_id_column, frame_id_column
 from sparsebandit.formats.nodes.joining import Column, open_table, repeated_node
 from sparsebandit.formats.nodes.matching import find_rows, misspelling, unknown_ids
-from sparsebandit.formats.source import Source, damaged
+from sparsebandit.formats.source import Source, parsing
 from sparsebandit.formats.tables.cells import line_end_after, split
 from sparsebandit.formats.tables.header import SAMPLE_ROWS, key
 from sparsebandit.formats.tables.reader import TableLike, read_table
@@ -45,18 +45,11 @@ _ZEROS = ("0", "0.0", "0,0", "False", "FALSE", "false")
 _LIKE_AN_ID = re.compile(r"(?![-+]?\d*[.,]\d+$|\d{4}-\d\d-\d\d)\S+")  # one word, but no fraction or date
 
 
-def _load_array(source: Source) -> Any:
-    try:
-        values = np.load(io.BytesIO(source.data), allow_pickle=False)
-    except (ValueError, EOFError, OSError) as error:
-        if "allow_pickle" in str(error):
-            raise InputError(f"{source.name} holds Python objects. Save an array of numbers.") from None
-        raise damaged(source.name, error) from error
-    return values[:, None] if values.ndim == 1 else values
-
-
-def _from_matrix(name: str, matrix: Any, graph: Graph) -> FeatureTable:
+def _from_matrix(source: Source, graph: Graph) -> FeatureTable:
     """A matrix has no ids. Ids that are row numbers pick its rows, and else it is in the graph's order."""
+    with parsing(name := source.name):
+        matrix = load_matrix(source) if source.binary_format else np.load(io.BytesIO(source.data))
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not matrix.shape[1]:
         raise InputError(f"{name} holds {matrix.dtype} of shape {matrix.shape}. Save numbers, a row a node.")
     ids, height = graph.ids, matrix.shape[0]
@@ -90,8 +83,6 @@ def _plain_numbers(table: Table, column: int) -> NDArray[np.float64] | None:
     """None for a column whose type must be worked out from its cells, as for a table of experiments."""
     name = table.columns[column]
     if column in table.declared_types or is_named(name, "identifier", "counter", "sequence", "code"):
-        return None
-    if len(table) and table.cell(0, column).endswith("%"):  # so that 45% is 45, as the user sees it
         return None
     try:
         return table.numbers(column, blank=True) if table.is_numeric(column) else None
@@ -277,8 +268,7 @@ def read_features(
         if source.binary_format == "npz" or source.data.startswith(b"\x93NUMPY"):
             if ignore:
                 raise InputError(f"{source.name} is a matrix, with no named columns. Leave `ignore=` out.")
-            matrix = load_matrix(source) if source.binary_format else _load_array(source)
-            return _from_matrix(source.name, matrix, graph)
+            return _from_matrix(source, graph)
         refuse_binary(source)
         is_plain = not source.binary_format and not ignore
         if is_plain and (read := _from_wide_text(source, graph, id_column, reward, dialect)):

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -92,9 +91,7 @@ class Cells:
     def refuse(self, wrong: Any, problem: str) -> None:
         """Raise at the first row that has one of the texts that are marked as `wrong`."""
         for level in np.flatnonzero(wrong)[:1]:
-            row = int(np.argmax(self.codes == level))
-            cell = f"{shown(self.table.cell(row, self.column))} in {self.table.label(self.column)}"
-            raise self.table.error(row, f"{cell} {problem}")
+            self.table.refuse(self.codes == level, problem, self.column)
 
     def numbers(self) -> NDArray[np.float64]:
         """Each row's number, or NaN. Times in several units, or written as 1:30:00, are in seconds."""
@@ -114,17 +111,14 @@ class Cells:
         # A number without the unit is plainly in it only if it lies among those that have it.
         unclear = (values < values[~bare].min()) | (values > values[~bare].max())
         unclear = bare & (np.abs(values) > 0) & (unclear | (len(set(factors.values())) > 1))
-        self.refuse(
-            np.bincount(self.codes[unclear]), f"has no unit, and others have {shown(found[0])}. Add it."
-        )
+        self.table.refuse(unclear, f"has no unit, and others have {shown(found[0])}. Add it.", self.column)
         return _without_rounding_errors(values * np.array([factors.get(u, 1.0) for u in units])[self.codes])
 
     def _parsed(self, texts: Any) -> NDArray[np.float64]:
         """By the table's own rules, if the distinct texts are spelled as in `texts`."""
-        cells = list(self.table.cells)
-        if cells[self.column].type == pa.string():
-            cells[self.column] = pa.chunked_array([texts.take(self.codes)])
-        return replace(self.table, cells=cells).numbers(self.column, blank=True, remedy=_REMEDY)
+        is_text = self.table.cells[self.column].type == pa.string()
+        table = self.table.with_cells({self.column: texts.take(self.codes)}) if is_text else self.table
+        return table.numbers(self.column, blank=True, remedy=_REMEDY)
 
 
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
