@@ -19,7 +19,7 @@ from sparsebandit.build.columns.cells import scales
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import shown
 from sparsebandit.formats import read_table
-from sparsebandit.formats.tables.numbers import is_number, split_unit
+from sparsebandit.formats.tables.numbers import CODES, MISSING, SPREADSHEET_ERROR, is_number, split_unit
 from sparsebandit.progress import caution
 
 Codes = NDArray[np.int64]
@@ -106,7 +106,9 @@ def _read_levels(source: Any, dialect: dict[str, Any]) -> Levels:
     table = read_table(source, blanks=False, **dialect)
     levels: Levels = {}
     for column, name in enumerate(table.columns[(first := table.facts.get("index_columns", 0)) :], first):
-        texts = [text.strip() for text in table.text(column)]
+        texts = ["" if text.strip() in MISSING - CODES else text.strip() for text in table.text(column)]
+        errors = [bool(SPREADSHEET_ERROR.fullmatch(text)) for text in texts]
+        table.refuse(errors, "is a spreadsheet's error. Correct it.", column)
         if name in levels or (any(texts) and not name):
             raise InputError(f"{table.name}: column {column + 1} needs a name of its own. Give it one.")
         # 007 and 1E5 are labels, such as a catalogue number and a well.

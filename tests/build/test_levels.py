@@ -67,6 +67,14 @@ def test_a_bad_rule_is_refused(changes, options, message):
         sb.candidates(LEVELS | changes, **options)
 
 
+def test_a_missing_value_is_no_level_and_a_spreadsheets_error_is_refused(tmp_path):
+    (source := tmp_path / "levels.csv").write_text("base,heat\nKOH,40\nNone,60\nNaH,n/a\nN/A,NaN\n")
+    assert cells(sb.candidates(source)) == list(itertools.product(["KOH", "None", "NaH"], [40, 60]))
+    source.write_text("base,heat\nKOH,40\nNaH,#DIV/0!\n")
+    with pytest.raises(sb.InputError, match="line 3: '#DIV/0!' in column 'heat' is a spreadsheet's error"):
+        sb.candidates(source)
+
+
 def test_the_command_keeps_text_as_text_and_spares_its_input(cli, tmp_path):
     text = "code;dose;yield\n007;0,5;\n=1+1;1 to 2 step 0,5;\n1E5;;\n"
     (source := tmp_path / "levels.csv").write_text(text)
