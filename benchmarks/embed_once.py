@@ -42,16 +42,13 @@ def measure(benchmark, *arguments, **options):
 
 def open_graph(source):
     import sparsebandit as sb
-    from sparsebandit.graph.generators import barabasi_albert, lattice
+    from tests.spectrum.reference import path, product, reweighted
 
     kind, _, size = source.partition(":")
-    if kind == "grid":
-        return lattice((math.ceil(int(size) ** 0.5),) * 2)
-    if kind == "weighted-grid":
-        from tests.spectrum.reference import reweighted
-
-        return sb.Graph(reweighted(open_graph(f"grid:{size}").adjacency, 4, 0))
-    return barabasi_albert(int(size), 3) if kind == "barabasi-albert" else sb.read_graph(source)
+    if kind.endswith("grid") and size:  # not by `lattice`, whose igraph would add 40 MB to the peak
+        grid = product(*[path(math.ceil(int(size) ** 0.5))] * 2)
+        return sb.Graph(grid if kind == "grid" else reweighted(grid, 4, 0))
+    return sb.generators.barabasi_albert(int(size), 3) if kind == "barabasi-albert" else sb.read_graph(source)
 
 
 def play(basis, steps):
