@@ -16,6 +16,8 @@ from sparsebandit.graph import Graph
 
 RANDOM_PLAYS = 20
 """The opening of the baselines that follow good rewards: enough to tell what a good one is."""
+RESTART = 0.15
+_PICKS_PER_RANKING = 10
 
 
 class _ClosedAndTouched(ClosedRows):
@@ -66,12 +68,6 @@ class TallyCore(Core):
     def _open_rows(self, among: Rows | None) -> Rows:
         return self.closed.rows(False) if among is None else among[self._is_open(among)]
 
-    def _best_per_cost(self, rows: Rows, rewards: Values, rng: Generator) -> int:
-        """Costs set fresh rows apart, so all open `rows` are scored by the `rewards` that they promise."""
-        assert self.costs is not None
-        ratios = self.costs.ratios(rows, rewards)
-        return int(rng.choice(rows[ratios == ratios.max()]))
-
     def _is_fresh(self, rows: Rows) -> NDArray[np.bool_]:
         return ~self.closed.is_touched[rows]
 
@@ -91,10 +87,15 @@ class TallyCore(Core):
                 return int(rows[0])
             size = min(2 * size, 1 << 20)
 
-    def _best_row(
-        self, among: Rows | None, rows: Rows, scores: Values, of_fresh: float, rng: Generator
-    ) -> int:
-        """The best of the touched `rows` and the fresh ones, with ties broken evenly."""
+    def _scored(self, among: Rows | None) -> Rows:
+        """The touched rows, or all open ones if costs set the fresh ones apart."""
+        return self._touched(among) if self.costs is None else self._open_rows(among)
+
+    def _best(self, among: Rows | None, rows: Rows, scores: Values, of_fresh: float, rng: Generator) -> int:
+        """The best of the scored `rows` and the fresh ones, with ties broken evenly."""
+        if self.costs is not None:
+            ratios = self.costs.ratios(rows, scores)
+            return int(rng.choice(rows[ratios == ratios.max()]))
         fresh = self._fresh_count(among)
         best = max(scores.max(initial=-np.inf), of_fresh if fresh else -np.inf)
         # Equal scores may differ by round-off.
@@ -141,11 +142,9 @@ class Neighbours(RandomPlay):
     def _choose(self, among: Rows | None) -> int:
         if max(self.picks, self.rewards) < RANDOM_PLAYS:
             return super()._choose(among)
-        if self.costs is not None:
-            rows = self._open_rows(among)
-            return self._best_per_cost(rows, self._predict(rows)[0], self._generator())
-        rows = self._touched(among)
-        return self._best_row(among, rows, self._scores(rows), 0.0, self._generator())
+        rows = self._scored(among)
+        scores = self._scores(rows) if self.costs is None else self._predict(rows)[0]
+        return self._best(among, rows, scores, 0.0, self._generator())
 
     def _learn(self, rows: Rows, rewards: Values, clock: Values | None) -> None:
         super()._learn(rows, rewards, clock)
@@ -183,9 +182,7 @@ class GaussianArms(TallyCore):
         steps = self._horizon or self.picks + 1
         bonus = sqrt(4 * log(steps)) if self._upper_bound else rng.standard_normal(len(rows))
         scores = self._totals[rows] / counts + self._scale * bonus / np.sqrt(counts)
-        if self.costs is not None:
-            return self._best_per_cost(rows, scores, rng)
-        return self._best_row(among, rows, scores, -np.inf, rng)
+        return self._best(among, rows, scores, -np.inf, rng)
 
     def hold(self, pick: int, row: int) -> None:
         super().hold(pick, row)
@@ -205,25 +202,18 @@ class BetaArms(TallyCore):
         return 1 + self._totals[rows], 1 + self._counts[rows] - self._totals[rows]
 
     def _choose(self, among: Rows | None) -> int:
-        rng, rows = self._generator(), self._touched(among) if self.costs is None else self._open_rows(among)
+        rng, rows = self._generator(), self._scored(among)
         hits, misses = self._shape(rows)
         mean = hits / (hits + misses)
         scores = mean + self._scale * (rng.beta(hits, misses) - mean)
-        if self.costs is not None:
-            return self._best_per_cost(rows, scores, rng)
         # The largest of m uniform draws is one draw to the power 1/m.
         fresh = rng.random() ** (1 / max(1, self._fresh_count(among)))
-        return self._best_row(among, rows, scores, 0.5 + self._scale * (fresh - 0.5), rng)
+        return self._best(among, rows, scores, 0.5 + self._scale * (fresh - 0.5), rng)
 
     def _predict(self, rows: Rows) -> tuple[Values, Values]:
         hits, misses = self._shape(rows)
         both = hits + misses
         return hits / both, np.sqrt(hits * misses / (both + 1)) / both
-
-
-RESTART = 0.15
-_PICKS_PER_RANKING = 10
-_TOLERANCE = 1e-6
 
 
 class PageRank(TallyCore):
@@ -262,7 +252,7 @@ class PageRank(TallyCore):
         roots, edges = np.sqrt(self._degrees), self._graph.adjacency
         shrink = (1 - RESTART) / roots
         system = LinearOperator(edges.shape, lambda x: x - shrink * (edges @ (x / roots)), dtype=float)
-        solution, _ = cg(system, RESTART * restarts / roots, self._pagerank / roots, rtol=_TOLERANCE)
+        solution, _ = cg(system, RESTART * restarts / roots, self._pagerank / roots, rtol=1e-6)
         return np.maximum(solution * roots, 0)
 
     def _is_sampling(self) -> bool:
@@ -289,7 +279,7 @@ class PageRank(TallyCore):
         if not self._restarts.any() and (rewards != self.miss).any():
             self._next_ranking = 0  # the first hit is followed at once
 
-    def _best(self, count: int, among: Rows | None) -> list[int]:
+    def _leading(self, count: int, among: Rows | None) -> list[int]:
         """The best open rows, the very best last."""
         rows = self._open_rows(among)
         scores = self._scores[rows]
@@ -302,7 +292,7 @@ class PageRank(TallyCore):
     def _plan(self, count: int, among: Rows | None) -> None:
         if count > 1 or self.picks >= self._next_ranking:
             self._rank()
-        self._batch = self._best(count, among)
+        self._batch = self._leading(count, among)
 
     def _choose(self, among: Rows | None) -> int:
         return self._batch.pop()

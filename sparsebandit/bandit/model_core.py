@@ -68,6 +68,10 @@ class ModelCore(Core):
         self.half_life = None if half_life is None else checked_half_life(half_life)
         prior = None if prior_mean is None else PerNode.of("prior_mean", prior_mean, basis.ids)
         prior = prior.negated if prior and self.minimize else prior
+        if features is not None:
+            from sparsebandit.bandit.node_features import NodeFeatures
+
+            features = NodeFeatures.of(features, basis.ids)
         self.side = SideInformation(basis, prior, features, self.miss)
         self.belief = model.start(self.side)
         if self.half_life is not None:  # a model that cannot fade says so now
@@ -131,8 +135,8 @@ class ModelCore(Core):
         if self.blank_reason() is None:
             return _in_parts(self.belief.means, rows), _in_parts(self.belief.deviations, rows)
         means, deviations = np.full((2, len(rows)), np.nan)
-        guess = self.side.prior_mean
-        return means if guess is None or self.rewards else guess[rows], deviations
+        prior = self.side.prior_mean
+        return means if prior is None or self.rewards else prior[rows], deviations
 
     def parts(self, row: int) -> dict[str, float]:
         """What makes up the mean of `row`, by source."""

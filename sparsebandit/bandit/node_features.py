@@ -1,4 +1,7 @@
-"""The attributes that a user gives a policy: checked, kept as they came, and made into columns once."""
+"""The attributes that a user gives a policy: checked, kept as they came, and made into columns once.
+
+It loads Arrow and the readers, so import it only where there are attributes.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,7 @@ import hashlib
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,21 +17,18 @@ from scipy import sparse
 
 from sparsebandit import checks
 from sparsebandit.bandit import Rows, Values
-from sparsebandit.build import attributes
+from sparsebandit.bandit.side_information import graph_of_ids, is_file_or_frame
+from sparsebandit.build.attributes import encoding, leaks
+from sparsebandit.build.attributes.kinds import from_matrix, from_table
+from sparsebandit.build.attributes.reading import read_features
+from sparsebandit.build.attributes.table import FeatureTable, zeroed
+from sparsebandit.build.columns.column import Column
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal, shown
 from sparsebandit.graph import Graph
-from sparsebandit.graph.edges import GraphParts
-from sparsebandit.graph.frames import has_columns
 from sparsebandit.graph.node_features import GroupedFeatures
 from sparsebandit.graph.sides import side_of
 from sparsebandit.progress import caution
-
-if TYPE_CHECKING:
-    from sparsebandit.build.attributes.encoding import AttributeColumns
-    from sparsebandit.build.attributes.table import FeatureTable
-    from sparsebandit.build.columns.column import Column
-
 
 _CHECKED_AT_ONCE = 1 << 20  # numbers; the check makes float64 copies
 
@@ -64,27 +63,16 @@ def _sparse(values: Any) -> sparse.csr_array:
     return matrix
 
 
-def is_file_or_frame(values: Any) -> bool:
-    return isinstance(values, str | PathLike) or has_columns(values)
-
-
-def graph_of_ids(ids: NDArray[Any]) -> Graph:
-    """Without edges, for the readers that match rows to nodes."""
-    return Graph(GraphParts(sparse.csr_array((len(ids), len(ids))), ids))
-
-
 def _read(values: Any, ids: NDArray[Any], reading: Mapping[str, Any]) -> FeatureTable:
     if hasattr(values, "iloc") and hasattr(values, "sparse") and values.ndim == 2:
         checks.node_array("features", values.iloc[:, :0], ids)  # for its index
         if all(dtype.fill_value == 0 for dtype in values.dtypes):
-            return attributes.table.FeatureTable(values.sparse.to_coo(), tuple(map(str, values.columns)))
+            return FeatureTable(values.sparse.to_coo(), tuple(map(str, values.columns)))
     if is_file_or_frame(values):
-        return attributes.reading.read_features(values, graph_of_ids(ids), **reading)
+        return read_features(values, graph_of_ids(ids), **reading)
     if reading.get("ignore"):
         raise InputError("`ignore=` names columns, and these features have no names. Leave it out.")
-    return (
-        values if isinstance(values, attributes.table.FeatureTable) else attributes.table.FeatureTable(values)
-    )
+    return values if isinstance(values, FeatureTable) else FeatureTable(values)
 
 
 def _listed(reasons: Mapping[str, str]) -> str:
@@ -101,7 +89,7 @@ class NodeFeatures:
     def __init__(self, values: Any, ids: NDArray[Any], **reading: Any) -> None:
         self.ids, self.grouped = ids, values if isinstance(values, GroupedFeatures) else None
         if self.grouped is not None:
-            table = attributes.table.FeatureTable(values.matrix, values.names)
+            table = FeatureTable(values.matrix, values.names)
         else:
             table = _read(values, ids, reading)
             matrix = _sparse(table.matrix) if sparse.issparse(table.matrix) else _dense(table.matrix, ids)
@@ -138,15 +126,15 @@ class NodeFeatures:
 
     @cached_property
     def _others(self) -> dict[str, Column | str]:
-        return {} if self.table.others is None else attributes.kinds.from_table(self.table.others)
+        return {} if self.table.others is None else from_table(self.table.others)
 
     @cached_property
     def _parts(self) -> tuple[dict[str, Column | str], dict[str, NDArray[np.intp]]]:
         """By name, each attribute or the reason why it says nothing; and the pools of a wide matrix."""
-        filled = attributes.encoding.filled_columns(self.matrix)
-        pools = {"numbers": filled} if len(filled) > attributes.encoding.MOST_APART else {}
+        filled = encoding.filled_columns(self.matrix)
+        pools = {"numbers": filled} if len(filled) > encoding.MOST_APART else {}
         typed: dict[str, Column | str] = {}
-        for column in attributes.kinds.from_matrix(self.table, () if pools else filled):
+        for column in from_matrix(self.table, () if pools else filled):
             reason = "empty" if column.is_blank(column.codes[:1]).all() else "the same in every row"
             typed[column.name] = column if len(column.levels) > 1 else reason
         typed |= {name: self._others[name] for name in self.table.other_names}
@@ -160,13 +148,10 @@ class NodeFeatures:
     def descriptions(self) -> dict[str, str]:
         """How each column was read, or why it was left out."""
         typed, pools = self._parts
-        said = {name: f"left out: {reason}" for name, reason in typed.items() if isinstance(reason, str)}
-        for column in self.typed:
-            text = column.describe().removesuffix(", on a log scale")  # an attribute goes by its ranks
-            said[column.name] = text + (
-                f"; {n:,} blank" if (n := column.is_blank(column.codes).sum()) else ""
-            )
-        said = {name: said[name] for name in typed}
+        said = {
+            name: f"left out: {it}" if isinstance(it, str) else it.summary() for name, it in typed.items()
+        }
+        said = {name: text.replace(", on a log scale", "") for name, text in said.items()}  # it goes by ranks
         for kind, filled in pools.items():
             count = len(filled) if kind == "numbers" else self.matrix.shape[1] - len(filled)
             said[kind] = f"{count:,} columns{' that are mostly 0' * (kind == 'counts')}, taken together"
@@ -177,21 +162,21 @@ class NodeFeatures:
         said = [f"{name.rstrip(':')} ({text})" for name, text in self.descriptions().items()]
         return for_terminal(", ".join(said if len(said) <= 24 else [*said[:20], f"{len(said) - 20} more"]))
 
-    def columns(self, graph: Graph) -> AttributeColumns:
+    def columns(self, graph: Graph) -> encoding.AttributeColumns:
         """The dense columns that models use. They are made once, and shared."""
         if self.derived.get(Graph) is not graph:
             self.derived |= {"columns": self._columns(graph), Graph: graph}
         return self.derived["columns"]
 
-    def _columns(self, graph: Graph) -> AttributeColumns:
+    def _columns(self, graph: Graph) -> encoding.AttributeColumns:
         matrix = self.matrix
         if self.grouped is not None:  # they come at their scale, and say all that their graph does
-            return attributes.encoding.main_columns(matrix)
+            return encoding.main_columns(matrix)
         pools = {
-            kind: attributes.table.zeroed(matrix, filled) if kind == "counts" else matrix[:, filled]
+            kind: zeroed(matrix, filled) if kind == "counts" else matrix[:, filled]
             for kind, filled in self._parts[1].items()
         }
-        return attributes.encoding.attribute_columns(graph.adjacency, self.typed, **pools)
+        return encoding.attribute_columns(graph.adjacency, self.typed, **pools)
 
     def effects(self, parts: Mapping[str, float]) -> dict[str, float]:
         """Of the `parts` of a model's mean, those due to each attribute, with its average nearby."""
@@ -209,16 +194,11 @@ class NodeFeatures:
         rewards = np.bincount(places, rewards, len(rows)) / counts
         side = side_of(self.ids, rows)  # the other side of a bipartite graph may well have no attributes
         untried = np.delete(np.arange(len(self.ids)), rows) if side is None else np.setdiff1d(side, rows)
-        suspects = attributes.leaks.suspects(self.matrix, rows, rewards) if self._parts[1] else []
+        suspects = leaks.suspects(self.matrix, rows, rewards) if self._parts[1] else []
         others = self.table.others
         declared = [] if others is None else [others.columns[place] for place in others.declared_types]
-        columns = [
-            *(c for c in self.typed if c.name not in declared),
-            *attributes.kinds.from_matrix(self.table, suspects),
-        ]
-        return {
-            c.name: reason for c in columns if (reason := attributes.leaks.leak(c, rows, rewards, untried))
-        }
+        columns = [*(c for c in self.typed if c.name not in declared), *from_matrix(self.table, suspects)]
+        return {c.name: reason for c in columns if (reason := leaks.leak(c, rows, rewards, untried))}
 
     def without_leaks(self, rows: Rows, rewards: Values) -> Self:
         """Less the columns that give these rewards away."""
@@ -238,9 +218,8 @@ class NodeFeatures:
             )
 
     def _like(self, table: FeatureTable, ids: NDArray[Any]) -> NodeFeatures:
-        return NodeFeatures(
-            table if self.grouped is None else replace(self.grouped, matrix=table.matrix), ids
-        )
+        given = table if self.grouped is None else replace(self.grouped, matrix=table.matrix)
+        return NodeFeatures(given, ids)
 
     def at(self, positions: Rows, ids: NDArray[Any]) -> NodeFeatures:
         """Some rows, for the nodes `ids`. The position -1 gives a node with every cell blank."""
@@ -248,7 +227,7 @@ class NodeFeatures:
 
     def stacked(self, new: NodeFeatures, ids: NDArray[Any]) -> NodeFeatures:
         """These rows and then the `new` ones, for the nodes `ids`."""
-        table = self.table if self.grouped is None else attributes.table.FeatureTable(self.matrix)
+        table = self.table if self.grouped is None else FeatureTable(self.matrix)
         return self._like(table.stacked(new.table), ids)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -260,7 +239,7 @@ class NodeFeatures:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], ids: NDArray[Any]) -> NodeFeatures | None:
         """The reverse of `arrays`, or None if they hold no features. Damage raises a ValueError."""
-        if (table := attributes.table.FeatureTable.from_arrays(arrays)) is None:
+        if (table := FeatureTable.from_arrays(arrays)) is None:
             return None
         if "feature_groups" not in arrays:
             return cls(table, ids)

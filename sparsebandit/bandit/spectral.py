@@ -111,11 +111,12 @@ class SpectralPolicy(Policy[ModelCore]):
         policy = sb.SpectralTS.load("policy.npz", basis)
         ```
         """
-        from sparsebandit.bandit.node_features import NodeFeatures
-
         with saved.reading(path, basis) as (header, arrays):
             given: dict[str, Any] = {name: arrays.get(name) for name in ("prior_mean", "cost")}
-            given["features"] = NodeFeatures.from_arrays(arrays, basis.ids)
+            if any(name.startswith("feature") for name in arrays):
+                from sparsebandit.bandit.node_features import NodeFeatures
+
+                given["features"] = NodeFeatures.from_arrays(arrays, basis.ids)
             policy = cls(basis, seed=header["seed"], search=search, **arguments_of(header), **given)
             if (name := header["policy"]) != policy.name:
                 kind = {kind.name: kind.__name__ for kind in (SpectralTS, SpectralUCB)}.get(name, name)

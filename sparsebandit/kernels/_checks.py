@@ -88,7 +88,7 @@ def _converted(name: str, value: Any, written: bool) -> Any:
     if written and not value.flags.writeable:
         raise InputError(f"{name} is changed in place, so it cannot be read-only. Pass a copy.")
     if name != "features":
-        return np.require(value, requirements="WE")
+        return np.require(np.asarray(value), requirements="W")
     view = value.view(np.ndarray)
     view.flags.writeable = False  # one compiled version then serves memory maps too
     return view

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit.bandit import Singles, Values
-from sparsebandit.bandit.node_features import NodeFeatures
-from sparsebandit.build.columns.column import principal_components
 from sparsebandit.population.reward_log import RewardLog
 from sparsebandit.population.tastes import RANK, RIDGE, Lists, implicit_tastes, lists_of, observed_tastes
 from sparsebandit.spectrum import Basis
@@ -28,8 +26,11 @@ class MainFeatures(NamedTuple):
 
 def main_features(features: Any, basis: Basis) -> MainFeatures | None:
     """The principal components of `features`, which are as a policy takes them."""
-    if isinstance(features, MainFeatures):
+    if features is None or isinstance(features, MainFeatures):
         return features
+    from sparsebandit.bandit.node_features import NodeFeatures
+    from sparsebandit.build.columns.column import principal_components
+
     checked = NodeFeatures.of(features, basis.ids)
     if checked is None or not (columns := checked.columns(basis.graph).scaled()).any():
         return None
@@ -198,7 +199,7 @@ class _Pairs:
         clock = entries.clock[:size] if len(entries.clock) else np.zeros(size)
         ages = clock.max(initial=-np.inf) - clock
         kept = np.flatnonzero(ages < _FORGOTTEN)
-        weights, implicit = np.exp2(-ages[kept]), kept < log.implicit_size
+        weights, implicit = np.exp2(-ages[kept]), kept < log.entries.implicit
         keys = entries.users[kept].astype(np.int64) * n + entries.rows[kept]
         keys, pair = np.unique(keys, return_inverse=True)
         self.rows, totals = keys % n, np.bincount(pair, weights)
@@ -294,7 +295,7 @@ def fit_log(log: RewardLog, size: int, nodes: Descriptors) -> Fit:
     design[: nodes.n_nodes, rank + 2 :] = lengths[: nodes.n_nodes, None] * regions
 
     # The users of a history come first. Their means carry popularity once already.
-    known = np.zeros((log.entries.users[: log.implicit_size].max(initial=-1) + 1, rank + 2), np.float32)
+    known = np.zeros((log.entries.users[: log.entries.implicit].max(initial=-1) + 1, rank + 2), np.float32)
     if tastes.known is not None:
         returning = pairs.numbers[pairs.numbers < len(known)]
         known[returning] = tastes.known[: len(returning)]

@@ -16,7 +16,7 @@ from sparsebandit.bandit.side_information import PerNode
 from sparsebandit.population.fit import Descriptors, Fit, fit_log, from_arrays, main_features, to_arrays
 from sparsebandit.population.history import History
 from sparsebandit.population.reward_log import RewardLog
-from sparsebandit.population.user import Shared, UserBelief, best_rows
+from sparsebandit.population.user import Offered, Shared, UserBelief, best_rows
 from sparsebandit.spectrum import Basis
 
 SETTINGS = ("exploration", "repeat", "budget", "minimize", "half_life")
@@ -45,7 +45,9 @@ class Pool:
         self.features = main_features(features, basis)
         self.log = RewardLog(basis.n_nodes + retired, history, checked.sign)
         # An index would stall a request after every fit, and each request has its own offsets.
-        self._settings = settings | {"search": "scan" if self.search == "auto" else self.search}
+        self._settings: dict[str, Any] = settings | {
+            "search": "scan" if self.search == "auto" else self.search
+        }
         self._mean_cost = 1.0 if self.costs is None else float(self.costs.array.mean())
         self._nodes = Descriptors(basis, self.features)
         self._cut = self.log.size
@@ -53,7 +55,7 @@ class Pool:
         self._stored: Fit | None = None
         self._coming: tuple[tuple[int, int], Future[Fit]] | None = None
         """A fit under way, with its size and its process, since a forked child lacks the thread."""
-        self._sizes: tuple[Any, Rows, tuple[Values, Values]] | None = None
+        self._offer: tuple[Any, Offered] | None = None
 
     def learn(self, names: Sequence[str], rows: Rows, rewards: Values, clock: Values | None = None) -> None:
         """Take in finite rewards, in order. To fade by time, always give each one's `clock` in half-lives."""
@@ -124,31 +126,28 @@ class Pool:
 
         Without repeats, a user's tried rows and their list in `closed` are left out.
         """
-        fit, log, n = self.shared().fit, self.log, self.basis.n_nodes
-        order, bounds = self._by_size(fit, among)
-        level, gains = 0.0, np.zeros(log.n_rows)
-        gains[order] = 1.0
-        if self.costs is not None:
-            level = ((0.0 if fit.high > 0 else min(fit.low, 0.0)) - fit.origin) / fit.scale
-            gains[:n] *= self.costs.array.min() / self.costs.array
         lists = [() if self.repeat else rows for rows in closed]
         barred = np.cumsum([0, *map(len, lists)]), np.array([row for rows in lists for row in rows], np.int64)
-        heads = np.array([log.head(name) for name in names], dtype=np.int64)
+        heads = np.array([self.log.head(name) for name in names], dtype=np.int64)
         scores, best = np.full((len(names), count), -np.inf), np.full((len(names), count), -1)
-        users = log.entries, heads, log.implicit_size, log.time(), barred, self.repeat
-        best_rows(fit, *users, order, bounds, (level, gains), scores, best)
+        fit, users = self.shared().fit, (heads, *barred, self.repeat)
+        best_rows(fit, self.log.entries, self.log.time(), users, self._offered(fit, among), scores, best)
         return np.take_along_axis(best, np.lexsort((best, -scores)), axis=1)
 
-    def _by_size(self, fit: Fit, among: Rows | None) -> tuple[Rows, tuple[Values, Values]]:
-        """The `order` and `bounds` of `user.best_rows`, which are kept while no reward comes."""
-        key = self.log.size, None if among is None else among.tobytes()
-        if self._sizes is None or self._sizes[0] != key:
-            rows = np.arange(self.basis.n_nodes) if among is None else among
-            last = _LAST * (fit.high > fit.origin) * self.log.unproven
-            sizes = np.column_stack([fit.means + 1e-9 - last, self.shared().lengths])
-            order = rows[np.argsort(-sizes[rows, :2].sum(axis=1))]
-            self._sizes = key, order, (sizes, np.maximum.accumulate(sizes[order[::-1]])[::-1].copy())
-        return self._sizes[1:]
+    def _offered(self, fit: Fit, among: Rows | None) -> Offered:
+        """It is kept while no reward comes."""
+        key, n = (self.log.size, None if among is None else among.tobytes()), self.basis.n_nodes
+        if self._offer is None or self._offer[0] != key:
+            rows, last = np.arange(n) if among is None else among, (fit.high > fit.origin) * self.log.unproven
+            sizes = np.column_stack([fit.means + 1e-9 - _LAST * last, self.shared().lengths])
+            order, level, gains = rows[np.argsort(-sizes[rows, :2].sum(axis=1))], 0.0, np.zeros(len(sizes))
+            gains[rows] = 1.0
+            if self.costs is not None:
+                level = ((0.0 if fit.high > 0 else min(fit.low, 0.0)) - fit.origin) / fit.scale
+                gains[:n] *= self.costs.array.min() / self.costs.array
+            tail = np.maximum.accumulate(sizes[order[::-1]])[::-1].copy()
+            self._offer = key, Offered(order, sizes, tail, level, gains)
+        return self._offer[1]
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         """The fit in use. It is a cache: the rewards give the same."""

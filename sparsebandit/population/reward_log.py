@@ -30,6 +30,8 @@ class Entries(NamedTuple):
     """Each entry's time in half-lives. Empty if rewards do not fade."""
     slots: Numbers
     """Working space for the kernels, with -1 for every row before and after a call."""
+    implicit: int = 0
+    """The first so many entries list the exceptions to `missing_reward`."""
 
 
 @strict_kernel
@@ -103,8 +105,8 @@ class RewardLog:
             if self.ages is not None:
                 self.entries = self.entries._replace(clock=-self.ages)
         self.history_size = self.size
-        self.implicit_size = 0 if self.missing_reward is None else self.size
-        """The first so many entries list the exceptions to `missing_reward`."""
+        if self.missing_reward is not None:
+            self.entries = self.entries._replace(implicit=self.size)
         self._start_time = 0.0
 
     def append(self, names: Sequence[str], rows: Rows, rewards: Values, clock: Values | None) -> None:

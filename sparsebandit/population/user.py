@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,16 +47,16 @@ def _pass_on(
 
 @kernel
 def read_user(
-    fit: Fit, log: Entries, head: int, implicit: int, now: float
+    fit: Fit, log: Entries, head: int, now: float
 ) -> tuple[Values, Rows, Values, Rows, Values, Values]:
-    """Of the user whose newest entry is `head`, where the first `implicit` entries are an implicit history.
+    """Of the user whose newest entry is `head`.
 
     Returns the posterior of their taste as [R | z]; the rows that their links reach, and the terms there;
     and the rows that they tried, with how far their own rewards count there, and the values of those.
     """
     d, slots = fit.design.shape[1], log.slots
-    listed, fading, profile = totals(log, head, 0, implicit, now)
-    later, weights, rewards = totals(log, head, implicit, head + 1, now)
+    listed, fading, profile = totals(log, head, 0, log.implicit, now)
+    later, weights, rewards = totals(log, head, log.implicit, head + 1, now)
     tried, shares, own = totals(log, head, 0, head + 1, now)
     for i in range(len(tried)):
         shares[i] = OWN_SHARE / (OWN_SHARE + (1.0 - OWN_SHARE) / shares[i])
@@ -100,34 +101,33 @@ def read_user(
     return state, rows[:count], terms[:count], tried, shares, own
 
 
+class Offered(NamedTuple):
+    """The rows that lists may hold, with bounds by which the long tail is seldom read."""
+
+    order: Rows
+    sizes: Values
+    """Each row's mean, and the lengths of its factors and of the rest of its design."""
+    tail: Values
+    """The most that these can be from each place in `order` on."""
+    level: float
+    gains: Values
+    """A value above `level` is scaled by this, for its cost. It is at most 1, and 0 outside `order`."""
+
+
 @kernel
 def best_rows(
-    fit: Fit,
-    log: Entries,
-    heads: Rows,
-    implicit: int,
-    now: float,
-    closed: tuple[Rows, Rows],
-    repeat: bool,
-    order: Rows,
-    bounds: tuple[Values, Values],
-    per_cost: tuple[float, Values],
-    scores: Values,
-    best: Rows,
+    fit: Fit, log: Entries, now: float, users: tuple[Any, ...], offered: Offered, scores: Values, best: Rows
 ) -> None:
-    """Fill each user's heap of `scores` and `best` rows with the largest expected values among `order`.
+    """Fill each user's heap of `scores` and `best` rows with the largest expected values.
 
-    `closed` lists, as CSR, the rows to leave out for each user, beside those that they tried unless they may
-    `repeat`. The first of `bounds` has each row's mean, and the lengths of its factors and of the rest of its
-    design. The second has the most that these can be from each place in `order` on, so the long tail is
-    seldom read. A value above the level that `per_cost` gives is scaled by the row's number there, which is
-    at most 1, and 0 for rows outside `order`.
+    `users` has their newest entries, the rows to leave out for each as CSR, and whether rows may repeat.
     """
-    (level, gains), (sizes, tail), rank = per_cost, bounds, fit.known.shape[1] - 1
+    (heads, starts, closed, repeat), (order, sizes, tail, level, gains) = users, offered
+    rank = fit.known.shape[1] - 1
     terms, kept = np.zeros(len(gains)), np.ones(len(gains))
     done = np.full(len(gains), -1, np.int32)
     for user in range(len(heads)):
-        state, linked, amounts, tried, shares, own = read_user(fit, log, heads[user], implicit, now)
+        state, linked, amounts, tried, shares, own = read_user(fit, log, heads[user], now)
         taste, heap, rows = mean(state), scores[user], best[user]
         squares, rest = 0.0, 0.0
         for k in range(len(taste)):
@@ -138,8 +138,8 @@ def best_rows(
         for i in range(len(tried)):
             kept[tried[i]], done[tried[i]] = 1.0 - shares[i], -1 if repeat else user
             terms[tried[i]] += shares[i] * (own[i] - terms[tried[i]])
-        for i in range(closed[0][user], closed[0][user + 1]):
-            done[closed[1][i]] = user
+        for i in range(starts[user], starts[user + 1]):
+            done[closed[i]] = user
         for stage, candidates in enumerate((tried, linked, order)):
             for i in range(len(candidates)):
                 if stage == 2 and tail[i, 0] + tail[i, 1] * length + tail[i, 2] * rest - level < heap[0]:
@@ -231,8 +231,8 @@ class UserBelief(Belief):
 
     def _read(self) -> None:
         fit, log = self._shared.fit, self._shared.log
-        user = log.entries, log.head(self._name), log.implicit_size, log.time()
-        state, linked, terms, tried, shares, own = read_user(fit, *user)
+        head = log.head(self._name)
+        state, linked, terms, tried, shares, own = read_user(fit, log.entries, head, log.time())
         self.posterior = GaussianPosterior(np.ones(len(state)))
         self.posterior.state = state
         self._taste, self._terms = self.posterior.mean(), fit.means.copy()

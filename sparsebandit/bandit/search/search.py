@@ -1,5 +1,7 @@
 """One policy's search for the row with the best score: by a scan, or through an index once that pays."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -71,7 +73,7 @@ class Search:
         if query.exploration:
             self._follow(posterior)
         weights = float(query.exploration), float(query.boost), float(price)
-        widths = self._lower, self._reach, self._widths, self._places
+        widths: tuple[Any, ...] = self._lower, self._reach, self._widths, self._places
         request = Request(theta, int(query.tie_key), *weights, self._costs, self._closed.bits, *widths)
         if index is None:
             rows, count = (_EVERY_ROW, n) if among is None else (among, len(among))

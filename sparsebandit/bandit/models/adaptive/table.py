@@ -121,7 +121,7 @@ class TableProcess:
         lower = self._lower[: len(values), : len(values)]
         return linalg.solve_triangular(lower, values, trans, lower=True, check_finite=False)
 
-    def _hold(self, rows: Rows, noise: Values) -> tuple[Values, Values]:
+    def _hold(self, rows: Rows, noise: Values) -> tuple[Values, Any]:
         """Extend the factor. Returns its new rows, in their old and their new columns."""
         first, self._held = len(self._held), np.append(self._held, rows)
         covariance = self._covariance(self._held, self._rows(rows))
