@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief
 from sparsebandit.spectrum import Basis
 from sparsebandit.suggestion.request import Criterion, Request
@@ -15,6 +15,12 @@ _SKEWED = 1.5  # a Gaussian sample of 20 passes it about once in 100
 _FEWEST_WARPED = 10  # fewer results say too little of their shape
 _PENALTY = 10.0  # times the size of the largest ordinary result
 _POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
+_LOGISTIC = 1.7  # this slope matches a Gaussian's middle, and the heavier tails suit a model of few results
+_LEAST_DEVIATION = 0.03  # of the results' spread, so that rows are still ranked where nothing is in doubt
+_WITH_BUDGET = 2 / 3  # of the usual exploration: a project that will end has less time to profit from it
+_WIDENING = 1.35  # picks are chosen for their promise, so they miss by more than other rows do
+_FOLDS = 5
+_FEWEST = 8  # with fewer results, the model's weights are not fitted and their scale is a guess
 
 
 @dataclass(frozen=True)
@@ -84,14 +90,6 @@ def warp_for(results: Values, better: int) -> Warp:
         return Warp("square root", float(edge), direction, float(distances.max()))
     unit = float(np.quantile(distances[distances > 0], 0.25))
     return Warp("logarithm", float(edge), direction, unit, 2 * float(distances.max()) / unit)
-
-
-_LOGISTIC = 1.7  # this slope matches a Gaussian's middle, and the heavier tails suit a model of few results
-_LEAST_DEVIATION = 0.03  # of the results' spread, so that rows are still ranked where nothing is in doubt
-_WITH_BUDGET = 2 / 3  # of the usual exploration: a project that will end has less time to profit from it
-_WIDENING = 1.35  # picks are chosen for their promise, so they miss by more than other rows do
-_FOLDS = 5
-_FEWEST = 8  # with fewer results, the model's weights are not fitted and their scale is a guess
 
 
 class Forecast:

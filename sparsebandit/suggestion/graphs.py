@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandit import formats
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.formats.nodes.id_column import find_id_column
@@ -17,6 +17,10 @@ from sparsebandit.spectrum import Basis, embed
 from sparsebandit.spectrum.cache import cached_embed
 from sparsebandit.suggestion.request import Request, learning_order
 from sparsebandit.suggestion.result import Suggestions
+
+_MOST_TERMS = _MOST_NODES = 3
+_WORTH_SAYING = 0.25  # of the largest effect
+_GRAPH = ""  # stands for the known nodes, until they are worked out
 
 
 def suggest_nodes(
@@ -90,11 +94,6 @@ def _side(graph: Graph, rows: Rows) -> Rows | None:
         return None
     links = graph.adjacency[side]
     return side if links.nnz == graph.n_edges and not links[:, side].nnz and len(side) > 1 else None
-
-
-_MOST_TERMS = _MOST_NODES = 3
-_WORTH_SAYING = 0.25  # of the largest effect
-_GRAPH = ""  # stands for the known nodes, until they are worked out
 
 
 def _reasons(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.suggestion.forecast import Forecast
 from sparsebandit.suggestion.request import pareto_front
 

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from sparsebandit import numerals
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.build.columns.column import Column, Numbers
 from sparsebandit.build.columns.sequences import Sequences
 from sparsebandit.escaping import for_terminal

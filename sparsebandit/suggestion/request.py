@@ -10,13 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.rules import UpperBound
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
 from sparsebandit.progress import caution
 from sparsebandit.spectrum import Basis
+
+_MOST_GOALS = 10
+_AIM = re.compile("(max|min)(?:imi[sz]e)?", re.I)
+_AIM_WORDS: dict[str | None, str] = {"max": "highest", "min": "lowest"}
+_NUMBER = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?"
+_QUANTITY = rf"{_NUMBER}\s*(?:[^\d\s<>=.,][^<>=]*?)?"
+_LIMIT = re.compile(rf"(?:({_QUANTITY})\s*(<=?)\s*)?([^<>=]+?)\s*([<>]=?)\s*({_QUANTITY})")
 
 
 def learning_order(rows: Rows, rewards: Values) -> Rows:
@@ -54,14 +61,6 @@ class Request:
         order = learning_order(rows, rewards)
         core.update(rows[order], rewards[order])
         return core
-
-
-_MOST_GOALS = 10
-_AIM = re.compile("(max|min)(?:imi[sz]e)?", re.I)
-_AIM_WORDS: dict[str | None, str] = {"max": "highest", "min": "lowest"}
-_NUMBER = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?"
-_QUANTITY = rf"{_NUMBER}\s*(?:[^\d\s<>=.,][^<>=]*?)?"
-_LIMIT = re.compile(rf"(?:({_QUANTITY})\s*(<=?)\s*)?([^<>=]+?)\s*([<>]=?)\s*({_QUANTITY})")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.build.candidates import CandidateTable, read_candidates, read_with_header
 from sparsebandit.build.columns.cells import Cells, quantity, scales, title
 from sparsebandit.errors import ExhaustedError, InputError

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.build.candidates import as_list, combinations
 from sparsebandit.build.columns.cells import title
 from sparsebandit.build.columns.column import Numbers

@@ -107,9 +107,12 @@ def _variances(values: Singles) -> Floats:
 
 
 def _ranked(column: Numbers) -> Numbers:
-    """With quantiles for values, since attributes such as incomes and counts have long tails."""
+    """With quantiles for values, since attributes such as incomes and counts have long tails.
+
+    They start from 1000, so that they are never taken to be on a log scale.
+    """
     counts = np.bincount(column.codes, minlength=len(column.levels))
-    ranks = np.round(_QUANTILES * (np.cumsum(counts) - counts / 2) / len(column.codes)) + 1000  # no log scale
+    ranks = np.round(_QUANTILES * (np.cumsum(counts) - counts / 2) / len(column.codes)) + 1000
     merged = Numbers.of(column.name, np.where(np.isnan(column.levels), np.nan, ranks))
     return Numbers(column.name, merged.codes[column.codes], merged.levels)
 

@@ -19,6 +19,19 @@ MOST_LABELS = 20
 """More distinct values than this are not a short list of choices."""
 _SAMPLE = 500
 _REMEDY = "Correct it, or leave the cell blank."
+_CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+_TIMES = {
+    1e-3: "ms",
+    1: "s sec secs second seconds",
+    60: "min mins minute minutes",
+    3600: "h hr hrs hour hours",
+    86400: "d day days",
+    604800: "wk week weeks",
+}
+SECONDS = {unit: seconds for seconds, units in _TIMES.items() for unit in units.split()}
+_PREFIXES = {"p": 1e-12, "n": 1e-9, "μ": 1e-6, "u": 1e-6, "m": 1e-3, "c": 1e-2, "": 1.0, "k": 1e3}
+_PREFIXED = re.compile(r"([pnμumck]?)((?:M|mol|g|L|l|m|Pa|bar|V|A|W|Hz)(?:/\w+)?)")
+_DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y")
 
 
 def title(table: Table, column: int) -> str:
@@ -119,21 +132,6 @@ class Cells:
         is_text = self.table.cells[self.column].type == pa.string()
         table = self.table.with_cells({self.column: texts.take(self.codes)}) if is_text else self.table
         return table.numbers(self.column, blank=True, remedy=_REMEDY)
-
-
-_CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
-_TIMES = {
-    1e-3: "ms",
-    1: "s sec secs second seconds",
-    60: "min mins minute minutes",
-    3600: "h hr hrs hour hours",
-    86400: "d day days",
-    604800: "wk week weeks",
-}
-SECONDS = {unit: seconds for seconds, units in _TIMES.items() for unit in units.split()}
-_PREFIXES = {"p": 1e-12, "n": 1e-9, "μ": 1e-6, "u": 1e-6, "m": 1e-3, "c": 1e-2, "": 1.0, "k": 1e3}
-_PREFIXED = re.compile(r"([pnμumck]?)((?:M|mol|g|L|l|m|Pa|bar|V|A|W|Hz)(?:/\w+)?)")
-_DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y")
 
 
 def quantity(text: str) -> tuple[str, str] | None:
