@@ -1,7 +1,4 @@
-"""Messages are written for Python callers, and the command line turns their arguments into flags.
-
-An argument stands in backticks with its `=`: `id_column=`, `header=False` or `decimal='comma'`.
-"""
+"""Turns the Python arguments in messages into the command line's flags."""
 
 import ast
 import re
@@ -63,7 +60,11 @@ def _only_offered(text: str, flags: frozenset[str]) -> str:
 
 
 def as_flags(message: object) -> str:
-    """The message as the command line words it: `header=False` becomes --no-header."""
+    """The message as the command line words it: `header=False` becomes --no-header.
+
+    Messages are written for Python callers. An argument stands in backticks with its `=`, as `id_column=` or
+    `decimal='comma'` does.
+    """
     flags = offered.get()
     return _ARGUMENT.sub(_flag, str(message) if flags is None else _only_offered(str(message), flags))
 

@@ -1,6 +1,7 @@
-"""Checks on the numbers that callers hand to models and policies."""
+"""Checks on the numbers and names that callers give."""
 
 import math
+import unicodedata
 from collections.abc import Mapping, MappingView, Set
 from decimal import Decimal
 from numbers import Integral, Real
@@ -58,6 +59,16 @@ def scale(name: str, value: Any, *, zero: bool = False) -> float:
     if number > _LARGEST_SCALE:
         raise InputError(f"{name} must be at most {_LARGEST_SCALE:g}, not {value!r}.")
     return number
+
+
+def checked_name(kind: str, name: object) -> str:
+    """A user's name or a key as text. Blanks around it go, and its accents take one Unicode form."""
+    if isinstance(name, bool) or not (isinstance(name, str) or hasattr(name, "__index__")):
+        raise InputError(f"a {kind} must be text or a whole number, not {name!r}.")
+    text = unicodedata.normalize("NFC", str(name).strip())
+    if any(c < " " or "\ud800" <= c <= "\udfff" for c in text):
+        raise InputError(f"the {kind} {text!r} holds a control character or broken text. Remove that.")
+    return text
 
 
 def finite_array(name: str, values: Any, *, blanks: bool = False) -> NDArray[np.float64]:

@@ -4,7 +4,7 @@
 class SparseBanditError(Exception):
     """The base of every error that sparsebandit raises on purpose.
 
-    The command line prints its message and exits with status 2.
+    Its message says what is wrong, where, and what to do. The command line prints it and exits with status 2.
 
     ```python
     try:

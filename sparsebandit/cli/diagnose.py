@@ -82,7 +82,8 @@ def command(minimize: bool, plot: str | None, seed: int, as_json: bool, **option
     It tries each Laplacian. On a large graph, save that time with --laplacian auto, or by giving a basis.
     """
     request = Request(**options)
-    features, embedding, reading = request.features, request.embedding, request.reward_reading
+    features, ignore = request.features, request.ignore
+    embedding, reading = request.embedding, request.reward_reading
     if plot is not None:
         check_figure_path(plot)
         check_distinct(plot, [request.source, request.rewards, features])
@@ -107,11 +108,10 @@ def command(minimize: bool, plot: str | None, seed: int, as_json: bool, **option
     else:
         opened = open_source(request.source, **request.reading)
         opened = basis_for(opened, **embedding) if isinstance(opened, Basis) else opened
+        graph = opened.graph if isinstance(opened, Basis) else opened
         declared = {} if features is None else declarations(reading)
-        values = read_rewards(request.rewards, Scenario(opened).graph, partial=True, **reading)
-        features = NodeFeatures.of(
-            features, opened.ids, ignore=split_names(request.ignore), **reading | declared
-        )
+        values = read_rewards(request.rewards, graph, partial=True, **reading)
+        features = NodeFeatures.of(features, graph.ids, ignore=split_names(ignore), **reading | declared)
     embedder = partial(basis_for, **embedding)
     result = diagnose_with(embedder, opened, values, embedding.get("laplacian"), seed, minimize, features)
     result = replace(result, recommendation=as_flags(result.recommendation))

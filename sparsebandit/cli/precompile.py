@@ -2,6 +2,7 @@
 
 numba compiles on one core, under a lock. Each child plays a few steps on a tiny graph, which leaves the
 kernels in numba's cache on disk. A child that fails costs only time: its kernels are compiled here instead.
+This is here to keep a first run within the limit of benchmarks/test_first_run.py.
 """
 
 import os
@@ -10,7 +11,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from numba.core import event
@@ -47,16 +47,9 @@ class _Children(event.Listener):
 
 def _start(job: str) -> subprocess.Popen[bytes]:
     """With this process's own search path, so that the child compiles this very copy of the package."""
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, job],
-        env={
-            **os.environ,
-            "PYTHONPATH": os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path),
-        },
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    command, quiet = [sys.executable, "-P", "-m", __name__, job], subprocess.DEVNULL
+    return subprocess.Popen(command, env=env, stdin=quiet, stdout=quiet, stderr=quiet)
 
 
 @contextmanager

@@ -11,13 +11,14 @@ from scipy.special import stdtrit
 
 from sparsebandit import checks, formats, progress
 from sparsebandit.advice import type_name
-from sparsebandit.bandit import registry
+from sparsebandit.bandit import Values, registry
 from sparsebandit.bandit.models.adaptive.belief import AdaptiveModel
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.bandit.node_features import NodeFeatures
+from sparsebandit.bandit.side_information import PerNode
 from sparsebandit.errors import InputError
 from sparsebandit.experiment.conditions import Conditions
-from sparsebandit.experiment.environment import Environment, Values
+from sparsebandit.experiment.environment import Environment
 from sparsebandit.experiment.execution import Executor, Result, check_run_count, digest, make_folder
 from sparsebandit.experiment.simulation import Maker, Run, make_and_play
 from sparsebandit.graph import Graph
@@ -287,7 +288,7 @@ def compare(
     check_rewards(names.values(), worlds, conditions.known_rewards)
     conditions.check_hits(worlds[0].means)
     if prior_mean is not None:
-        prior_mean = checks.node_array("prior_mean", prior_mean, graph.ids)
+        prior_mean = PerNode.of("prior_mean", prior_mean, graph.ids).array
     features = features_for(features, graph, (one.means for one in worlds), conditions)
     options = {"model": model, "exploration": exploration, "prior_mean": prior_mean}
     options |= {"features": features, "half_life": half_life}

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sparsebandit import checks, formats, progress
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.pairing import paired
 from sparsebandit.bandit.per_cost import Costs
 from sparsebandit.errors import InputError, LimitError
-from sparsebandit.experiment.environment import Rows, Values
 from sparsebandit.graph import Graph
 
 _MOST_STEPS = 10_000_000

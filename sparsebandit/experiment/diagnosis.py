@@ -11,6 +11,7 @@ import numpy as np
 
 from sparsebandit import checks, progress
 from sparsebandit.advice import as_flags, type_name
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.models.adaptive.units import clip_outliers
 from sparsebandit.bandit.node_features import NodeFeatures, graph_of_ids
@@ -18,7 +19,6 @@ from sparsebandit.bandit.rules import UpperBound
 from sparsebandit.errors import ConvergenceError, InputError
 from sparsebandit.experiment import diagnosis_advice as advice
 from sparsebandit.experiment.diagnosis_advice import AttributeFit, Fit
-from sparsebandit.experiment.environment import Rows, Values
 from sparsebandit.graph import Graph
 from sparsebandit.graph.laplacian import LAPLACIANS, choose_laplacian
 from sparsebandit.output import PathLike

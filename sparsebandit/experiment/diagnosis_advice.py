@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparsebandit.bandit import Values
 from sparsebandit.escaping import shown
-from sparsebandit.experiment.environment import Values
 
 _ENOUGH = 200  # rewards, to trust a "no"
 _ENOUGH_HITS = 20  # rewards other than the commonest, to trust a "no"

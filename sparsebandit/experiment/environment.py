@@ -4,15 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsebandit import checks
+from sparsebandit.bandit import Values
+from sparsebandit.bandit.side_information import PerNode, check_basis
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.spectrum import Basis
-
-Values = NDArray[np.float64]
-Rows = NDArray[np.int64]
 
 _SMOOTH_COLUMNS = 20
 
@@ -42,13 +40,8 @@ class Environment:
         if not isinstance(graph, Graph | Basis):
             raise InputError(f"an environment needs a Graph or a Basis, not a {type(graph).__name__}.")
         self.graph = graph if isinstance(graph, Graph) else graph.graph
-        self.means = checks.node_array("means", means, self.graph.ids).copy()
+        self.means = PerNode("means", means, self.graph.ids).array
         self.noise, self.clicks = checks.scale("noise", noise, zero=True), bool(clicks)
-        if self.means.shape != (self.graph.n_nodes,):
-            raise InputError(
-                f"means must have one value for each of the {self.graph.n_nodes:,} nodes, in the order of "
-                f"graph.ids, but its shape is {self.means.shape}."
-            )
         if self.clicks and self.noise:
             raise InputError("clicks have a noise of their own. Give `clicks=` or `noise=`, not both.")
         if self.clicks and (outside := np.flatnonzero((self.means < 0) | (self.means > 1))).size:
@@ -85,8 +78,7 @@ def smooth_rewards(basis: Basis, *, seed: int = 0) -> Values:
     world = sb.Environment(basis, sb.smooth_rewards(basis, seed=1))
     ```
     """
-    if not isinstance(basis, Basis):
-        raise InputError(f"smooth rewards need a Basis, not a {type(basis).__name__}. Call embed first.")
+    check_basis(basis, "smooth_rewards")
     weights = stream(seed, "smooth").standard_normal(_SMOOTH_COLUMNS)
     mix = np.zeros(len(basis.ids))
     # Column by column, so that the sums do not depend on BLAS or its threads.

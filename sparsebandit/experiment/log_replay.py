@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from sparsebandit import checks, progress
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.build.ratings import Log, factorize, read_log
 from sparsebandit.errors import InputError
 from sparsebandit.experiment.comparison import interval
-from sparsebandit.experiment.environment import Rows, Values
 from sparsebandit.formats.nodes.matching import find_rows
 from sparsebandit.graph import Graph
 from sparsebandit.population import baselines

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import formats, progress
+from sparsebandit.bandit import Values
 from sparsebandit.build.candidates import CandidateTable
 from sparsebandit.build.points import nearest_graph
 from sparsebandit.build.ratings import Ratings, read_ratings
 from sparsebandit.build.simulated_users import simulate_users
 from sparsebandit.build.table_basis import basis_of
 from sparsebandit.errors import InputError
-from sparsebandit.experiment.environment import Values
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
 from sparsebandit.spectrum import Basis

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from sparsebandit import checks, progress
 from sparsebandit.advice import type_name
-from sparsebandit.bandit import registry
+from sparsebandit.bandit import Rows, Values, registry
 from sparsebandit.bandit.policy import Policy, core_of
 from sparsebandit.errors import InputError
 from sparsebandit.experiment.conditions import Conditions
-from sparsebandit.experiment.environment import Environment, Rows, Values, stream
+from sparsebandit.experiment.environment import Environment, stream
 from sparsebandit.formats import write_csv
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsebandit import formats
+from sparsebandit.bandit import Values
 from sparsebandit.bandit.models.paper import PaperModel
 from sparsebandit.bandit.vectors import FeatureBandit
 from sparsebandit.build.ratings import read_ratings
@@ -23,7 +24,7 @@ from sparsebandit.build.simulated_users import simulate_users
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.experiment.comparison import Comparison, condense, interval
 from sparsebandit.experiment.conditions import Conditions
-from sparsebandit.experiment.environment import Environment, Values, stream
+from sparsebandit.experiment.environment import Environment, stream
 from sparsebandit.experiment.execution import Executor, Result, Work, check_run_count, digest, make_folder
 from sparsebandit.experiment.scenario import usual_filter
 from sparsebandit.experiment.simulation import make_and_play, play
