@@ -47,7 +47,10 @@ def empty(name: str, problem: str = "is empty") -> InputError:
 
 @contextmanager
 def parsing(name: str, sizes_checked: bool = False) -> Iterator[None]:
-    """Around a library's reader of a binary format. Each has exceptions of its own for a damaged file."""
+    """Around a library's reader of a binary format. Each has exceptions of its own for a damaged file.
+
+    If the caller has the `sizes_checked`, memory runs out only where a header lies, so that is damage too.
+    """
     try:
         yield
     except NotImplementedError as error:  # such as Deflate64, which Windows uses for large zip files
@@ -55,7 +58,7 @@ def parsing(name: str, sizes_checked: bool = False) -> Iterator[None]:
         raise InputError(f"{problem} Unpack it, or export plain columns of numbers and text.") from error
     except Exception as error:
         if isinstance(error, InputError) or (isinstance(error, MemoryError) and not sizes_checked):
-            raise  # once the sizes are checked, memory runs out only if a header lies
+            raise
         if "allow_pickle" in str(error):
             raise InputError(f"{name} holds pickles, which could run code. Save numbers alone.") from None
         raise damaged(name, error.__cause__ or error) from error
@@ -104,8 +107,8 @@ class Source:
             encoding = "utf-8"  # one `encoding=` serves all the files of a command
         advice = "If it is text, give its encoding, such as `encoding='cp1252'` or `encoding='utf-16-le'`."
         try:
-            if not (encoding == "utf-8" and data.isascii()):
-                self.data = data.decode(encoding).removeprefix("\ufeff").encode()
+            text = "" if encoding == "utf-8" and data.isascii() else data.decode(encoding)
+            self.data = (data if encoding == "utf-8" else text.encode()).removeprefix(codecs.BOM_UTF8)
         except LookupError:
             raise InputError(f"`encoding={shown(encoding)}` is unknown. Try cp1252 or utf-16.") from None
         except UnicodeError as error:

@@ -1,7 +1,8 @@
 """From lists of edges to an adjacency matrix that follows the conventions.
 
 Each edge becomes one int64 key with its row in the high half. NumPy sorts such keys with vector
-instructions, several times faster than `argsort`.
+instructions, several times faster than `argsort`. SciPy's own conversion can only sum repeated edges, and
+`benchmarks/test_reading.py` compares with it.
 """
 
 from collections.abc import Iterator, Mapping, ValuesView

@@ -94,7 +94,8 @@ def number_ids(columns: Sequence[Any]) -> tuple[NDArray[Any], list[Rows]]:
     with ThreadPoolExecutor(2) as pool:
         if isinstance(columns[0], np.ndarray) and columns[0].dtype != object:
             low, high = min(int(c.min()) for c in columns), max(int(c.max()) for c in columns)
-            if high - low <= (reach := 4 * len(columns[0]) + 1024):  # a table is faster than hashing
+            # For ids that lie close, a table is faster than hashing: see benchmarks/test_reading.py.
+            if high - low <= (reach := 4 * len(columns[0]) + 1024):
                 low = 0 if low >= 0 and high <= reach else low
                 columns, used = [c - low if low else c for c in columns], np.zeros(high - low + 1, dtype=bool)
                 list(pool.map(lambda column: used.__setitem__(column, True), columns))

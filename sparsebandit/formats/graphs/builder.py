@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError, LimitError
@@ -126,7 +127,8 @@ class GraphBuilder:
         if chosen is not None:
             values, default = self._values[chosen], self.defaults.get(chosen, "1")
             texts = [values.get(edge, default).strip() for edge in range(len(self._lines))]
-            edges.weights = column_weights(Table.of_text(self._name, {chosen: texts}, self._lines), 0)
+            cells = [pa.chunked_array([texts], pa.string())]
+            edges.weights = column_weights(Table(self._name, [chosen], True, cells, np.array(self._lines)), 0)
             edges.facts["weight_attribute"] = chosen
         elif self._options.weight is not None:
             others = ", ".join(map(shown, list(self._examples)[:12])) or "none"

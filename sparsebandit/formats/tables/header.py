@@ -80,8 +80,9 @@ class _Sample:
         """A title, or a row of words with two signs that it is not the header."""
         if not self.is_unlike(index) or self.recurs(index):
             return self.is_title(index)
-        other_width = _filled(self.rows[index]) != _filled(self.rows[index + 1])
-        signs = other_width + self.is_set_apart(index, index + 1) + self.is_unlike(index + 1)
+        # A header above a blank column of results is wider than the next row, so only a narrower row counts.
+        narrower = _filled(self.rows[index]) < _filled(self.rows[index + 1])
+        signs = narrower + self.is_set_apart(index, index + 1) + self.is_unlike(index + 1)
         return signs >= 2 or self.is_title(index)
 
     def may_precede(self, index: int, header: int) -> bool:
@@ -115,7 +116,7 @@ class _Sample:
         row = self.rows[index]
         numbers = [cell for cell in row if is_number(cell)]
         counted = len(numbers) > 1 and _count_from_zero(numbers)
-        if self.leaves_index_unnamed(index, is_usual):
+        if self.leaves_index_unnamed(index, is_usual) and not (index and _holds_units(row)):
             return True
         if _filled(row) < min(2, self.width) or not is_usual(row):
             return False
@@ -138,8 +139,9 @@ def find_heading(
             return Heading(index, index + 1 + (units and sample.is_unlike(index + 1)), named=True)
 
     first = next((index for index in range(last) if not sample.is_preamble(index)), last)
-    if first and header is not False and _holds_units(rows[first]):
-        return Heading(first - 1, first + 1)
+    for row in range(max(first, 1), min(first + sample.is_unlike(first), last) + 1):
+        if header is not False and _holds_units(rows[row]):
+            return Heading(row - 1, row + 1)
     if header is None:
         header = first < last and sample.is_unlike(first) and not sample.recurs(first)
         # Among ids that are mostly integers, a row of words is no header if there are more like it.

@@ -1,7 +1,7 @@
 """A table that was read: named columns of cells, and the line of each row."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -38,11 +38,6 @@ class Table:
     row_labels: Any = None  # a pandas frame's index, by `lines`
     declared_roles: Mapping[str | int, str] = field(default_factory=dict)  # `roles=`, as the user gave it
     declared_types: dict[int, str] = field(default_factory=dict)  # `types=`, by position
-
-    @classmethod
-    def of_text(cls, name: str, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> Self:
-        cells = [pa.chunked_array([texts], pa.string()) for texts in columns.values()]
-        return cls(name, list(columns), True, cells, np.array(lines, dtype=np.int64))
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -181,9 +176,10 @@ class Table:
         cells = self._values(column)
         if cells.type != pa.string():
             return pc.cast(cells, pa.string()).fill_null("")
-        if self.is_typed or not any(starts_with(chunk, "'").any() for chunk in cells.chunks):
-            return cells
-        return pa.chunked_array([map(from_cell, chunk.to_pylist()) for chunk in cells.chunks], pa.string())
+        chunks = cells.chunks
+        for place in (i for i, c in enumerate(chunks) if not self.is_typed and starts_with(c, "'").any()):
+            chunks[place] = pa.array(map(from_cell, chunks[place].to_pylist()), pa.string())
+        return pa.chunked_array(chunks, pa.string())
 
     def text(self, column: int) -> list[str]:
         return list(self.strings(column).to_pylist())

@@ -49,6 +49,22 @@ def test_row_names_of_r(save, text):
     assert sb.read_rewards(save(text), GRAPH).tolist() == [1, 2, 3]
 
 
+@pytest.mark.parametrize("blank", [",", ""])
+def test_a_header_above_a_blank_column_is_no_title(save, blank):
+    text = f"ligand,temperature,yield\nXPhos,rt{blank}\nSPhos,40{blank}\ndppf,60{blank}\n"
+    table = formats.read_table(save(text), header=True)
+    assert table.columns == ["ligand", "temperature", "yield"] and table.text(1) == ["rt", "40", "60"]
+
+
+@pytest.mark.parametrize("header", [None, True])
+@pytest.mark.parametrize("units", [",(°C),(%)", "-,(°C),(%)"])
+def test_units_below_unusual_names(save, units, header):
+    text = f"ligand,heat,gain\n{units}\nXPhos,20,1\nSPhos,40,2\ndppf,60,3\n"
+    with pytest.warns(UserWarning, match="on line 2"):
+        table = formats.read_table(save(text), header=header)
+    assert table.columns == ["ligand", "heat", "gain"] and table.text(1) == ["20", "40", "60"]
+
+
 def test_a_decimal_comma_is_not_taken_for_row_names(save):
     with pytest.raises(sb.InputError, match="3 cells, not 2"):
         sb.read_rewards(save("node,reward\na,1,5\nb,2,5\nc,0,5\n"), GRAPH)
