@@ -1,13 +1,11 @@
-"""The attributes that a user gives a policy: checked, kept as they came, and made into columns once.
-
-It loads Arrow and the readers, so import it only where there are attributes.
-"""
+"""The attributes that a user gives a policy: checked, kept as they came, and made into columns once."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextvars import copy_context
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,21 +14,19 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit import checks
-from sparsebandit.bandit import Rows, Values
-from sparsebandit.bandit.side_information import graph_of_ids, is_file_or_frame
-from sparsebandit.build.attributes import encoding, leaks
-from sparsebandit.build.attributes.kinds import from_matrix, from_table
+from sparsebandit.build.attributes import encoding, graph_of_ids, is_file_or_frame, leaks
 from sparsebandit.build.attributes.reading import read_features
-from sparsebandit.build.attributes.table import FeatureTable, zeroed
-from sparsebandit.build.columns.column import Column
+from sparsebandit.build.attributes.table import FeatureTable, Rows, zeroed
+from sparsebandit.build.columns.cells import Cells
+from sparsebandit.build.columns.column import Categories, Column, Dates, Floats, Numbers, Text
+from sparsebandit.build.columns.recognition import recognise_attribute
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal, shown
+from sparsebandit.formats.tables.cells import in_threads
 from sparsebandit.graph import Graph
 from sparsebandit.graph.node_features import GroupedFeatures
 from sparsebandit.graph.sides import side_of
 from sparsebandit.progress import caution
-
-_CHECKED_AT_ONCE = 1 << 20  # numbers; the check makes float64 copies
 
 
 def _dense(values: Any, ids: NDArray[Any]) -> NDArray[Any]:
@@ -39,10 +35,8 @@ def _dense(values: Any, ids: NDArray[Any]) -> NDArray[Any]:
     if array is None or array.ndim != 2 or array.dtype.kind not in "biuf" or array.itemsize > 4:
         array = checks.node_array("features", values, ids, blanks=True)
         return np.array(array[:, None] if array.ndim == 1 else array, order="C")
-    step = 1 + _CHECKED_AT_ONCE // (1 + array.shape[1])
-    for start in range(0, len(array), step):
-        if np.isinf(array[start : start + step]).any():
-            checks.finite_array("features", array[: start + step], blanks=True)
+    if array.dtype.kind == "f" and (infinite := np.isinf(array).any(axis=1)).any():
+        checks.finite_array("features", array[: infinite.argmax() + 1], blanks=True)
     return np.array(array, order="C")
 
 
@@ -120,41 +114,58 @@ class NodeFeatures:
     def matrix(self) -> Any:
         return self.table.matrix
 
-    @property
-    def names(self) -> tuple[str, ...] | None:
-        return self.table.names
-
     @cached_property
     def _others(self) -> dict[str, Column | str]:
-        return {} if self.table.others is None else from_table(self.table.others)
+        names, table = self.table.other_names, self.table.others
+        if table is None:
+            return {}
+        contexts = [copy_context() for _ in names]  # which say where progress and warnings go
+        found = in_threads(lambda c: contexts[c].run(recognise_attribute, Cells(table, c)), range(len(names)))
+        return dict(zip(names, found, strict=True))
+
+    def _from_matrix(self, places: Iterable[int]) -> Iterator[Column]:
+        """0 and 1 are no and yes, so that a frame's booleans are as a file's."""
+
+        def typed(place: int) -> Column:
+            found = Numbers.of(self.table.name(place), self.table.numbers(place))
+            if found.levels[:2].tolist() != [0, 1] or not np.isnan(found.levels[2:]).all():
+                return found
+            words = np.array(["", "no", "yes"][3 - len(found.levels) :], dtype=object)
+            return Categories(found.name, (found.codes + len(words) - 2) % len(words), words)
+
+        return in_threads(typed, places)
 
     @cached_property
-    def _parts(self) -> tuple[dict[str, Column | str], dict[str, NDArray[np.intp]]]:
-        """By name, each attribute or the reason why it says nothing; and the pools of a wide matrix."""
-        filled = encoding.filled_columns(self.matrix)
-        pools = {"numbers": filled} if len(filled) > encoding.MOST_APART else {}
-        typed: dict[str, Column | str] = {}
-        for column in from_matrix(self.table, () if pools else filled):
+    def _filled(self) -> NDArray[np.intp]:
+        """The columns that are numbers in their own right. In a wide matrix, those mostly 0 are counts."""
+        if (matrix := self.matrix).shape[1] <= encoding.MOST_APART:
+            return np.arange(matrix.shape[1])
+        if sparse.issparse(matrix):
+            used, counts = np.unique(matrix.indices, return_counts=True)
+            return used[2 * counts > matrix.shape[0]]
+        return np.flatnonzero(2 * np.count_nonzero(matrix, axis=0) > len(matrix))
+
+    @cached_property
+    def _apart(self) -> dict[str, Column | str]:
+        """By name, each attribute that is not pooled, or the reason why it says nothing."""
+        found: dict[str, Column | str] = {}
+        for column in self._from_matrix(self._filled if len(self._filled) <= encoding.MOST_APART else ()):
             reason = "empty" if column.is_blank(column.codes[:1]).all() else "the same in every row"
-            typed[column.name] = column if len(column.levels) > 1 else reason
-        typed |= {name: self._others[name] for name in self.table.other_names}
-        return typed, pools | ({"counts": filled} if len(filled) < self.matrix.shape[1] else {})
+            found[column.name] = column if len(column.levels) > 1 else reason
+        return found | {name: self._others[name] for name in self.table.other_names}
 
     @property
     def typed(self) -> list[Column]:
-        """The attributes that are not pooled."""
-        return [column for column in self._parts[0].values() if not isinstance(column, str)]
+        return [column for column in self._apart.values() if not isinstance(column, str)]
 
     def descriptions(self) -> dict[str, str]:
-        """How each column was read, or why it was left out."""
-        typed, pools = self._parts
-        said = {
-            name: f"left out: {it}" if isinstance(it, str) else it.summary() for name, it in typed.items()
-        }
-        said = {name: text.replace(", on a log scale", "") for name, text in said.items()}  # it goes by ranks
-        for kind, filled in pools.items():
-            count = len(filled) if kind == "numbers" else self.matrix.shape[1] - len(filled)
-            said[kind] = f"{count:,} columns{' that are mostly 0' * (kind == 'counts')}, taken together"
+        """How each column was read, or why it was left out. Numbers go by their ranks, and have no scale."""
+        said = {name: f"left out: {it}" if isinstance(it, str) else "" for name, it in self._apart.items()}
+        said |= {column.name: column.summary().replace(", on a log scale", "") for column in self.typed}
+        if len(self._filled) > encoding.MOST_APART:
+            said["numbers"] = f"{len(self._filled):,} columns, taken together"
+        if counts := self.matrix.shape[1] - len(self._filled):
+            said["counts"] = f"{counts:,} columns that are mostly 0, taken together"
         return said | dict(self.table.remarks)
 
     def describe(self) -> str:
@@ -170,37 +181,38 @@ class NodeFeatures:
 
     def _columns(self, graph: Graph) -> encoding.AttributeColumns:
         matrix = self.matrix
-        if self.grouped is not None:  # they come at their scale, and say all that their graph does
+        if self.grouped is not None:
             return encoding.main_columns(matrix)
-        pools = {
-            kind: zeroed(matrix, filled) if kind == "counts" else matrix[:, filled]
-            for kind, filled in self._parts[1].items()
-        }
-        return encoding.attribute_columns(graph.adjacency, self.typed, **pools)
+        numbers = matrix[:, self._filled] if len(self._filled) > encoding.MOST_APART else None
+        counts = zeroed(matrix, self._filled) if len(self._filled) < matrix.shape[1] else None
+        return encoding.attribute_columns(graph.adjacency, self.typed, numbers, counts)
+
+    def wordings(self, known: Rows, gains: Floats) -> dict[str, Wording]:
+        return {column.name: Wording(column, known, gains) for column in self.typed}
 
     def effects(self, parts: Mapping[str, float]) -> dict[str, float]:
         """Of the `parts` of a model's mean, those due to each attribute, with its average nearby."""
         effects: dict[str, float] = {}
         for source, part in parts.items():
             if (name := source.removeprefix("feature ")) != source:
-                name = name if name in self._parts[0] else name.removesuffix(" nearby")
+                name = name if name in self._apart else name.removesuffix(" nearby")
                 effects[name] = effects.get(name, 0.0) + part
         return effects
 
-    def _leaks(self, rows: Rows, rewards: Values) -> dict[str, str]:
+    def _leaks(self, rows: Rows, rewards: Floats) -> dict[str, str]:
         if self.grouped is not None or not len(rows):
             return {}
         rows, places, counts = np.unique(rows, return_inverse=True, return_counts=True)
         rewards = np.bincount(places, rewards, len(rows)) / counts
         side = side_of(self.ids, rows)  # the other side of a bipartite graph may well have no attributes
         untried = np.delete(np.arange(len(self.ids)), rows) if side is None else np.setdiff1d(side, rows)
-        suspects = leaks.suspects(self.matrix, rows, rewards) if self._parts[1] else []
-        others = self.table.others
+        matrix, others = self.matrix, self.table.others
+        suspects = leaks.suspects(matrix, rows, rewards) if matrix.shape[1] > encoding.MOST_APART else []
         declared = [] if others is None else [others.columns[place] for place in others.declared_types]
-        columns = [*(c for c in self.typed if c.name not in declared), *from_matrix(self.table, suspects)]
+        columns = [*(c for c in self.typed if c.name not in declared), *self._from_matrix(suspects)]
         return {c.name: reason for c in columns if (reason := leaks.leak(c, rows, rewards, untried))}
 
-    def without_leaks(self, rows: Rows, rewards: Values) -> Self:
+    def without_leaks(self, rows: Rows, rewards: Floats) -> Self:
         """Less the columns that give these rewards away."""
         if not (found := self._leaks(rows, rewards)):
             return self
@@ -209,7 +221,7 @@ class NodeFeatures:
         vars(kept)["_others"] = self._others  # which are slow to recognise
         return kept
 
-    def refuse_leaks(self, rows: Rows, rewards: Values) -> None:
+    def refuse_leaks(self, rows: Rows, rewards: Floats) -> None:
         """For a model that has the features already, when it is told the rewards known beforehand."""
         if found := self._leaks(rows, rewards):
             raise InputError(
@@ -253,3 +265,39 @@ class NodeFeatures:
             digest.update(f"{name} {array.dtype} {array.shape}".encode())
             digest.update(np.ascontiguousarray(array).data)
         return digest.digest()
+
+
+@dataclass(frozen=True, eq=False)
+class Wording:
+    """Says what some nodes have in a column. `gains` say how good the `known` nodes are."""
+
+    column: Column
+    known: Rows
+    gains: Floats
+
+    def of(self, nodes: Rows, own: bool) -> str:
+        """Of one node's `own` value, or else of what its neighbours have."""
+        column, name, codes = self.column, self.column.name, self.column.codes[nodes]
+        if 2 * len(codes := codes[~column.is_blank(codes)]) < len(nodes):
+            return f"no {name}"
+        if isinstance(column, Categories):
+            return f"{name} {column.levels[np.bincount(codes).argmax()][:40]}"
+        if isinstance(column, Numbers):
+            sizes = "early middling late" if isinstance(column, Dates) else "low middling high"
+            size = sizes.split()[min(2, int(3 * self._measure[codes].mean()))]
+            return f"{size} {name} ({column.spelled(codes[0])})" if own else f"{size} {name}"
+        if isinstance(column, Text):
+            words, counts = column.words
+            if (worths := self._measure * counts[codes].sign().sum(axis=0)).max() > 0:
+                return f"{words[int(worths.argmax())].as_py()[:40]!r} in {name}"
+        return f"such a {name}"
+
+    @cached_property
+    def _measure(self) -> Floats:
+        """The quantile of each number, or how far each word goes with the good known nodes."""
+        column = self.column
+        counts = np.bincount(column.codes[~column.is_blank(column.codes)], minlength=len(column.levels))
+        if not isinstance(column, Text):
+            return np.asarray((np.cumsum(counts) - counts / 2) / counts.sum())
+        holds = column.words[1].sign()
+        return np.asarray(self.gains @ holds[column.codes[self.known]] / np.sqrt(counts @ holds))

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit import __version__, checks
+from sparsebandit.build.attributes import graph_of_ids
 from sparsebandit.build.candidates import CandidateTable, read_candidates
 from sparsebandit.build.columns.column import Codes, Column, Variable, principal_components
 from sparsebandit.build.interactions import table_features
@@ -114,7 +115,7 @@ def basis_of_settings(candidates: CandidateTable, cache: bool = True) -> Basis:
     n = len(rows := np.unique(candidates.settings, return_index=True)[1])
 
     def edgeless(_: list[Variable]) -> Basis:
-        graph = Graph(GraphParts(sparse.csr_array((n, n)), np.arange(n)))
+        graph = graph_of_ids(np.arange(n))
         evidence = Evidence("dense", "the graph has no edges", 0, 0.0, 0.0, 1e-3, 0)
         return Basis(graph, np.zeros(1), np.full((n, 1), n**-0.5, np.float32), "combinatorial", evidence)
 

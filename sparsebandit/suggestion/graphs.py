@@ -105,11 +105,7 @@ def _reasons(
     gains = core.sign * (rewards - rewards.mean())
     if core.blank_reason():  # hits alone are all good, whatever their grades
         gains = np.ones(len(rows)) if (core.sign * rewards > core.miss).all() else gains
-    wordings, found = {}, []
-    if features is not None:
-        from sparsebandit.build.attributes.kinds import Wording
-
-        wordings = {column.name: Wording(column, rows, gains) for column in features.typed}
+    wordings, found = {} if features is None else features.wordings(rows, gains), []
     for row in picks:
         effects: dict[str, float] = {}
         for source, part in core.parts(row).items():

@@ -27,7 +27,7 @@ def shuffled(name, ids, make=pd.DataFrame):
 @pytest.mark.parametrize("kind", IDS)
 def test_the_column_that_lists_the_nodes_holds_the_ids(make, name, kind):
     features = NodeFeatures(shuffled(name, IDS[kind], make), IDS[kind])
-    assert (features.names, features.matrix[:, 0].tolist()) == (("a",), VALUES.tolist())
+    assert (features.table.names, features.matrix[:, 0].tolist()) == (("a",), VALUES.tolist())
 
 
 def test_a_named_index_holds_the_ids():

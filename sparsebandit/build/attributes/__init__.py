@@ -1,13 +1,23 @@
 """Attributes of nodes: from a table or a matrix, to the few dense columns that models use.
 
-The modules load when they are first used, so that a policy without features does not wait for Arrow.
+The modules here load Arrow, so import them only where there are attributes. This file is light.
 """
 
-from importlib import import_module
+from os import PathLike
 from typing import Any
 
+from numpy.typing import NDArray
+from scipy import sparse
 
-def __getattr__(name: str) -> Any:
-    if name not in ("encoding", "kinds", "leaks", "reading", "table"):
-        raise AttributeError(name)
-    return import_module(f"{__name__}.{name}")
+from sparsebandit.graph import Graph
+from sparsebandit.graph.edges import GraphParts
+from sparsebandit.graph.frames import has_columns
+
+
+def is_file_or_frame(values: Any) -> bool:
+    return isinstance(values, str | PathLike) or has_columns(values)
+
+
+def graph_of_ids(ids: NDArray[Any]) -> Graph:
+    """Without edges, as for the readers that match rows to nodes."""
+    return Graph(GraphParts(sparse.csr_array((len(ids), len(ids))), ids))

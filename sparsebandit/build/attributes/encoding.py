@@ -5,7 +5,7 @@ Averaging those along the edges takes the noise out of a node's own values (Wu e
 that neighbours share starts with more prior variance, and with more of the columns.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -159,18 +159,8 @@ def _pooled(matrix: Any, neighbourhood: _Neighbourhood) -> Singles:
     return principal_components(rows, _COMPONENTS, neighbourhood.sample)
 
 
-def filled_columns(matrix: Any) -> NDArray[np.intp]:
-    """Those that are numbers in their own right. In a wide matrix, columns that are mostly 0 are counts."""
-    if matrix.shape[1] <= MOST_APART:
-        return np.arange(matrix.shape[1])
-    if sparse.issparse(matrix):
-        used, counts = np.unique(matrix.indices, return_counts=True)
-        return used[2 * counts > matrix.shape[0]]
-    return np.flatnonzero(2 * np.count_nonzero(matrix, axis=0) > len(matrix))
-
-
 def _attributes(
-    columns: Sequence[Column], numbers: Any, counts: Any, neighbourhood: _Neighbourhood
+    columns: list[Column], numbers: Any, counts: Any, neighbourhood: _Neighbourhood
 ) -> list[_Attribute]:
     columns = sorted(columns, key=lambda column: column.name)  # so that their order plays no part
     encoded = in_threads(lambda column: _encoded(column, neighbourhood.sample), columns)
@@ -212,10 +202,8 @@ class _Group:
 
 
 @single_blas_thread()  # the attributes have threads of their own
-def attribute_columns(
-    adjacency: sparse.csr_array, columns: Sequence[Column], numbers: Any = None, counts: Any = None
-) -> AttributeColumns:
-    """Of typed `columns`, a wide matrix of `numbers`, and one of `counts`, each with a row for each node."""
+def attribute_columns(adjacency: Any, columns: list[Column], numbers: Any, counts: Any) -> AttributeColumns:
+    """Of typed `columns`, and any wide matrices of `numbers` and `counts`, each with a row for each node."""
     neighbourhood = _Neighbourhood(adjacency)
     attributes = _attributes(columns, numbers, counts, neighbourhood)
     whole = list(in_threads(lambda one: _Group(one, _COMPONENTS, neighbourhood), attributes))

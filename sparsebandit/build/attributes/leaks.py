@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import gammaln
 
+from sparsebandit.build.attributes.table import Rows
 from sparsebandit.build.columns.column import Column, Floats, Numbers
 from sparsebandit.formats.tables.roles import is_named
-
-Rows = NDArray[np.int64]
 
 # A good predictor can match a few rewards perfectly, and must not be lost for that. So a match counts only
 # where an unrelated column would show it this seldom, unless the column is named like a result.

@@ -14,6 +14,8 @@ from scipy import sparse
 from sparsebandit.errors import InputError
 from sparsebandit.formats.tables.table import Table
 
+Rows = NDArray[np.int64]
+
 _CSR_PARTS = ("data", "indices", "indptr")
 
 
@@ -44,7 +46,7 @@ class FeatureTable:
     def numbers(self, column: int) -> NDArray[np.float64]:
         return np.asarray(dense(self.matrix[:, [column]]), np.float64).ravel()
 
-    def take(self, positions: NDArray[np.int64]) -> Self:
+    def take(self, positions: Rows) -> Self:
         """Some rows. The position -1 gives blanks, which in a sparse matrix are zeros."""
         if np.array_equal(positions, np.arange(self.matrix.shape[0])):
             return self
@@ -59,15 +61,15 @@ class FeatureTable:
             others = replace(others, cells=cells, lines=others.lines[positions])
         return replace(self, matrix=matrix, others=others, listed=None)
 
-    def differs(self, rows: NDArray[np.int64], twins: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def differs(self, rows: Rows, twins: Rows) -> NDArray[np.bool_]:
         """Whether each of `rows` differs from its twin in any cell."""
         one, other = (sparse.csr_array(self.matrix[some], dtype=np.float64) for some in (rows, twins))
         for part in (one, other):
             np.nan_to_num(part.data, copy=False, nan=np.inf)
-        unequal = (
-            [pc.not_equal(c.take(rows), c.take(twins)) for c in self.others.cells] if self.others else []
-        )
-        return np.any([(one != other).sum(axis=1) > 0, *unequal], axis=0)
+        found = (one != other).sum(axis=1) > 0
+        for cells in () if self.others is None else self.others.cells:
+            found |= np.asarray(pc.not_equal(cells.take(rows), cells.take(twins)))
+        return np.asarray(found)
 
     def without(self, reasons: Mapping[str, str]) -> Self:
         """Less the named columns. Those of a matrix become zeros, so that the rest keep their numbers."""
@@ -119,9 +121,8 @@ class FeatureTable:
         if self.names is not None:
             stored["feature_names"] = np.frombuffer(json.dumps(self.names).encode(), np.uint8)
         if self.others is not None:
-            cells = [
-                c.cast(pa.large_string()).combine_chunks().dictionary_encode() for c in self.others.cells
-            ]
+            texts = (cells.cast(pa.large_string()).combine_chunks() for cells in self.others.cells)
+            cells = [each.dictionary_encode() for each in texts]
             reading = json.dumps(_reading(self.others), default=str)
             packed = pa.table(cells, self.other_names, metadata={"reading": reading})
             with pa.ipc.new_stream(sink := pa.BufferOutputStream(), packed.schema) as writer:
