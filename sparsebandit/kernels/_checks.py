@@ -36,7 +36,8 @@ jitable: Any = register_jitable
 def gated(function: Function) -> Function:
     """Decorator: check the arguments' types, at each call from Python and once when a caller compiles.
 
-    The function's own body runs in both cases, and checks shapes and values.
+    The function's own body runs in both cases, and checks shapes and values. Those named update_* or
+    play_* change their posterior in place.
     """
     signature, learns = inspect.signature(function), function.__name__.startswith(("update", "play"))
 

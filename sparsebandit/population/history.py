@@ -1,7 +1,5 @@
 """Users' names, the rewards that they gave before the population began, and a graph made from those."""
 
-import re
-import unicodedata
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
@@ -21,24 +19,15 @@ from sparsebandit.graph import Graph
 HalfLife = float | timedelta | None
 """In rewards, or in time."""
 
-_UNUSABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
-
 
 def user_name(user: object) -> str:
     """As text, without blanks around it and with its accents in one Unicode form. 7 and "7" are one user."""
-    if isinstance(user, str):
-        name = unicodedata.normalize("NFC", str(user).strip())
-        if not name or _UNUSABLE.search(name):
-            raise InputError(
-                f"a user's name must not be empty or hold a control character, as {user!r} does."
-            )
-        return name
-    if isinstance(user, int | np.integer) and not isinstance(user, bool):
-        return str(int(user))
     # pandas turns whole numbers into floats when it takes a row of a frame.
     if isinstance(user, float | np.floating) and abs(float(user)) < 2**53 and user == int(user):
-        return str(int(user))
-    raise InputError(f"a user must be text or a whole number, not {user!r}.")
+        user = int(user)
+    if not (name := checks.checked_name("user", user)):
+        raise InputError(f"a user's name must not be empty, as {user!r} is.")
+    return name
 
 
 @dataclass(frozen=True, eq=False)

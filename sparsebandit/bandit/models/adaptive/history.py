@@ -62,7 +62,8 @@ class History:
         self.rows[start : self.count], self.rewards[start : self.count] = rows, rewards
         if clock is not None:
             self.clock[start : self.count] = clock
-        for count, reward in enumerate(rewards.tolist(), start + 1):
+        first = max(start, min(self.count, self.recipe.fewest) - 1)  # its refit supersedes the earlier ones
+        for count, reward in enumerate(self.rewards[first : self.count].tolist(), first + 1):
             units, reward = self.units, self._floor if reward == self._least else reward
             value = (reward - units.centre) / units.scale
             self._surprise += value * value
