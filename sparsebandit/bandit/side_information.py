@@ -3,19 +3,14 @@
 import hashlib
 from collections.abc import Hashable
 from functools import cached_property
-from os import PathLike
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from sparsebandit import checks
 from sparsebandit.bandit import Values
 from sparsebandit.errors import InputError
-from sparsebandit.graph import Graph
-from sparsebandit.graph.edges import GraphParts
-from sparsebandit.graph.frames import has_columns
 from sparsebandit.graph.ids import examples
 from sparsebandit.spectrum import Basis
 
@@ -25,19 +20,13 @@ def check_basis(basis: object, who: str) -> None:
         raise InputError(f"{who} needs a Basis, not a {type(basis).__name__}. Call embed(graph) first.")
 
 
-def is_file_or_frame(values: Any) -> bool:
-    return isinstance(values, str | PathLike) or has_columns(values)
-
-
-def graph_of_ids(ids: NDArray[Any]) -> Graph:
-    """Without edges, for the readers that match rows to nodes."""
-    return Graph(GraphParts(sparse.csr_array((len(ids), len(ids))), ids))
-
-
 def _by_id(name: str, table: Any, ids: NDArray[Any]) -> Any:
     """From a file or frame: the column called `name`, or else the one that would be taken for rewards."""
     from sparsebandit import formats
+    from sparsebandit.build.attributes import graph_of_ids, is_file_or_frame
 
+    if not is_file_or_frame(table):
+        return table
     column = None if formats.read_table(table, expect=[name]).find(name) is None else name
     values = formats.read_rewards(table, graph_of_ids(ids), reward_column=column, partial=True)
     if (absent := np.isnan(values)).any():
@@ -53,7 +42,7 @@ class PerNode:
     in place of the array, and then share the copy."""
 
     def __init__(self, name: str, values: Any, ids: NDArray[Any], dimensions: int = 1) -> None:
-        values = _by_id(name, values, ids) if is_file_or_frame(values) else values
+        values = values if isinstance(values, np.ndarray) else _by_id(name, values, ids)
         if (array := checks.node_array(name, values, ids)).shape != ids.shape:
             raise InputError(
                 f"{name} must have one value for each of the {len(ids):,} nodes, in the order of basis.ids, "

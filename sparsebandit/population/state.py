@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sparsebandit import checks, progress
 from sparsebandit.bandit import saved
 from sparsebandit.bandit.core import Core
-from sparsebandit.bandit.side_information import graph_of_ids
+from sparsebandit.build.attributes import graph_of_ids
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
