@@ -14,8 +14,9 @@ from sparsebandit.advice import as_flags, type_name
 from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.models.adaptive.units import clip_outliers
-from sparsebandit.bandit.node_features import NodeFeatures, graph_of_ids
+from sparsebandit.bandit.node_features import NodeFeatures
 from sparsebandit.bandit.rules import UpperBound
+from sparsebandit.bandit.side_information import graph_of_ids
 from sparsebandit.errors import ConvergenceError, InputError
 from sparsebandit.experiment import diagnosis_advice as advice
 from sparsebandit.experiment.diagnosis_advice import AttributeFit, Fit

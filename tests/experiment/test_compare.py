@@ -110,6 +110,11 @@ def test_a_workers_warning_reaches_the_caller():
     assert results[0,]["pid"] != os.getpid()
 
 
+def test_a_dead_worker_is_put_down_to_memory():
+    with pytest.raises(sb.LimitError, match="fewer `workers=`"):
+        Executor(2).run(os._exit, [(1,), (2,)], "")
+
+
 @pytest.mark.parametrize(("cores", "memory", "workers"), [(3, 10**12, 3), (64, 10**9, 2), (1, 10**12, None)])
 def test_the_pool_keeps_to_the_containers_limits(monkeypatch, cores, memory, workers):
     started = []
