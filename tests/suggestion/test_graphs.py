@@ -1,6 +1,8 @@
 """`suggest` on a graph or a basis."""
 
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -128,3 +130,13 @@ def test_ids_of_two_kinds_tell_the_sides_too():
 def test_only_is_no_table_of_flags(basis):
     with pytest.raises(sb.InputError, match="whatever column 'eligible' says"):
         sb.suggest(basis, [22], only=pd.DataFrame({"node": [1, 2, 3], "eligible": [True, False, True]}))
+
+
+def test_a_bare_graph_loads_no_code_for_tables_attributes_or_plots(basis, tmp_path):
+    basis.save(tmp_path / "b.basis")
+    (tmp_path / "hits.txt").write_text("22\n23\n24\n")
+    command = [sys.executable, "-X", "importtime", "-m", "sparsebandit", "suggest", "b.basis"]
+    done = subprocess.run([*command, "--rewards", "hits.txt"], cwd=tmp_path, capture_output=True, check=True)
+    assert b"sparsebandit.suggestion.graphs" in done.stderr
+    for unused in (b"build.columns", b"attributes.reading", b"suggestion.sheet", b"sparsebandit.plots"):
+        assert unused not in done.stderr
