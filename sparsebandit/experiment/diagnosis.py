@@ -16,7 +16,7 @@ from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.models.adaptive.units import clip_outliers
 from sparsebandit.bandit.node_features import NodeFeatures
 from sparsebandit.bandit.rules import UpperBound
-from sparsebandit.bandit.side_information import graph_of_ids
+from sparsebandit.build.attributes import graph_of_ids
 from sparsebandit.errors import ConvergenceError, InputError
 from sparsebandit.experiment import diagnosis_advice as advice
 from sparsebandit.experiment.diagnosis_advice import AttributeFit, Fit
