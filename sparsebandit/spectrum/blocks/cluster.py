@@ -1,7 +1,8 @@
 """Blocks of vectors on the workers of a Dask cluster. Importing this needs the `dask` extra.
 
-A panel is held whole for work on its columns, and in tiles for work on its rows. No task changes what another
-reads, and the scheduler keeps the matrix, so Dask can make again whatever a lost worker held.
+A panel is held as tiles of some rows each, which Dask can move and spill in little memory. A task on its
+columns joins them first. No task changes what another reads, and the scheduler keeps the matrix, so Dask can
+make again whatever a lost worker held.
 """
 
 import pickle
@@ -9,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial, partialmethod
+from itertools import repeat
 from operator import getitem
 from typing import Any
 
@@ -27,23 +29,21 @@ from sparsebandit.spectrum.columns import PIECE_ROWS, fix_signs
 
 Future = Any
 _MESSAGE = 8 << 20  # bytes of the matrix that travel at once
-_ROOM = 2 * 4 * PANEL  # bytes a row: a task writes two panels, and the next may read as much from disk
+_ROW = 4 * PANEL  # bytes
 _SETTING_UP = 125  # bytes for each entry of the matrix, while multigrid is built
 _one_at_a_time = threading.Lock()  # a worker's threads share one task, so that it needs memory for only one
 
 
 @dataclass(eq=False)
 class _RemotePanel:
-    """Futures of its consecutive rows: one for the whole, or one for each tile."""
-
     place: int
-    pieces: list[Future] = field(default_factory=list)
+    tiles: list[Future] = field(default_factory=list)
 
 
 Remote = list[_RemotePanel]
 
 
-class _Prepared:
+class _Parcel:
     """Tells Dask the size of an object that holds arrays, by which it decides what to move and to spill."""
 
     def __init__(self, value: Any) -> None:
@@ -54,15 +54,9 @@ class _Prepared:
     def __sizeof__(self) -> int:
         return self._size
 
-
-class _Parcel:
-    """Part of the matrix, as a task. A worker keeps the tasks that it ran, so this lets go of its data."""
-
-    def __init__(self, array: NDArray[Any]) -> None:
-        self._contents = [array]
-
-    def unwrap(self) -> NDArray[Any]:
-        return self._contents.pop()
+    def unwrap(self) -> Any:
+        """For its only reader. A worker would otherwise keep a task's input for as long as the task."""
+        return vars(self).pop("value")
 
 
 class ClusterSpace(Space):
@@ -77,10 +71,8 @@ class ClusterSpace(Space):
         parts = problem.parts()
         for name, array in parts.items():
             if isinstance(array, np.ndarray):
-                messages = np.array_split(array, -(-array.nbytes // _MESSAGE))
-                pieces = [
-                    cluster.submit(place, _Parcel(piece).unwrap) for place, piece in enumerate(messages)
-                ]
+                messages = enumerate(np.array_split(array, -(-array.nbytes // _MESSAGE)))
+                pieces = [cluster.submit(place, _Parcel(piece).unwrap) for place, piece in messages]
                 parts[name] = cluster.submit(0, np.concatenate, pieces)
         self._problem = self._submit(0, _prepare, Problem, **parts)
 
@@ -94,21 +86,17 @@ class ClusterSpace(Space):
         return self._submit(0, _prepare, task, self._problem, *arguments)
 
     def _each(self, mode: str, task: Task, *each: Iterable[Any], **shared: Any) -> list[Any]:
-        shared = {name: self._whole(value) for name, value in shared.items()}
         results = []
         for first, *others in zip(*each, strict=True):
-            place, arguments = getattr(first, "place", 0), [self._whole(other) for other in others]
-            if mode == "read":
-                results.append(
-                    self._submit(place, _read, task, self._problem, self._whole(first), *arguments, **shared)
-                )
-                continue
-            # Only this task sees the copy. Once it is made, the worker need not hold the old panel too.
-            copy = self._submit(place, _joined, first.pieces, self.n) if mode == "update" else None
-            both = self._submit(place, _write, task, self._problem, copy, *arguments, **shared)
-            first.pieces = [self._submit(place, getitem, both, 0)]
-            results.append(self._cluster.submit(place, getitem, both, 1))
-            del both, copy
+            place, cuts = getattr(first, "place", 0), [] if mode == "read" else self._cuts
+            arguments = self._parcels(place, [None if mode == "write" else first, *others])
+            options = {name: self._parcels(place, value) for name, value in shared.items()}
+            made = self._submit(place, _on_panel, task, cuts, self._problem, *arguments, **options)
+            *tiles, result = self._split(place, made, len(cuts) + 1)
+            if tiles:
+                first.tiles = tiles
+            results.append(result)
+            del arguments, options, made, tiles
         return self._cluster.gather(results)
 
     read = partialmethod(_each, "read")
@@ -116,9 +104,8 @@ class ClusterSpace(Space):
     write = partialmethod(_each, "write")
 
     def inner(self, left: Remote, right: Remote) -> Doubles:
-        rows = zip(self._tiles(left), self._tiles(right), strict=True)
-        sums = [self._submit(place, _inner, *pair) for place, pair in enumerate(rows)]
-        return np.sum(self._cluster.gather(sums), axis=0)
+        rows = enumerate(zip(_by_rows(left), _by_rows(right), strict=True))
+        return np.sum(self._cluster.gather([self._submit(at, _inner, *pair) for at, pair in rows]), axis=0)
 
     def upper(self, block: Remote, known: int, shift: float | None) -> Doubles:
         right = block[known:]
@@ -128,92 +115,85 @@ class ClusterSpace(Space):
         return self.inner(block, right)
 
     def combine(self, source: Remote, weights: Doubles, out: Remote, *, add: bool = False) -> None:
-        before = self._tiles(out) if add else [()] * len(self._cuts)
-        rows = enumerate(zip(self._tiles(source), before, strict=True))
-        made = [self._submit(place, _combine, tiles, weights, old) for place, (tiles, old) in rows]
-        for column, panel in enumerate(out):
-            panel.pieces = [
-                self._cluster.submit(place, getitem, some, column) for place, some in enumerate(made)
-            ]
+        rows = enumerate(zip(_by_rows(source), _by_rows(out) if add else repeat(()), strict=False))
+        made = [
+            self._split(place, self._submit(place, _combine, tiles, weights, old), len(out))
+            for place, (tiles, old) in rows
+        ]
+        for panel, *tiles in zip(out, *made, strict=True):
+            panel.tiles = tiles
 
     def in_graph_order(self, block: Remote, count: int, n_nodes: int) -> Iterator[NDArray[np.float32]]:
         """At least `count` columns with their signs fixed, a few rows at a time. Unsolved nodes get zeros."""
         cuts, block = _cuts(n_nodes), block[: max(arrays.panels_for(count), 1)]
         for panel in block:
-            pieces, panel.pieces = panel.pieces, []
-            whole = self._submit(panel.place, _in_graph_order, self._problem, pieces, n_nodes)
-            panel.pieces = [self._submit(panel.place, _tile, whole, cut) for cut in cuts]
-            del whole, pieces
-        for place in range(len(cuts)):
-            yield np.hstack(self._cluster.gather([panel.pieces[place] for panel in block]))
+            place = panel.place
+            made = self._submit(place, _in_graph_order, self._problem, self._parcels(place, panel), cuts)
+            panel.tiles = self._split(place, made, len(cuts))
+        del made
+        for tiles in _by_rows(block):
+            yield np.hstack(self._cluster.gather(list(tiles)))
 
-    def _whole(self, value: Any) -> Any:
-        """A task's argument, with a future for each panel in it."""
-        if isinstance(value, list):
-            return [self._whole(item) for item in value]
-        if not isinstance(value, _RemotePanel):
-            return value
-        if len(value.pieces) > 1:
-            value.pieces = [self._submit(value.place, _joined, value.pieces, self.n)]
-        return value.pieces[0]
+    def _parcels(self, place: int, value: Any) -> Any:
+        """A task's argument, with parcels of its own for each panel in it."""
+        if isinstance(value, _RemotePanel):
+            return [self._cluster.submit(place, _Parcel, tile, key="parcel") for tile in value.tiles]
+        return [self._parcels(place, item) for item in value] if isinstance(value, list) else value
 
-    def _tiles(self, block: Remote) -> list[tuple[Future, ...]]:
-        """For each cut of the rows, its tile of each panel."""
-        for panel in block:
-            if len(panel.pieces) < len(self._cuts):
-                panel.pieces = [self._submit(panel.place, _tile, panel.pieces[0], cut) for cut in self._cuts]
-        return list(zip(*(panel.pieces for panel in block), strict=True))
+    def _split(self, place: int, items: Future, count: int) -> list[Future]:
+        return [self._cluster.submit(place, getitem, items, index, key="item") for index in range(count)]
 
     def _submit(self, place: int, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future:
-        task = partial(_on_worker, function, __version__, _ROOM * self.n)
+        task = partial(_on_worker, function, __version__)
         return self._cluster.submit(place, task, *arguments, key=function.__name__.strip("_"), **options)
 
 
 def _cuts(n: int) -> list[slice]:
     """They depend on n alone, so that the basis does not depend on the number of workers."""
     step = min(-(-n // 4), PIECE_ROWS)
-    return [slice(first, first + step) for first in range(0, n, step)]
+    return [slice(first, min(first + step, n)) for first in range(0, n, step)]
 
 
-def _on_worker(
-    function: Callable[..., Any], version: str, room: int, /, *arguments: Any, **options: Any
-) -> Any:
-    def plain(value: Any) -> Any:
-        return value.value if isinstance(value, _Prepared) else value
+def _by_rows(block: Remote) -> Iterator[tuple[Future, ...]]:
+    """For each cut of the rows, its tile of each panel."""
+    return zip(*(panel.tiles for panel in block), strict=True)
 
+
+def _on_worker(function: Callable[..., Any], version: str, /, *arguments: Any, **options: Any) -> Any:
     check_version(version)
     with _one_at_a_time, thread_limit(worker_threads()), single_blas_thread():
-        make_room(room)
-        result = function(*map(plain, arguments), **{name: plain(value) for name, value in options.items()})
-        make_room(room)
-    return result
+        return function(*arguments, **options)
 
 
-def _prepare(make: Task, /, *arguments: Any, **options: Any) -> _Prepared:
-    make_room(_SETTING_UP * sum(len(one.columns) for one in arguments if isinstance(one, Problem)))
-    return _Prepared(make(*arguments, **options))
+def _opened(value: Any) -> Any:
+    """A task's argument, with each panel's tiles joined."""
+    if not isinstance(value, list):
+        return value.value if isinstance(value, _Parcel) else value
+    if not (value and isinstance(value[0], _Parcel)):
+        return [_opened(item) for item in value]
+    panel = arrays.new_block(1, sum(len(parcel.value) for parcel in value))[0]
+    make_room(panel.nbytes)
+    for cut, parcel in zip(_cuts(len(panel)), value, strict=True):
+        panel[cut] = parcel.unwrap()
+    return panel
 
 
-def _read(task: Task, problem: Problem, /, *arguments: Any, **shared: Any) -> Any:
-    try:
-        return task(problem, *arguments, **shared)
-    finally:
-        problem.spares.clear()
+def _prepare(make: Task, /, *arguments: Any, **options: Any) -> _Parcel:
+    make_room(_SETTING_UP * len(arguments[0].value.columns) if arguments else 0)
+    return _Parcel(make(*map(_opened, arguments), **options))
 
 
-def _write(
-    task: Task, problem: Problem, copy: Panel | None, /, *arguments: Any, **shared: Any
-) -> tuple[Panel, Any]:
-    panel = arrays.new_block(1, problem.n)[0] if copy is None else np.require(copy, requirements="W")
-    return panel, _read(task, problem, panel, *arguments, **shared)
-
-
-def _joined(pieces: list[Panel], n: int) -> Panel:
-    return np.concatenate(pieces, out=arrays.new_block(1, n)[0])
-
-
-def _tile(panel: Panel, cut: slice) -> Panel:
-    return panel[cut].copy()
+def _on_panel(
+    task: Task, cuts: list[slice], matrix: _Parcel, first: Any, /, *others: Any, **shared: Any
+) -> Any:
+    """The tiles of the task's first panel, which None stands for if it is new, and then its result."""
+    problem = matrix.value
+    panel = arrays.new_block(1, problem.n)[0] if first is None else _opened(first)
+    arguments, options = [*map(_opened, others)], {name: _opened(shared[name]) for name in shared}
+    make_room(_ROW * problem.n)  # a task writes one new panel: its output, or a spare
+    result = task(problem, panel, *arguments, **options)
+    del arguments, options, problem.spares[:]
+    return [*(panel[cut].copy() for cut in cuts), result]
 
 
 def _stacked(tiles: Sequence[Panel]) -> Block:
@@ -230,10 +210,10 @@ def _combine(source: Sequence[Panel], weights: Doubles, before: Sequence[Panel])
     return [tile.copy() for tile in out]
 
 
-def _in_graph_order(problem: Problem, pieces: list[Panel], n_nodes: int) -> Panel:
-    out, first = np.zeros((n_nodes, PANEL), dtype=np.float32), 0
-    for piece in pieces:
-        out[problem.rows[first : first + len(piece)]] = piece
-        first += len(piece)
+def _in_graph_order(matrix: _Parcel, parcels: list[_Parcel], cuts: list[slice]) -> list[Panel]:
+    out, panel = np.zeros((cuts[-1].stop, PANEL), dtype=np.float32), _opened(parcels)
+    make_room(out.nbytes)
+    out[matrix.value.rows] = panel
+    del panel
     fix_signs(out)
-    return out
+    return [out[cut].copy() for cut in cuts]
