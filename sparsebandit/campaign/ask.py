@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sparsebandit import checks, progress
-from sparsebandit.bandit.core import Core, Rows
-from sparsebandit.bandit.model_core import ModelCore
+from sparsebandit.bandit import Rows
+from sparsebandit.bandit.core import Core
 from sparsebandit.campaign.queries import Predictions, User, add_user, checked_key, or_blank, user_name
 from sparsebandit.campaign.replay import Replay, replaying
 from sparsebandit.campaign.transaction import Cache
@@ -17,7 +17,6 @@ from sparsebandit.errors import ExhaustedError, InputError, LimitError
 
 Pick = dict[str, Any]
 
-_COLUMNS = ("trial", "user", "node", "mean", "sd", "reward")
 _MOST_PICKS = 1_000_000
 _ROUND_OFF = 1e-9
 
@@ -69,9 +68,8 @@ class _Request:
         return Predictions(self._replay.worded(picks), self._blank_reason)
 
     def _pick(self, user: User, trial: int, node: Any, mean: Any, sd: Any) -> Pick:
-        return dict(
-            zip(_COLUMNS, (trial, user.name, self._settings.node_id(node), mean, sd, None), strict=True)
-        )
+        node = self._settings.node_id(node)
+        return {"trial": trial, "user": user.name, "node": node, "mean": mean, "sd": sd, "reward": None}
 
     def _earlier_batches(self, users: list[User]) -> dict[User, list[Pick]]:
         """Of those who were served under this key before."""
@@ -92,7 +90,7 @@ class _Request:
                 warnings.warn(problem, stacklevel=5)
         return batches
 
-    def _check_room(self, user: User, core: ModelCore) -> None:
+    def _check_room(self, user: User, core: Core) -> None:
         if (left := core.open_count(self._among)) < self._count:
             whose = f" for user {user.name!r}" if user.name else ""
             where = "" if self._among is None else " among the candidates"

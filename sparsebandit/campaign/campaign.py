@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from sparsebandit.campaign import outcomes, queries
 from sparsebandit.campaign.queries import Predictions
-from sparsebandit.campaign.store import ledger_at
-from sparsebandit.campaign.transaction import Cache
+from sparsebandit.campaign.transaction import Cache, ledger_at
 from sparsebandit.errors import SparseBanditError
 from sparsebandit.graph.ids import NodeId
 from sparsebandit.output import PathLike
@@ -106,15 +105,10 @@ class Campaign:
         sb.Campaign.create("fading.db", "graph.basis", budget=500, half_life="30d")
         ```
         """
+        arguments = {name: value for name, value in locals().items() if name != "cls"}
         from sparsebandit.campaign.create import create
 
-        options: dict[str, Any] = {"policy": policy, "model": model, "exploration": exploration, "seed": seed}
-        options |= {"repeat": repeat, "minimize": minimize, "budget": budget, "half_life": half_life}
-        options |= {"holdout": holdout, "goal": goal}
-        options |= {"pool": pool, "history": history, "missing_reward": missing_reward}
-        given = {"prior_mean": prior_mean, "features": features, "cost": cost}
-        loaded = create(ledger_at(path), basis, given, reading or {}, **options)
-        campaign = cls(path)
+        loaded, campaign = create(**arguments), cls(path)
         campaign._cache.basis = loaded
         return campaign
 
@@ -191,8 +185,8 @@ class Campaign:
         """
         from sparsebandit.campaign.telling.tell import Sheet, tell
 
-        sheet = Sheet(queries.user_name(user), queries.checked_key(key), correct, ignore_unknown)
-        return tell(self._cache, sheet, rows, table, self.goal)
+        sheet = Sheet(queries.user_name(user), queries.checked_key(key), correct, ignore_unknown, self.goal)
+        return tell(self._cache, sheet, rows, table)
 
     def fail(self, trials: Trials) -> int:
         """Close trials that will never have a reward, and count those that were not closed already.

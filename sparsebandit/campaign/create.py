@@ -15,16 +15,15 @@ from typing import Any
 import numpy as np
 
 from sparsebandit import checks
-from sparsebandit.bandit.policy import core_of
 from sparsebandit.bandit.registry import POLICIES, STORABLE, from_settings
 from sparsebandit.bandit.settings import settings_of
 from sparsebandit.campaign import inputs
 from sparsebandit.campaign.outcomes import parse_duration, void_models
 from sparsebandit.campaign.queries import checked_name
 from sparsebandit.campaign.replay import new_pool
-from sparsebandit.campaign.store import refuse_addresses, schema
+from sparsebandit.campaign.store import schema
 from sparsebandit.campaign.store.ledger import Database, Ledger
-from sparsebandit.campaign.transaction import POOLED, Cache, basis_path
+from sparsebandit.campaign.transaction import POOLED, Cache, basis_path, ledger_at, refuse_addresses
 from sparsebandit.campaign.wording import EXPORT_COLUMNS, TableWords
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike
@@ -38,9 +37,7 @@ def _split_half_life(given: Any) -> tuple[Any, timedelta | None]:
         with suppress(ValueError):
             return float(given), None
         if (time := parse_duration(given)) is None:
-            raise InputError(
-                f"a half-life is a number of rewards, or a time such as 30d or 12h, not {given!r}."
-            )
+            raise InputError(f"a half-life is a number of rewards, or a time such as 30d, not {given!r}.")
     if not isinstance(time, timedelta):
         return time, None
     if time < timedelta(milliseconds=1):
@@ -57,14 +54,13 @@ def _policy(
             raise InputError(
                 "a pooled campaign has a model and rule of its own. Leave out `policy=` and `model=`."
             )
-        pool = new_pool(basis, options, values)
+        pool = new_pool(basis, options, **values)
         return {"policy": POOLED, "model": {"name": POOLED}} | {name: getattr(pool, name) for name in options}
     if policy not in STORABLE:
         raise InputError(f"a campaign's policy is {' or '.join(STORABLE)}, not {policy!r}.")
-    made = POLICIES[policy].make(basis, **options, **values)
     if by_time:  # a model that cannot fade says so now
-        core_of(made).update(np.zeros(1, np.int64), np.zeros(1), np.zeros(1))
-    return settings_of(made)
+        POLICIES[policy].make(basis, **options | {"half_life": 1})
+    return settings_of(POLICIES[policy].make(basis, **options, **values))
 
 
 def _record_basis(ledger: Ledger, db: Database, path: PathLike, new: Basis | None = None) -> None:
@@ -81,11 +77,10 @@ def _record_basis(ledger: Ledger, db: Database, path: PathLike, new: Basis | Non
         db.insert("bases", text_ids=int(new.ids.dtype == object), **facts, **place)
 
 
-def create(
-    ledger: Ledger, path: PathLike, given: Mapping[str, Any], reading: Mapping[str, Any], **options: Any
-) -> Basis:
-    """`given` has the values for each node, and `options` the other arguments of `Campaign.create`."""
-    basis = Basis.load(basis_path(path))
+def create(path: PathLike, **options: Any) -> Basis:
+    """`options` are the other arguments of `Campaign.create`. Those that are left over go to the policy."""
+    ledger, place, reading = ledger_at(path), options.pop("basis"), options.pop("reading") or {}
+    basis, given = Basis.load(basis_path(place)), {name: options.pop(name) for name in inputs.PER_NODE}
     holdout, history, missing, goal = map(options.pop, ("holdout", "history", "missing_reward", "goal"))
     seed = checks.whole_number("seed", options.pop("seed"))
     pooled = checks.flag("pool", options.pop("pool")) or history is not None
@@ -108,10 +103,7 @@ def create(
     policy = _policy(basis, inputs.for_policies(values, graph), pooled, time is not None, **options)
     stored = {name: kept.arrays() for name, kept in values.items()}
     if history is not None:
-        fading = time or policy["half_life"]
-        stored["history"] = inputs.read_history(
-            history, graph, reading, missing_reward=missing, half_life=fading
-        )
+        stored["history"] = inputs.read_history(history, graph, reading, missing, time or policy["half_life"])
     for name, kept in values.items():
         if name == "cost" or inputs.is_table(given[name]):  # elsewhere, NaN asks for the average
             kept.warn_of_gaps(graph)
@@ -119,7 +111,7 @@ def create(
         columns = "policy, seed, holdout, created_at, half_life_seconds, goal"
         row = json.dumps(policy), seed, float(holdout), db.timestamp(), time and time.total_seconds(), goal
         db.write(f"INSERT INTO settings ({columns}) VALUES (?, ?, ?, ?, ?, ?)", *row)
-        _record_basis(ledger, db, path, basis)
+        _record_basis(ledger, db, place, basis)
         for name, arrays in stored.items():
             inputs.store(db, name, arrays)
     return basis
@@ -141,10 +133,8 @@ def rebase(cache: Cache, path: PathLike, reading: Mapping[str, Any], **arguments
             values[name] = values[name].updated(new, graph) if name in values else new
             inputs.store(db, name, values[name].arrays())
         if moved or given:
-            if before.pooled:
-                new_pool(basis, before.policy, inputs.for_policies(values, graph))
-            else:
-                from_settings(basis, before.policy, **inputs.for_policies(values, graph))
+            make = new_pool if before.pooled else from_settings
+            make(basis, before.policy, **inputs.for_policies(values, graph))
             void_models(db)
             for kept in values.values():
                 kept.warn_of_gaps(graph)

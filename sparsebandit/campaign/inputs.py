@@ -12,15 +12,16 @@ from sparsebandit import checks, formats, progress
 from sparsebandit.bandit.node_features import NodeFeatures, is_file_or_frame
 from sparsebandit.bandit.side_information import PerNode
 from sparsebandit.campaign.queries import checked_name
-from sparsebandit.campaign.store import refuse_addresses
-from sparsebandit.campaign.store.ledger import Arrays, Database, pack_arrays, pack_ids, unpack_ids
-from sparsebandit.campaign.transaction import Transaction
+from sparsebandit.campaign.store.ledger import Database
+from sparsebandit.campaign.store.schema import Arrays, pack_arrays, pack_ids, unpack_ids
+from sparsebandit.campaign.transaction import Transaction, refuse_addresses
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.graph import Graph
 
 if TYPE_CHECKING:
     from sparsebandit.population.history import History
 
+PER_NODE = ("prior_mean", "features", "cost")
 LARGEST_BYTES = 999_000_000
 """SQLite holds at most 10⁹ bytes in one row."""
 _JOINING = ("id_column", "reward_column", "ignore_unknown")
@@ -46,7 +47,7 @@ class NodeValues(NamedTuple):
         positions = self.positions(graph)
         if self.name == "features":
             return self.values.at(positions, graph.ids)
-        return PerNode(self.name, np.append(self.values, self.values.mean())[positions], graph.ids, 1)
+        return PerNode(self.name, np.append(self.values, self.values.mean())[positions], graph.ids)
 
     def updated(self, new: "NodeValues", graph: Graph) -> "NodeValues":
         """Values for only some nodes leave the others theirs, but a revised prior mean replaces the old."""
@@ -90,19 +91,15 @@ def _check_size(name: str, size: int) -> None:
         )
 
 
-def _read_features(values: Any, graph: Graph, reading: Mapping[str, Any]) -> NodeValues:
-    _check_size("features", getattr(values, "nbytes", 0))
-    features = NodeFeatures(values, graph.ids, **reading)
-    if is_table(values):
-        progress.remark(f"Features: {features.describe()}.")
-    listed = features.table.listed
-    rows = np.arange(graph.n_nodes) if listed is None else np.flatnonzero(listed)
-    return NodeValues("features", graph.ids[rows], features.at(rows, graph.ids[rows]))
-
-
 def _read(name: str, values: Any, graph: Graph, reading: Mapping[str, Any]) -> NodeValues:
     if name == "features":
-        return _read_features(values, graph, reading)
+        _check_size(name, getattr(values, "nbytes", 0))
+        features = NodeFeatures(values, graph.ids, **reading)
+        if is_table(values):
+            progress.remark(f"Features: {features.describe()}.")
+        listed = features.table.listed
+        rows = np.arange(graph.n_nodes) if listed is None else np.flatnonzero(listed)
+        return NodeValues(name, graph.ids[rows], features.at(rows, graph.ids[rows]))
     if isinstance(values, Mapping):
         array = np.full(graph.n_nodes, np.nan)
         array[graph.rows_of(list(values))] = checks.finite_array(name, list(values.values()))
@@ -114,17 +111,9 @@ def _read(name: str, values: Any, graph: Graph, reading: Mapping[str, Any]) -> N
         array = formats.read_rewards(values, graph, partial=True, **{**reading, "reward_column": column})
     else:
         array = checks.node_array(name, values, graph.ids, blanks=True)
-    if array.shape != (graph.n_nodes,):
-        raise InputError(
-            f"{name} must have one value for each of the {graph.n_nodes:,} nodes, in the order of basis.ids, "
-            f"but its shape is {array.shape}."
-        )
+        PerNode(name, np.nan_to_num(array), graph.ids)  # which checks its shape
     if not (known := ~np.isnan(array)).any():
         raise InputError(f"{name} is blank for every node. Give some values, or leave out `{name}=`.")
-    if name == "cost" and array[row := int(np.argmax(array <= 0))] <= 0:
-        raise InputError(
-            f"every cost must be above 0, but node {graph.ids.item(row)!r} costs {array[row]:g}."
-        )
     return NodeValues(name, graph.ids[known], array[known])
 
 
@@ -144,7 +133,7 @@ def store(db: Database, name: str, arrays: Arrays) -> None:
 
 def load(tx: Transaction) -> dict[str, NodeValues]:
     loaded = {}
-    for name in ("prior_mean", "features", "cost"):
+    for name in PER_NODE:
         if arrays := tx.input(name):
             nodes = unpack_ids(arrays["nodes"])
             values = NodeFeatures.from_arrays(arrays, nodes) if name == "features" else arrays[name]
@@ -164,10 +153,11 @@ def current(tx: Transaction) -> dict[str, Any]:
     return tx.cache.values[1]
 
 
-def read_history(source: Any, graph: Graph, reading: Mapping[str, Any], **options: Any) -> Arrays:
+def read_history(source: Any, graph: Graph, reading: Mapping[str, Any], *options: Any) -> Arrays:
+    """`options` are the missing reward and the half-life."""
     from sparsebandit.population.history import read_history
 
-    history = read_history(source, graph, **options, **_dialect(reading))
+    history = read_history(source, graph, *options, **_dialect(reading))
     said = "History: {rewards:,} rewards by {users:,} users of {nodes:,} nodes."
     progress.remark(said.format(**history.summary()))
     rows, positions = np.unique(history.rows, return_inverse=True)

@@ -68,9 +68,8 @@ class Outcomes:
     @cached_property
     def _now(self) -> str:
         """Never before the last tell, whatever the clock says, since rewards may fade by these times."""
-        return max(
-            [self._db.timestamp(), *self._db.column("SELECT told_at FROM tells ORDER BY id DESC LIMIT 1")]
-        )
+        last = self._db.column("SELECT told_at FROM tells ORDER BY id DESC LIMIT 1")
+        return max([self._db.timestamp(), *last])
 
     @cached_property
     def _tell(self) -> int | None:
@@ -88,8 +87,7 @@ class Outcomes:
             self._charge(trial, "+")
         if reward == FAILED:
             self._db.update("trials", trial.id, failed_at=self._now, tell=self._tell)
-            self._db.insert("events", trial=trial.id, kind="failed", happened_at=self._now)
-            self._edited.add(user.id)
+            self._log(trial, "failed", None)
             return
         self._rewards[user.id] = told = self._rewards.get(user.id, user.rewards) + 1
         self._pool_rewards += self._settings.pooled
@@ -110,15 +108,12 @@ class Outcomes:
         blanks = dict.fromkeys(("reward", "told", "tell", "pool_told", "failed_at", "expired_at"))
         self._db.update("trials", trial.id, by_node=0, **blanks)
         self._db.update("tells", trial.tell or 0, digest="")  # the same rows, told again, are now news
-        self._db.insert(
-            "events", trial=trial.id, kind="withdrawn", reward=trial.reward, happened_at=self._now
-        )
+        self._log(trial, "withdrawn", trial.reward)
         if trial.ask is None:
             self._charge(trial, "-")
         if trial.told:
             self._gaps[trial.user.id].append(trial.told)
             self._rewards.setdefault(trial.user.id, trial.user.rewards)
-        self._edited.add(trial.user.id)
         self._rewritten = True
         return trial._replace(state="pending" if trial.ask else "withdrawn")
 
@@ -136,6 +131,10 @@ class Outcomes:
             db.write("UPDATE settings SET pool_rewards = ?", self._pool_rewards)
         if self._settings.pooled and self._rewritten:
             void_models(db)
+
+    def _log(self, trial: Trial, kind: str, reward: float | None) -> None:
+        self._db.insert("events", trial=trial.id, kind=kind, reward=reward, happened_at=self._now)
+        self._edited.add(trial.user.id)
 
     def _charge(self, trial: Trial, sign: str) -> None:
         """Count a trial from elsewhere against its user's budget, or no longer."""

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sparsebandit import __version__
-from sparsebandit.bandit.core import Rows, Values
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.registry import from_settings
 from sparsebandit.campaign import inputs
 from sparsebandit.campaign.queries import STANDING, STATE, User, find_user, known_user
-from sparsebandit.campaign.store.ledger import Mode, pack_arrays, unpack_arrays
+from sparsebandit.campaign.store.ledger import Mode
+from sparsebandit.campaign.store.schema import pack_arrays, unpack_arrays
 from sparsebandit.campaign.transaction import Cache, Settings, Transaction
 from sparsebandit.errors import InputError
 from sparsebandit.spectrum import Basis
@@ -103,11 +104,9 @@ class Replay(Transaction):
 
     def rewards(self, user: User, start: int, stop: int) -> Rewards:
         """The user's rewards after the first `start`, up to `stop`, labelled with their picks' numbers."""
-        count, told = self._told("pick", f"user = ? AND {_between('told')}", user.id, start, stop)
+        count, told = self._told("pick", "user = ?3", "told", start, stop, user.id)
         if count != stop - start:
-            raise self.ledger.damaged(
-                f"user {user.name!r} should have {stop:,} rewards, and some are missing"
-            )
+            raise self.ledger.damaged(f"of the {stop:,} rewards of user {user.name!r}, some are missing")
         return told
 
     def failed_rows(self, user: User) -> set[int]:
@@ -144,12 +143,12 @@ class Replay(Transaction):
             del kept[next(iter(kept))]
         return self._with_unanswered(model, user)
 
-    def _told(self, label: str, condition: str, *values: Any) -> tuple[int, Rewards]:
-        """The count includes the rewards of nodes that have left the graph."""
+    def _told(self, label: str, whose: str, place: str, *values: int) -> tuple[int, Rewards]:
+        """Those whose `place` is after the first value, up to the second. The count includes gone nodes."""
         seconds, clock = self.settings.half_life_seconds, None
         time = "(SELECT told_at FROM tells WHERE tells.id = tell)" if seconds else "0"
-        query = f"SELECT id, node, reward, {time}, {label} FROM trials WHERE {condition}"
-        told = self.db.execute(query, values).fetchall()
+        query = f"SELECT id, node, reward, {time}, {label} FROM trials WHERE {whose} AND {place} > ?1"
+        told = self.db.execute(f"{query} AND {place} <= ?2 ORDER BY {place}", values).fetchall()
         rows = self.rows([reward[1] for reward in told])
         kept = list(compress(told, (rows >= 0).tolist()))
         trials, _, rewards, times, labels = zip(*kept, strict=True) if kept else ((),) * 5
@@ -198,20 +197,12 @@ class Replay(Transaction):
         try:
             yield
         except (KeyError, TypeError) as error:
-            raise InputError(
-                f"{self.ledger.name} records a policy that this sparsebandit lacks ("
-                f"{self.settings.policy['policy']}, {self.settings.model}). It was left untouched. "
-                "Upgrade sparsebandit."
-            ) from error
+            advice = "It was left untouched. Upgrade sparsebandit."
+            lacked = f"a policy that this sparsebandit lacks ({self.settings.policy})"
+            raise InputError(f"{self.ledger.name} records {lacked}. {advice}") from error
 
 
-def _between(place: str) -> str:
-    return f"{place} > ? AND {place} <= ? ORDER BY {place}"
-
-
-def new_pool(
-    basis: Basis, options: Mapping[str, Any], values: Mapping[str, Any], history: Any = None
-) -> "Pool":
+def new_pool(basis: Basis, options: Mapping[str, Any], history: Any = None, **values: Any) -> "Pool":
     from sparsebandit.population.pool import SETTINGS, Pool
 
     if "prior_mean" in values:
@@ -244,11 +235,8 @@ class PooledReplay(Replay):
 
     def bounds(self, core: ModelCore) -> Values:
         """Rewards of two values bound the means, as without pooling. Just two amounts do not show that."""
-        warm, some = (
-            self._current(),
-            self.db.column("SELECT DISTINCT reward FROM trials WHERE told > 0 LIMIT 3"),
-        )
-        if warm.history is not None:
+        some = self.db.column("SELECT DISTINCT reward FROM trials WHERE told IS NOT NULL LIMIT 3")
+        if (warm := self._current()).history is not None:
             some += [*np.unique(warm.history.rewards)[:3].tolist(), warm.history.missing_reward]
         values = sorted(set(some) - {None})
         recur = warm.pool.log.size > 2 or values == [0, 1]
@@ -271,15 +259,13 @@ class PooledReplay(Replay):
     def _new(self) -> _WarmPool:
         history = inputs.load_history(self)
         with self._known_policy():
-            return _WarmPool(new_pool(self.basis, self.settings.policy, self.values, history), history)
+            return _WarmPool(new_pool(self.basis, self.settings.policy, history, **self.values), history)
 
     def _current(self) -> _WarmPool:
         warm, self.models.pool = self.models.pool, None  # an interrupt must not leave it half taught
         if warm is None:
-            warm, stored = (
-                self._new(),
-                self.db.row("SELECT rewards, CAST(state AS BLOB), checksum FROM snapshots"),
-            )
+            warm = self._new()
+            stored = self.db.row("SELECT rewards, CAST(state AS BLOB), checksum FROM snapshots")
             if stored and self._checksum(*stored[:2]) == stored[2]:
                 warm.stored_fit = stored[0]
                 warm.pool.restore(unpack_arrays(stored[1]))
@@ -294,7 +280,7 @@ class PooledReplay(Replay):
     def _advanced(self, warm: _WarmPool, stop: int) -> _WarmPool:
         if stop > warm.told:
             name = "(SELECT name FROM users WHERE users.id = user)"
-            _, told = self._told(name, _between("pool_told"), warm.told, stop)
+            _, told = self._told(name, "TRUE", "pool_told", warm.told, stop)
             warm.pool.learn(told.labels, told.rows, told.values, told.clock)
             warm.told = stop
         return warm

@@ -1,7 +1,8 @@
-"""A transaction on a campaign, with its settings and its basis, and what a process keeps between two."""
+"""Finding a campaign's ledger and its basis, a transaction on them, and what a process keeps between two."""
 
 import json
 import os
+import re
 import threading
 import zipfile
 import zlib
@@ -15,8 +16,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.campaign.store import refuse_addresses
-from sparsebandit.campaign.store.ledger import Arrays, Database, Ledger, Mode, unpack_arrays
+from sparsebandit.campaign.store.ledger import Database, Ledger, Mode
+from sparsebandit.campaign.store.schema import Arrays, unpack_arrays
+from sparsebandit.campaign.store.sqlite import SqliteLedger
 from sparsebandit.campaign.wording import TableWords
 from sparsebandit.errors import InputError
 from sparsebandit.graph.ids import NodeId, as_integer
@@ -25,6 +27,41 @@ from sparsebandit.spectrum import Basis
 
 POOLED = "pooled"
 """The policy's name where users learn from each other."""
+# Wide, so that a mistyped address is refused, and is not shown with its password as the name of a file.
+_ADDRESS = re.compile(r"://|^\s*postgres[\w+]*:|\b(password|dbname)\s*=", re.IGNORECASE)
+_WITH_PASSWORD = re.compile(r":/+[^\s:/@]*:.*@|\bpassword\s*=")
+
+
+def refuse_addresses(*files: object) -> None:
+    """A ledger's URL in a file's place would be quoted, with its password, as a file that is not there."""
+    if any(isinstance(file, str | os.PathLike) and _WITH_PASSWORD.search(str(file)) for file in files):
+        raise InputError("a URL with a password stands where a file belongs. Only the ledger can be a URL.")
+
+
+def ledger_at(place: PathLike | Ledger) -> Ledger:
+    """For a path or a `postgresql://` URL. Nothing is opened yet."""
+    if isinstance(place, Ledger):
+        return place
+    if not _ADDRESS.search(os.fspath(place)):
+        return SqliteLedger(place)
+    try:
+        from sparsebandit.campaign.store.postgres import PostgresLedger
+    except ImportError as error:
+        raise InputError(
+            "a campaign on PostgreSQL needs psycopg. Install sparsebandit's postgres extra, or run "
+            "pip install 'psycopg[binary]'."
+        ) from error
+    return PostgresLedger(os.fspath(place))
+
+
+def basis_path(path: PathLike) -> PathLike:
+    refuse_addresses(path)
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"a campaign needs the path of a saved basis, not a {type(path).__name__}, since it must "
+            "find the basis again. Call basis.save(path) first."
+        )
+    return path
 
 
 @dataclass
@@ -50,7 +87,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         self.repeat, self.minimize = bool(self.policy["repeat"]), bool(self.policy.get("minimize"))
-        self.pooled, self.model = self.policy["policy"] == POOLED, self.policy["model"]
+        self.pooled = self.policy["policy"] == POOLED
         self.seed, self.holdout, self.rebased = int(self.seed), float(self.holdout), self.basis_number > 1
 
     def node_id(self, stored: str) -> NodeId:
@@ -180,13 +217,3 @@ class Transaction:
         ours = filter(None, (self.ledger.path, *self.basis_places()))
         if os.path.exists(path) and any(own.exists() and own.samefile(path) for own in ours):
             raise InputError(f"writing {path} would destroy this campaign or its basis. Choose another name.")
-
-
-def basis_path(path: PathLike) -> PathLike:
-    refuse_addresses(path)
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(
-            f"a campaign needs the path of a saved basis, not a {type(path).__name__}, since it must "
-            "find the basis again. Call basis.save(path) first."
-        )
-    return path

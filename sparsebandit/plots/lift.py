@@ -3,20 +3,18 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsebandit.output import PathLike
 from sparsebandit.plots.figure import figure
+from sparsebandit.plots.page_chart import Values
 
 
-def _band(axes: Any, picks: NDArray[np.float64], curve: NDArray[np.float64], colour: str, label: str) -> None:
+def _band(axes: Any, picks: Values, curve: Values, colour: str, label: str) -> None:
     axes.fill_between(picks, curve[:, 1], curve[:, 2], color=colour, alpha=0.2, linewidth=0)
     axes.plot(picks, curve[:, 0], color=colour, label=label, marker="o", markersize=4, markevery=[-1])
 
 
-def plot_lift(
-    path: PathLike, picks: NDArray[np.float64], curves: NDArray[np.float64], title: str, per: str = "pick"
-) -> None:
+def plot_lift(path: PathLike, picks: Values, curves: Values, title: str, per: str) -> None:
     """`curves[i, j]` is (value, low, high) after `picks[i]` picks, for j = model, random play, lift."""
     with figure(path, columns=2, sharex=True) as (means, lift):
         means.figure.suptitle(title, x=0.01, ha="left", fontsize=10, wrap=True)
@@ -26,9 +24,7 @@ def plot_lift(
         if np.isnan(curves).all():
             for axes in (means, lift):
                 axes.set_yticks([])
-                axes.text(
-                    0.5, 0.5, "nothing to compare yet", ha="center", color="0.4", transform=axes.transAxes
-                )
+                axes.annotate("nothing to compare yet", (0.5, 0.5), xycoords=axes, ha="center", color="0.4")
             return
         _band(means, picks, curves[:, 0], "tab:blue", "the model's picks")
         _band(means, picks, curves[:, 1], "0.35", "random play")

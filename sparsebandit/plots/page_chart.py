@@ -43,11 +43,23 @@ def legend(entries: Iterable[tuple[Element, Content]]) -> Element:
     return tag("ul.legend", *(tag("li", key, label) for key, label in entries))
 
 
-def _ticks(low: float, high: float, *, whole: bool = False) -> Values:
-    from matplotlib.ticker import MaxNLocator
+class _Axis:
+    """From values to places in the drawing, which run from 0 to `_SIZE`: rightwards, or downwards for y."""
 
-    ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high))
-    return ticks[(ticks >= low) & (ticks <= high)]
+    def __init__(self, name: str, low: float, high: float, whole: bool = False) -> None:
+        from matplotlib.ticker import MaxNLocator
+
+        self._ends = (high, low) if name == "y" else (low, high)
+        ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high))
+        ticks, side = ticks[(ticks >= low) & (ticks <= high)], "top" if name == "y" else "left"
+        self.ticks, digits = self(ticks), numerals.digits_between(low, high)
+        self.labels = [
+            tag(f"span.{name}", numerals.number(tick, digits), style=f"{side}:{place / 10:.1f}%")
+            for tick, place in zip(ticks, self.ticks, strict=True)
+        ]
+
+    def __call__(self, values: Values) -> Values:
+        return _SIZE * (values - self._ends[0]) / (self._ends[1] - self._ends[0]) + 0.0
 
 
 def _path(x: Values, y: Values) -> str:
@@ -61,76 +73,50 @@ def _padded(*parts: Values) -> tuple[float, float]:
     return low - room, high + room
 
 
-class _Axes(NamedTuple):
-    left: float
-    right: float
-    bottom: float
-    top: float
-
-    def across(self, values: Values) -> Values:
-        return _SIZE * (values - self.left) / (self.right - self.left)
-
-    def down(self, values: Values) -> Values:
-        return _SIZE * (self.top - values) / (self.top - self.bottom)
-
-    def figure(
-        self, shapes: list[Element], keys: Element, x_label: str, y_label: str, caption: str, whole: bool
-    ) -> Element:
-        x_ticks, y_ticks = _ticks(self.left, self.right, whole=whole), _ticks(self.bottom, self.top)
-        grid = tag("path", d="".join(f"M0,{y:.1f}H{_SIZE}" for y in self.down(y_ticks)), stroke="#dfe3e9")
-        frame = {"viewBox": f"0 0 {_SIZE} {_SIZE}", "preserveAspectRatio": "none", "overflow": "visible"}
-        drawing = tag("svg", grid, *shapes, role="img", aria_label=caption, **frame)
-        texts = [numerals.number(tick, numerals.digits_between(self.bottom, self.top)) for tick in y_ticks]
-        labels = [
-            tag("span.y", text, style=f"top:{y / 10:.1f}%")
-            for text, y in zip(texts, self.down(y_ticks), strict=True)
-        ]
-        digits = numerals.digits_between(self.left, self.right)
-        labels += [
-            tag("span.x", numerals.number(tick, digits), style=f"left:{x / 10:.1f}%")
-            for tick, x in zip(x_ticks, self.across(x_ticks), strict=True)
-        ]
-        plot = tag("div.plot", drawing, *labels, style=f"margin-left:{max(map(len, texts)) + 0.5}ch")
-        axes = tag("div.axis", y_label), plot, tag("div.axis.x", x_label)
-        return tag("figure", keys, *axes, tag("figcaption", caption))
+def _chart(across: _Axis, down: _Axis, shapes: list[Element], keys: Element, *texts: str) -> Element:
+    x_label, y_label, caption = texts
+    grid = tag("path", d="".join(f"M0,{y:.1f}H{_SIZE}" for y in down.ticks), stroke="#dfe3e9")
+    frame = {"viewBox": f"0 0 {_SIZE} {_SIZE}", "preserveAspectRatio": "none", "overflow": "visible"}
+    drawing = tag("svg", grid, *shapes, role="img", aria_label=caption, **frame)
+    margin = max(len(label.text or "") for label in down.labels) + 0.5
+    plot = tag("div.plot", drawing, *down.labels, *across.labels, style=f"margin-left:{margin}ch")
+    axes = tag("div.axis", y_label), plot, tag("div.axis.x", x_label)
+    return tag("figure", keys, *axes, tag("figcaption", caption))
 
 
 def line_chart(lines: Sequence[Line], x_label: str, y_label: str, caption: str) -> Element:
     """At least one line must have a point."""
-    heights = _padded(*(part for line in lines for part in (line.y, line.low, line.high)))
-    axes = _Axes(0, max(line.x.max() for line in lines), *heights)
-    shapes, strokes, keys = [], [], []
-    for index, line in enumerate(lines):
+    across = _Axis("x", 0, right := max(line.x.max() for line in lines), whole=right > 5)
+    down = _Axis("y", *_padded(*(part for line in lines for part in (line.y, line.low, line.high))))
+    bands, strokes, keys = [], [], []
+    for index, (label, x, y, low, high, is_reference) in enumerate(lines):
         lap, turn = divmod(index, len(_COLOURS))
-        colour, dashes = ("#566070", _DASHES[1]) if line.is_reference else (_COLOURS[turn], _DASHES[lap % 3])
+        colour, dashes = ("#566070", _DASHES[1]) if is_reference else (_COLOURS[turn], _DASHES[lap % 3])
         pen = {"stroke": colour, "stroke_dasharray": dashes, "stroke_width": "2.2"}
-        across, known, banded = axes.across(line.x), np.isfinite(line.y), np.isfinite(line.low + line.high)
-        if banded.any():
-            edge = np.concatenate([line.low[banded], line.high[banded][::-1]])
-            outline = _path(np.concatenate([across[banded], across[banded][::-1]]), axes.down(edge))
-            shapes.append(tag("path.band", d=f"{outline}Z", style=f"fill:{colour}"))
-        if known.any():
-            x, y = across[known], axes.down(line.y[known])
+        edge_x, edge_y = across(np.append(x, x[::-1])), down(np.append(low, high[::-1]))
+        if (known := np.isfinite(edge_y + edge_y[::-1])).any():
+            outline = _path(edge_x[known], edge_y[known])
+            bands.append(tag("path.band", d=f"{outline}Z", style=f"fill:{colour}"))
+        if (known := np.isfinite(y)).any():
+            x, y = across(x[known]), down(y[known])
             strokes.append(tag("path.line", d=_path(x, y), **pen))
             strokes.append(tag("path.dots", d=f"{_path(x[-1:], y[-1:])}h0", stroke=colour, stroke_width="7"))
-            keys.append((tag("svg.key", tag("path", d="M0,7H24", **pen)), name_of(line.label)))
-    return axes.figure(shapes + strokes, legend(keys), x_label, y_label, caption, whole=axes.right > 5)
+            keys.append((tag("svg.key", tag("path", d="M0,7H24", **pen)), name_of(label)))
+    return _chart(across, down, bands + strokes, legend(keys), x_label, y_label, caption)
 
 
 def scatter_chart(groups: Sequence[Dots], x_label: str, y_label: str, caption: str) -> Element | None:
     """A group whose kind is `trace` or `guide` is a line through its points. None if nothing has a point."""
-    known = [np.isfinite(group.x + group.y) for group in groups]
-    groups = [g._replace(x=g.x[k], y=g.y[k]) for g, k in zip(groups, known, strict=True) if k.any()]
+    groups = [g._replace(x=g.x[k], y=g.y[k]) for g in groups if (k := np.isfinite(g.x + g.y)).any()]
     if not groups:
         return None
-    across = np.concatenate([group.x for group in groups])
-    axes = _Axes(*_padded(across), *_padded(*(group.y for group in groups)))
-    shapes, keys = [], []
+    every_x, shapes, keys = np.concatenate([group.x for group in groups]), [], []
+    across = _Axis("x", *_padded(every_x), whole=not (every_x % 1).any() and bool(np.ptp(every_x)))
+    down = _Axis("y", *_padded(*(group.y for group in groups)))
     for label, x, y, kind in groups:
-        path, key = _path(axes.across(x), axes.down(y)), "M0,7H24"
+        path, key = _path(across(x), down(y)), "M0,7H24"
         if kind not in ("trace", "guide"):
             path, key = f"{path.replace(' ', 'h0M')}h0", "M12,7h0"
         shapes.append(tag(f"path.mark.{kind}", d=path))
         keys += [(tag("svg.key", tag(f"path.mark.{kind}", d=key)), label)] * bool(label)
-    whole = not (across % 1).any() and bool(np.ptp(across))
-    return axes.figure(shapes, legend(keys), x_label, y_label, caption, whole)
+    return _chart(across, down, shapes, legend(keys), x_label, y_label, caption)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from string import ascii_uppercase
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -51,9 +52,7 @@ def _grades(rewards: Points, minimize: bool) -> list[tuple[Mask, str, str]]:
         digits = numerals.digits_between(levels[0], levels[-1]) - 1
         for members, colour in ((worst, _POOR), (~best & (gains > poor), _MIDDLING), (best, _GOOD)):
             if members.any():
-                ends = (
-                    numerals.number(end, digits) for end in (rewards[members].min(), rewards[members].max())
-                )
+                ends = [numerals.number(end(rewards[members]), digits) for end in (np.min, np.max)]
                 grades.append((members, colour, f"reward {' to '.join(dict.fromkeys(ends))}"))
     return [grade for grade in grades if grade[0].any()]
 
@@ -73,14 +72,13 @@ def _badges(points: Points, badges: Sequence[Element]) -> Element:
     return tag("path", d=path, stroke="#1c2430", stroke_width="1.2")
 
 
-def graph_map(
-    basis: Basis, tried: Rows, rewards: Points, minimize: bool, best: Rows, coming: Rows
-) -> Element:
-    """`tried` and `rewards` have an entry for each trial. A best node that has left the graph has row -1."""
+def graph_map(basis: Basis, tried: Rows, rewards: Points, minimize: bool, best: Any, coming: Any) -> Element:
+    """`tried` and `rewards` have an entry for each trial. The nodes `best` and `coming`, which may have left
+    the graph, get badges."""
     graph, random = basis.graph, np.random.default_rng(0)
     shown = random.permutation(len(tried))[:_MOST_TRIALS]
     sample = np.sort(random.choice(graph.n_nodes, min(graph.n_nodes, _MOST_NODES), replace=False))
-    marked = np.append(best, coming)
+    marked = graph.find_rows([*best, *coming])
     rows = np.concatenate([sample, tried[shown], marked[marked >= 0]])
     points = layout(basis.vectors, basis.eigenvalues, rows) * [_WIDTH, _HEIGHT]
     nodes, trials, marks = np.split(points, [len(sample), len(sample) + len(shown)])
@@ -103,15 +101,12 @@ def graph_map(
     keys += [(badge(0), "best so far")] if len(best) else []
     keys += [(badge(0, is_next=True), "next to try")] if len(coming) else []
 
-    caption = (
-        "Nodes that are closely connected lie near each other. Directions and long distances mean nothing."
-    )
-    caption += " Where trials overlap, the better one is on top."
+    caption = "Nodes that are closely connected lie near each other. Directions and long distances mean "
+    caption += "nothing. Where trials overlap, the better one is on top."
     if len(sample) < graph.n_nodes:
         caption += f" The grey dots are a random {len(sample):,} of the {graph.n_nodes:,} nodes."
     if len(shown) < len(tried):
         caption += f" A random {len(shown):,} of the {len(tried):,} trials are drawn."
-    drawing = tag(
-        "svg", *shapes, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label="Map of the trials"
-    )
+    box = f"0 0 {_WIDTH} {_HEIGHT}"
+    drawing = tag("svg", *shapes, viewBox=box, role="img", aria_label="Map of the trials")
     return tag("figure", legend(keys), tag("div.map", drawing, *badges), tag("figcaption", caption))

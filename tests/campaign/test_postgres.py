@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.campaign.store import ledger_at
+from sparsebandit.campaign.transaction import ledger_at
 from tests.campaign.cluster import PASSWORD
 from tests.campaign.worlds import (
     STORED,

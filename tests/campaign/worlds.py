@@ -10,7 +10,8 @@ import pytest
 from scipy import sparse
 
 import sparsebandit as sb
-from sparsebandit.campaign.store import ledger_at, schema
+from sparsebandit.campaign.store import schema
+from sparsebandit.campaign.transaction import ledger_at
 
 STORED = Path(__file__).parents[1] / "stored"
 file_only = pytest.mark.parametrize("path", ["sqlite"], indirect=True)

@@ -57,19 +57,6 @@ def mean_estimate(values: Values, span: tuple[float, float], weights: Values | N
     return Estimate(*(least + width * share for share in (mean, min(low, mean), max(high, mean))))
 
 
-def random_play(
-    rewards: Values, used_share: Values, used_mean: Values, span: tuple[float, float]
-) -> Estimate:
-    """The mean over all candidates, from random picks among those that were still open.
-
-    Without repeats the model uses up the good nodes, so the random picks' own mean would flatter it. When
-    pick i was made, `used_share[i]` of the candidates had been tried, with the mean reward `used_mean[i]`.
-    Putting them back (Des Raj's estimator) is unbiased however they were chosen.
-    """
-    known, open_share = float(np.mean(used_share * used_mean)), 1 - used_share
-    return Estimate(*(known + float(open_share.mean()) * x for x in mean_estimate(rewards, span, open_share)))
-
-
 def difference(first: Estimate, second: Estimate) -> Estimate:
     """Newcombe's way to combine two lopsided intervals."""
     value = first.value - second.value
@@ -96,9 +83,8 @@ class Picks:
     def __init__(self, tx: Transaction, user: object) -> None:
         columns = "user, ask, CASE source WHEN 'random' THEN 1 ELSE 0 END, reward, coalesce(cost, 1)"
         query = f"SELECT {columns} FROM trials WHERE ask IS NOT NULL AND {trials_of(tx.db, user)} ORDER BY id"
-        users, asks, random, rewards, self.costs = (
-            np.array(tx.db.execute(query).fetchall(), float).reshape(-1, 5).T
-        )
+        table = np.array(tx.db.execute(query).fetchall(), float).reshape(-1, 5)
+        users, asks, random, rewards, self.costs = table.T
         self.random, sign = random == 1, -1 if tx.settings.minimize else 1
         self.losses = tx.has("cost") and _are_losses(sign * rewards, self.costs, self.random)
         self.per_cost = tx.has("cost") and not self.losses
@@ -107,7 +93,7 @@ class Picks:
         self._read_depletion(tx, users, asks)
 
     def _read_depletion(self, tx: Transaction, users: Values, asks: Values) -> None:
-        """Fill in what `random_play` needs."""
+        """Fill in `used_share` and `used_mean`."""
         filled, missing = self.rewards.copy(), np.isnan(self.rewards)
         for group in (self.random, ~self.random):  # a missing reward is taken to be like its group's others
             filled[group & missing] = filled[group & ~missing].mean() if (group & ~missing).any() else 0.0
@@ -126,7 +112,12 @@ class Picks:
                     self.used_mean[batch] = (totals[end] - totals[first] + filled[others].sum()) / count
 
     def estimates(self, stop: int | None = None) -> tuple[Estimate, Estimate, Estimate] | None:
-        """The model's mean, random play's and the lift, from the first `stop` picks. None if too early."""
+        """The model's mean, random play's and the lift, from the first `stop` picks. None if too early.
+
+        Without repeats the model uses up the good nodes, so the random picks' own mean would flatter it. At
+        pick i, `used_share[i]` of the candidates had been tried, with the mean reward `used_mean[i]`. Putting
+        them back (Des Raj's estimator) gives the mean over all candidates, however they were chosen.
+        """
         rewards, random = self.rewards[:stop], self.random[:stop]
         recorded = ~np.isnan(rewards)
         ours, theirs = np.flatnonzero(recorded & ~random), np.flatnonzero(recorded & random)
@@ -136,7 +127,9 @@ class Picks:
         if span[0] == span[1]:
             return None
         model = mean_estimate(rewards[ours], span)
-        baseline = random_play(rewards[theirs], self.used_share[theirs], self.used_mean[theirs], span)
+        taken, open_share = (self.used_share * self.used_mean)[theirs].mean(), 1 - self.used_share[theirs]
+        sampled = mean_estimate(rewards[theirs], span, open_share)
+        baseline = Estimate(*(float(taken + open_share.mean() * mean) for mean in sampled))
         return model, baseline, difference(model, baseline)
 
     def curves(self) -> tuple[Values, Values]:

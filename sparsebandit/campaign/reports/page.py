@@ -7,9 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from sparsebandit.campaign import queries
-from sparsebandit.campaign.replay import replay_of
 from sparsebandit.campaign.reports.lift import Picks
-from sparsebandit.campaign.reports.predictions import Beliefs
 from sparsebandit.campaign.reports.remaining import leading_figure
 from sparsebandit.campaign.transaction import Transaction
 from sparsebandit.numerals import digits_between, number
@@ -58,6 +56,9 @@ class Page:
     """It reads the ledger when it is made, and draws in `write`, so that no transaction waits for the map."""
 
     def __init__(self, tx: Transaction, user: object, report: dict[str, Any], picks: Picks) -> None:
+        from sparsebandit.campaign.replay import replay_of
+        from sparsebandit.campaign.reports.predictions import Beliefs
+
         self._report, self._picks, self._status = report, picks, queries.status(tx, user)
         self._title, self._basis, self._left = tx.ledger.title, tx.basis, report["remaining"]
         self._user = None if user is None else queries.user_name(user)
@@ -75,11 +76,9 @@ class Page:
         """Enough to tell this campaign's rewards apart."""
         self._best, self._next = queries.best(tx, user, _LISTED), queries.Predictions()
         if chooser := queries.only_user(tx.db, user):
-            beliefs = Beliefs(replay := replay_of(tx), chooser)
-            untried = np.delete(
-                np.arange(tx.basis.n_nodes), np.append(self._rows, replay.known_rows(chooser))
-            )
-            costs = beliefs.core.cost
+            beliefs = Beliefs(replay := replay_of(tx), chooser, chooser.rewards)
+            tried, costs = np.append(self._rows, replay.known_rows(chooser)), beliefs.core.cost
+            untried = np.delete(np.arange(tx.basis.n_nodes), tried)
             nodes = [
                 node | {"why": beliefs.why(row, 3), "cost": None if costs is None else costs.item(row)}
                 for row, node in beliefs.ranked(untried, _LISTED, per_cost=True).items()
@@ -93,13 +92,9 @@ class Page:
             f"{'' if self._settings else ', called nodes,'} for those with the {self._end} {self._goal}. It "
             "tries a few at a time, and a model learns from each result which ones to try next."
         )
-        head = (
-            tag("p.kind", "Campaign report"),
-            tag("h1", name_of(self._title), *whose),
-            tag("p", introduction),
-        )
         body = self._of_a_table() if self._settings else self._of_a_graph()
-        write_page(path, f"Campaign report: {self._title}", *head, *body)
+        head = tag("p.kind", "Campaign report"), tag("h1", name_of(self._title), *whose)
+        write_page(path, f"Campaign report: {self._title}", *head, tag("p", introduction), *body)
 
     def _of_a_graph(self) -> Iterator[Content]:
         yield from self._verdict()
@@ -108,10 +103,8 @@ class Page:
         yield section("best", "The best nodes so far", *self._best_nodes())
         yield section("next", "What to try next, and why", *self._next_nodes())
         yield section("remaining", "What remains", tiles(self._remaining()), tag("p", self._left["message"]))
-        marked = (
-            self._basis.graph.find_rows([n["node"] for n in nodes]) for nodes in (self._best, self._next)
-        )
-        drawn = graph_map(self._basis, self._rows, self._rewards, self._minimize, *marked)
+        best, coming = ([row["node"] for row in rows] for rows in (self._best, self._next))
+        drawn = graph_map(self._basis, self._rows, self._rewards, self._minimize, best, coming)
         yield section("map", "Where the trials went", drawn)
         yield self._details()
         yield section("terms", "The words on this page", definitions(_TERMS.items()))
@@ -165,11 +158,8 @@ class Page:
             node = tag("span", "node ", name_of(best["node"]))
             yield f"Best {self._goal}", self._figure(best["observed"]), node
         if budget := status["budget"]:
-            yield (
-                "Budget used",
-                f"{status['spent'] / budget:.0%}",
-                f"{number(status['spent'])} of {number(budget)}",
-            )
+            spent = status["spent"]
+            yield "Budget used", f"{spent / budget:.0%}", f"{number(spent)} of {number(budget)}"
 
     def _progress(self) -> Element:
         (stops, curves), rewards = self._picks.curves(), self._picks.rewards
@@ -177,9 +167,7 @@ class Page:
         if np.isfinite(curves).any():
             lines = [Line("the model's picks", stops, *curves[:, 0].T)]
             lines += [Line("random play", stops, *curves[:, 1].T)._replace(is_reference=True)]
-            caption += (
-                "The shaded bands are 95% intervals: where they do not overlap, luck is an unlikely cause."
-            )
+            caption += "Bands are 95% intervals: where they do not overlap, luck is an unlikely cause."
             if np.isnan(curves[1]).any():
                 caption += " The lines begin once there are enough results of both kinds."
         elif np.isfinite(rewards).any():
@@ -198,9 +186,8 @@ class Page:
             return [tag("p", "There is no result yet.")]
         goal, figures = self._goal, [self._figure(node["observed"]) for node in best]
         nodes = [tag("span", badge(i), name_of(node["node"])) for i, node in enumerate(best)]
-        columns: dict[str, Any] = (
-            {goal: figures} if self._settings else {"Node": nodes, goal[0].upper() + goal[1:]: figures}
-        )
+        columns: dict[str, Any] = {} if self._settings else {"Node": nodes}
+        columns[goal if self._settings else goal[0].upper() + goal[1:]] = figures
         for name in self._settings:
             columns[name] = [name_of("" if row[name] is None else row[name]) for row in best]
         text = f"The {'settings' if self._settings else 'nodes'} with the {self._end} {goal}."
@@ -254,7 +241,5 @@ class Page:
         status, times = self._status, {"Started": "created_at", "Latest result": "last_told"}
         facts = [(label, f"{status[key]:,}") for key, label in _COUNTS.items() if status[key]]
         facts += [("Users", f"{status['users']:,}")] if status["users"] > 1 else []
-        facts += [
-            (label, f"{at[:10]}, {at[11:16]} UTC") for label, key in times.items() if (at := status[key])
-        ]
+        facts += [(name, f"{t[:10]}, {t[11:16]} UTC") for name, key in times.items() if (t := status[key])]
         return section("details", "The campaign in numbers", definitions(facts))

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandit import checks
-from sparsebandit.bandit.core import Rows, Values
-from sparsebandit.bandit.model_core import ModelCore
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.campaign.queries import JOINED, Predictions, User, known_user, or_blank, user_name
 from sparsebandit.campaign.replay import Replay, replaying
 from sparsebandit.campaign.transaction import Cache
@@ -35,15 +34,11 @@ _UNTRACED = "No trials are named: a pooled mean comes from all users' rewards to
 
 
 class Beliefs:
-    """A user's model after their first `known` rewards (default all), for looking only."""
+    """A user's model after their first `known` rewards, for looking only."""
 
-    def __init__(
-        self, replay: Replay, user: User, known: int | None = None, pool_known: int | None = None
-    ) -> None:
+    def __init__(self, replay: Replay, user: User, known: int, pool_known: int | None = None) -> None:
         self._replay, self._graph, self._user = replay, replay.basis.graph, user
-        known = user.rewards if known is None else known
-        self.core: ModelCore = replay.as_of(user, known, pool_known)
-        self.told = replay.rewards(user, 0, known)
+        self.core, self.told = replay.as_of(user, known, pool_known), replay.rewards(user, 0, known)
 
     def ranked(self, rows: Rows, count: int, per_cost: bool = False) -> dict[int, dict[str, Any]]:
         """The best `count` of `rows`, with their means and 95% intervals. `per_cost` ranks as picks do."""
@@ -149,7 +144,8 @@ class Beliefs:
 
 def top(cache: Cache, name: object, count: int, tried: bool | None) -> Predictions:
     with replaying(cache, "read") as replay:
-        beliefs, size = Beliefs(replay, user := replay.user(user_name(name))), replay.basis.n_nodes
+        user = replay.user(user_name(name))
+        beliefs, size = Beliefs(replay, user, user.rewards), replay.basis.n_nodes
         counts, totals = (np.bincount(beliefs.told.rows, each, size) for each in (None, beliefs.told.values))
         has_reward, failed = counts > 0, replay.failed_rows(user)
         has_reward[replay.known_rows(user)] = True
@@ -174,7 +170,8 @@ def explain(cache: Cache, trial: Any, node: NodeId | None, user: object, count: 
     with replaying(cache, "read") as replay:
         if node is not None:
             unpicked = {"trial": None, "source": None, "rebased": False, "mean_when_picked": None}
-            return unpicked | Beliefs(replay, replay.user(user_name(user))).explained(node, count)
+            asker = replay.user(user_name(user))
+            return unpicked | Beliefs(replay, asker, asker.rewards).explained(node, count)
         query = f"SELECT name, node, source, mean, basis, known, pool_known FROM {JOINED} WHERE trials.id = ?"
         if not (found := replay.db.row(query, trial := checks.whole_number("trial", trial))):
             raise InputError(

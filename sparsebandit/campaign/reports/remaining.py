@@ -87,9 +87,8 @@ def _read_tried(tx: Transaction, user: User) -> tuple[Tried, int, bool]:
 
         rows, earlier = tx.rows(list(rewards)), replay_of(tx).known_rows(user)
         in_graph = (rows >= 0) & ~np.isin(rows, earlier)
-    tried = Tried(
-        np.array([*rewards.values()], float), np.array(random, bool), np.array(starts, int), in_graph
-    )
+    values = np.array(list(rewards.values()), float)
+    tried = Tried(values, np.array(random, bool), np.array(starts, int), in_graph)
     return tried, tx.settings.nodes - len(earlier) - int(in_graph.sum()), rebased
 
 

@@ -6,10 +6,12 @@ from typing import Any
 
 from sparsebandit.campaign import queries
 from sparsebandit.campaign.reports.lift import Picks, summarise
+from sparsebandit.campaign.reports.page import Page
 from sparsebandit.campaign.reports.remaining import remaining
 from sparsebandit.campaign.transaction import Cache, Transaction
 from sparsebandit.numerals import number
 from sparsebandit.output import PathLike
+from sparsebandit.plots.lift import plot_lift
 
 
 def _without_advice(part: dict[str, Any]) -> dict[str, Any]:
@@ -38,16 +40,11 @@ def make_report(cache: Cache, user: object, plot: PathLike | None, html: PathLik
         report["remaining"] = remaining(tx, queries.only_user(tx.db, user))
         report |= {"goal": tx.settings.goal, "table": bool(tx.words), "best": _best(tx, user)}
         shown: dict[str, Any] = _without_advice(report) | {"remaining": _without_advice(report["remaining"])}
-        if html is not None:
-            from sparsebandit.campaign.reports.page import Page
-
-            page = Page(tx, user, shown, picks)
+        page = None if html is None else Page(tx, user, shown, picks)
     for warning in report["warnings"]:
         warnings.warn(warning, stacklevel=3)
     if plot is not None:
-        from sparsebandit.plots.lift import plot_lift
-
         plot_lift(plot, *picks.curves(), shown["message"], report["per"])
-    if html is not None:
+    if page and html is not None:
         page.write(html)
     return report

@@ -1,48 +1,21 @@
 """What the two stores have in common: transactions, and the way to read and write within one."""
 
-import io
-import json
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
 from sparsebandit.campaign.store import schema
 from sparsebandit.errors import InputError
 
-Arrays = dict[str, NDArray[Any]]
 Mode = Literal["read", "write", "create"]
 LOCK_TIMEOUT_SECONDS = 600.0
 _QUEUED = 10_000
 _LISTED = 500  # older SQLite takes at most 999 values in a statement
-
-
-def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
-    """As a NumPy .npz archive, which carries its own checksums."""
-    np.savez(stream := io.BytesIO(), **arrays)
-    return stream.getvalue()
-
-
-def unpack_arrays(packed: bytes) -> Arrays:
-    return dict(np.load(io.BytesIO(packed), allow_pickle=False))
-
-
-def pack_ids(ids: Any) -> NDArray[Any]:
-    """Whole numbers as they are, and text as the bytes of a JSON list."""
-    if isinstance(ids, np.ndarray) and ids.dtype.kind == "i":
-        return ids.astype(np.int64)
-    return np.frombuffer(json.dumps(list(ids)).encode(), np.uint8)
-
-
-def unpack_ids(packed: NDArray[Any]) -> Any:
-    return json.loads(packed.tobytes()) if packed.dtype == np.uint8 else packed
 
 
 class Database:

@@ -31,13 +31,7 @@ Connection = psycopg.Connection[Any]
 # A stray @, / or ? in a password would pass a part of it off as the host or the database, which are shown.
 _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://((?:[^@/?]*@)?[^@?]*)(?:\?([^@]*))?", re.IGNORECASE)
 _SECRET = re.compile(r"password|secret|scram_")
-_WORDS = {
-    "user": '"user"',
-    "INTEGER": "bigint",
-    "REAL": "float8",
-    "BLOB": "bytea",
-    "TEXT": 'text COLLATE "C"',
-}
+_TYPES = {"INTEGER": "bigint", "REAL": "float8", "BLOB": "bytea", "TEXT": 'text COLLATE "C"'}
 # Each side gives up on a silent peer after about 30 seconds, and not after the system's two hours.
 _KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
 _SILENCE_MS = 30_000
@@ -79,7 +73,8 @@ def _translated(statement: str) -> str:
     """From SQLite's spelling: the marks for values, the types, and a column whose name is reserved."""
     places = count(1)
     statement = re.sub(r"\?(\d*)", lambda mark: f"${mark[1] or next(places)}", statement)
-    return re.sub(r"\w+", lambda word: _WORDS.get(word[0], word[0]), statement)
+    statement = re.sub(r"\buser\b", '"user"', statement)
+    return re.sub(r"\w+", lambda word: _TYPES.get(word[0], word[0]), statement)
 
 
 class _Database(Database):

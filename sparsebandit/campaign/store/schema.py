@@ -1,5 +1,13 @@
-"""The ledger's tables, which are the same in both stores."""
+"""The ledger's tables, which are the same in both stores, and how arrays are kept in them."""
 
+import io
+import json
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
 VERSION = 3
 TABLES = (
     *("settings", "bases", "inputs", "users", "asks", "tells"),
@@ -116,3 +124,24 @@ CREATE TABLE snapshots (            -- a pooled model's last fit. It may be dele
 )
 """
 STATEMENTS = _SCRIPT.split(";\n")
+
+
+def pack_arrays(arrays: dict[str, Any]) -> bytes:
+    """As a NumPy .npz archive, which carries its own checksums."""
+    np.savez(stream := io.BytesIO(), **arrays)
+    return stream.getvalue()
+
+
+def unpack_arrays(packed: bytes) -> Arrays:
+    return dict(np.load(io.BytesIO(packed), allow_pickle=False))
+
+
+def pack_ids(ids: Any) -> NDArray[Any]:
+    """Whole numbers as they are, and text as the bytes of a JSON list."""
+    if isinstance(ids, np.ndarray) and ids.dtype.kind == "i":
+        return ids.astype(np.int64)
+    return np.frombuffer(json.dumps(list(ids)).encode(), np.uint8)
+
+
+def unpack_ids(packed: NDArray[Any]) -> Any:
+    return json.loads(packed.tobytes()) if packed.dtype == np.uint8 else packed

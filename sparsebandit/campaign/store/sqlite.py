@@ -22,14 +22,7 @@ import numpy as np
 
 from sparsebandit import progress
 from sparsebandit.campaign.store import schema
-from sparsebandit.campaign.store.ledger import (
-    LOCK_TIMEOUT_SECONDS,
-    Database,
-    Ledger,
-    Mode,
-    pack_arrays,
-    pack_ids,
-)
+from sparsebandit.campaign.store.ledger import LOCK_TIMEOUT_SECONDS, Database, Ledger, Mode
 from sparsebandit.errors import InputError, UnavailableError
 from sparsebandit.escaping import for_terminal
 from sparsebandit.output import PathLike, check_writable
@@ -37,9 +30,11 @@ from sparsebandit.output import PathLike, check_writable
 _APPLICATION_ID = int.from_bytes(b"SpBa")
 # Without spills, readers are shut out only while a commit is written.
 _PRAGMAS = ("synchronous = EXTRA", "fullfsync = ON", "cache_spill = OFF")
+_TURN = 0.25
+"""SQLite's own waiting is deaf to Ctrl-C, so it gets turns of this many seconds."""
 _KEEP_AFTER_WRITES = 16
-"""Opening a connection costs a request as much as its commit, so a process that keeps writing keeps one.
-Lighter use leaves no file open between calls. Nor does any on Windows, where it could not be moved."""
+"""Opening a connection costs a request as much as its commit (test_campaign_serving.py), so a process that
+keeps writing keeps one. Lighter use leaves no file open, nor does any on Windows, where that would pin it."""
 
 _CANNOT_WRITE = {
     sqlite3.SQLITE_FULL: "the disk is full. Make room",
@@ -90,8 +85,11 @@ def _migrate(connection: sqlite3.Connection, version: int) -> None:
     for name, packed in values:
         given = json.loads(zlib.decompress(packed))
         matrix = np.ascontiguousarray(np.array(given["columns"], dtype=np.float64).T)
-        arrays = {"nodes": pack_ids(given["nodes"]), name: matrix if name == "features" else matrix[:, 0]}
-        run("INSERT INTO inputs VALUES (?, ?)", (name, pack_arrays(arrays)))
+        arrays = {
+            "nodes": schema.pack_ids(given["nodes"]),
+            name: matrix if name == "features" else matrix[:, 0],
+        }
+        run("INSERT INTO inputs VALUES (?, ?)", (name, schema.pack_arrays(arrays)))
 
 
 class _Connection(sqlite3.Connection):
@@ -155,9 +153,7 @@ class SqliteLedger(Ledger):
         try:
             if (connection := self._take_idle()) is None:
                 # By its path: SQLite refuses the file: address of a Windows network share.
-                connection = _Connection(
-                    self.path, timeout=0.25, isolation_level=None, check_same_thread=False
-                )
+                connection = _Connection(self.path, _TURN, isolation_level=None, check_same_thread=False)
                 for pragma in _PRAGMAS:
                     self._retry_while_busy(connection, f"PRAGMA {pragma}")
             self._retry_while_busy(connection, "BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
@@ -195,7 +191,6 @@ class SqliteLedger(Ledger):
         return os.getpid(), found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns
 
     def _retry_while_busy(self, connection: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
-        """SQLite's own waiting is deaf to Ctrl-C, so it gets short turns."""
         start, said = time.monotonic(), False
         while True:
             try:

@@ -6,6 +6,7 @@ import warnings
 from collections import defaultdict
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,22 +23,23 @@ _NEW_OBSERVATIONS = "If the file holds only new observations, name it with `key=
 
 
 class _Group:
-    """One user's rows for one node, beside their trials of it. The rows may repeat those in `copies`."""
+    """One user's rows for one node, beside their trials of it."""
 
-    def __init__(
-        self, user: User, node: object, rows: list[Any], trials: list[Trial], copies: list[Trial]
-    ) -> None:
-        self.user, self.subject, self.rows = user, f"node {node!r}", rows
-        self.pending, self.expired, self.failed = (
-            [trial for trial in trials if trial.state == state] for state in ("pending", "expired", "failed")
-        )
+    def __init__(self, user: User, node: object) -> None:
+        self.user, self.subject = user, f"node {node!r}"
+        self.rows: list[Any] = []
+        self.trials: dict[str, list[Trial]] = defaultdict(list)
+        """By their states, oldest first."""
         self.copies: dict[str, list[Trial]] = defaultdict(list)
-        """By their rewards' first 15 digits."""
-        for trial in copies:
-            self.copies[f"{trial.reward:.15g}"].append(trial)
-        last = max((trial.told for trial in copies), default=0)
-        self.is_awaited = len(rows) <= sum(trial.known >= last for trial in self.pending)
-        """Whether each row has a trial that was asked for after the last of those rewards had come."""
+        """Those whose rewards a row may repeat, by the reward's first 15 digits."""
+
+    def unmatched(self) -> list[Trial]:
+        return sorted(chain(*self.copies.values()), key=lambda trial: trial.id)
+
+    def is_awaited(self) -> bool:
+        """Whether each row has a trial that was asked for after the last of the `copies` had come."""
+        last = max((trial.told for trial in self.unmatched()), default=0)
+        return len(self.rows) <= sum(trial.known >= last for trial in self.trials["pending"])
 
 
 class Observations:
@@ -78,9 +80,8 @@ class Observations:
         if not new.isascii() and (like := self._respelled_names.get(new)):
             advice = "Mend the name, and open such files in Excel as UTF-8."
             return f"user {new!r} is new, and looks like {like!r} as Excel garbles it. {advice}"
-        if (value := as_number(new)) is not None and (
-            (like := self._respelled_names.get(value)) or "E+" in new
-        ):
+        value = as_number(new)
+        if value is not None and ((like := self._respelled_names.get(value)) or "E+" in new):
             spelling = f"a spreadsheet's spelling of {repr(like) if like else 'a long number'}"
             return f"user {new!r} is new, and looks like {spelling}. Keep the user column as text."
         return None
@@ -142,14 +143,14 @@ class Observations:
         sheet, groups, waiting = self._sheet, self._groups(), 0
         costs = self._input("cost") if groups else None
         # Where every row has a trial waiting for it, the rows are the answers, even if they equal old ones.
-        are_answers = not (sheet.key or sheet.correct) and all(group.is_awaited for group in groups)
+        are_answers = not (sheet.key or sheet.correct) and all(group.is_awaited() for group in groups)
         for group in groups:
             if self._told_before and not (are_answers or sheet.correct):
                 for entry in group.rows:
                     self._count_repeat(outcomes, group, entry)
-                waiting += bool(group.pending)
+                waiting += bool(group.trials["pending"])
                 continue
-            unanswered = iter(group.pending + group.expired)
+            unanswered = iter(group.trials["pending"] + group.trials["expired"])
             for entry in group.rows if are_answers else self._news(outcomes, group):
                 trial = next(unanswered, None) or self._from_elsewhere(group.user, entry.node, costs)
                 outcomes.note(trial, entry.others)
@@ -164,47 +165,37 @@ class Observations:
             )
 
     def _groups(self) -> list[_Group]:
-        rows, nodes, trials, users = defaultdict(list), defaultdict(set), defaultdict(list), {}
+        groups, nodes, users = {}, defaultdict(set), {}
         for entry in self.entries:
-            rows[entry.user, entry.node].append(entry)
-            nodes[entry.user].add(entry.node)
-        for name, listed in nodes.items():
-            self._counts["new_users"] += bool(name) and not find_user(self._db, name)
-            users[name] = add_user(self._db, name)
-            found = find_trials(self._db, f"trials.user = {users[name].id:d} AND node IN (...)", listed)
-            for _, trial in sorted(found.items()):
-                trials[name, trial.node].append(trial)
-        node_id = self._tx.settings.node_id
-        return [
-            _Group(
-                users[name],
-                node_id(node),
-                told,
-                past := trials[name, node],
-                [*filter(self._may_repeat, past)],
-            )
-            for (name, node), told in rows.items()
-        ]
-
-    def _may_repeat(self, trial: Trial) -> bool:
-        """Whether a row may be a copy of this trial's reward."""
-        if trial.state != "recorded" or self._sheet.key:
-            return trial.state == "recorded" and trial.key == self._sheet.key
+            if (name := entry.user) not in users:
+                self._counts["new_users"] += bool(name) and not find_user(self._db, name)
+                users[name] = add_user(self._db, name)
+            if entry.node not in nodes[name]:
+                nodes[name].add(entry.node)
+                groups[name, entry.node] = _Group(users[name], self._tx.settings.node_id(entry.node))
+            groups[name, entry.node].rows.append(entry)
         # Where trials repeat, a node's reward from elsewhere is not that of one of its trials.
-        return bool(trial.by_node) or self._told_before or not self._tx.settings.repeat
+        key, any_reward = self._sheet.key, self._told_before or not self._tx.settings.repeat
+        for name, user in users.items():
+            found = find_trials(self._db, f"trials.user = {user.id:d} AND node IN (...)", nodes[name])
+            for _, trial in sorted(found.items()):
+                (group := groups[name, trial.node]).trials[trial.state].append(trial)
+                if trial.state == "recorded" and (trial.key == key if key else trial.by_node or any_reward):
+                    group.copies[f"{trial.reward:.15g}"].append(trial)
+        return list(groups.values())
 
     def _from_elsewhere(self, user: User, node: str, costs: Any) -> Trial:
-        row = self._rows[node]
-        cost = costs and float(costs.array[row] if row >= 0 else costs.array.mean())
-        return Trial(
-            user, self._db.insert("trials", user=user.id, node=node, source="elsewhere", cost=cost), node
-        )
+        cost = costs and float(costs.array[row] if (row := self._rows[node]) >= 0 else costs.array.mean())
+        number = self._db.insert("trials", user=user.id, node=node, source="elsewhere", cost=cost)
+        return Trial(user, number, node)
 
     def _news(self, outcomes: Outcomes, group: _Group) -> list[Any]:
         """The rows that neither repeat nor correct what the ledger has."""
-        sheet, fresh, pending = self._sheet, [], group.pending
+        sheet, fresh, pending = self._sheet, [], group.trials["pending"]
         for entry in group.rows:
-            if group.copies.get(f"{entry.reward:.15g}") or (entry.reward == FAILED and group.failed):
+            if group.copies.get(f"{entry.reward:.15g}") or (
+                entry.reward == FAILED and group.trials["failed"]
+            ):
                 self._count_repeat(outcomes, group, entry)
             else:
                 fresh.append(entry)
@@ -214,9 +205,7 @@ class Observations:
                 f"{group.subject} has had this reward before, and its trial {pending[0].id} is pending. Add "
                 f"the trial number if the row is new, or delete the row if it is old. {_NEW_OBSERVATIONS}",
             )
-        unmatched = sorted(
-            (trial for trials in group.copies.values() for trial in trials), key=lambda t: t.id
-        )
+        unmatched = group.unmatched()
         if not (fresh and unmatched and (sheet.correct or sheet.key or len(fresh) > len(pending))):
             return fresh
         has = f"{group.subject} already has the reward {unmatched[0].reward:.15g} (trial {unmatched[0].id})"
@@ -227,10 +216,9 @@ class Observations:
             problem = f"{has}, not {fresh[0].reward:.15g}. Give `correct=True` to replace it. {otherwise}"
             raise sheet.refusal(fresh[0], problem)
         if len(unmatched) > len(fresh):
-            problem = (
-                f"{group.subject} has {len(unmatched)} other rewards, and it is unclear which to correct."
-            )
-            raise sheet.refusal(fresh[0], f"{problem} Give its trial number, which `export` shows.")
+            problem = f"has {len(unmatched)} other rewards, and it is unclear which to correct."
+            advice = "Give its trial number, which `export` shows."
+            raise sheet.refusal(fresh[0], f"{group.subject} {problem} {advice}")
         for trial, entry in zip(unmatched, fresh, strict=False):
             outcomes.note(trial, entry.others)
             outcomes.correct(trial, entry.reward)
@@ -239,9 +227,9 @@ class Observations:
 
     def _count_repeat(self, outcomes: Outcomes, group: _Group, entry: Entry) -> None:
         if entry.reward == FAILED:
-            del group.failed[:1]
+            del group.trials["failed"][:1]
         elif self._may_be_news:
-            pending = "".join(f" Its trial {trial.id} is pending." for trial in group.pending[:1])
+            pending = "".join(f" Its trial {trial.id} is pending." for trial in group.trials["pending"][:1])
             raise self._sheet.refusal(
                 entry,
                 f"{group.subject} has had the reward {entry.reward:.15g} before, so this row may be old or "

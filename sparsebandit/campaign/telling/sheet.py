@@ -14,8 +14,7 @@ import numpy as np
 from sparsebandit import checks, formats
 from sparsebandit.campaign.outcomes import FAILED
 from sparsebandit.campaign.queries import checked_name, or_blank
-from sparsebandit.campaign.store import refuse_addresses
-from sparsebandit.campaign.transaction import Cache
+from sparsebandit.campaign.transaction import Cache, refuse_addresses
 from sparsebandit.campaign.wording import EXPORT_COLUMNS
 from sparsebandit.checks import LARGEST_REWARD
 from sparsebandit.errors import InputError
@@ -27,16 +26,8 @@ if TYPE_CHECKING:
 _REWARD_WORD = re.compile(r"\breward\b", re.IGNORECASE)
 _COLUMNS = ("trial", "user", "node", "reward")
 _LIKE_USER = ("users", "user id", "user name", "username", "uid", "customer", "customer id")
-_FATES = (
-    "recorded",
-    "corrected",
-    "unchanged",
-    "blank",
-    "unchanged_by_node",
-    "new_users",
-    "failed",
-    "unknown",
-)
+_FATES = ("recorded", "corrected", "unchanged", "blank", "failed", "unknown")
+_COUNTS = (*_FATES, "unchanged_by_node", "new_users")
 
 
 @dataclass(slots=True)
@@ -63,6 +54,8 @@ class Sheet:
     key: str | None
     correct: bool
     ignore_unknown: bool
+    goal: str | None
+    """Another name for the column of rewards."""
     entries: list[Entry] = field(default_factory=list)
     error_at: Callable[[int, str], InputError] = _row_error
     hits: bool = False
@@ -71,7 +64,7 @@ class Sheet:
     in_words: bool = False
     """Whether some rewards were written as yes or no."""
     file: Path | None = None
-    counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_FATES, 0))
+    counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0))
 
     def refusal(self, entry: Entry, problem: str) -> InputError:
         return self.error_at(entry.position, problem)
@@ -97,10 +90,9 @@ def _kept_as(name: str, is_export: bool) -> str | None:
     return None if is_export or name.lower() in (*_COLUMNS, "mean", "sd") else f"told_{name}"
 
 
-def read_rows(sheet: Sheet, rows: Any, reading: Mapping[str, Any], goal: str | None, cache: Cache) -> None:
-    """Fill the sheet. The rewards may stand under the name of the `goal`."""
+def read_rows(sheet: Sheet, rows: Any, reading: Mapping[str, Any], cache: Cache) -> None:
     refuse_addresses(rows)
-    is_file = isinstance(rows, str | os.PathLike)
+    is_file, goal = isinstance(rows, str | os.PathLike), sheet.goal
     if not is_file and (isinstance(rows, list | tuple) or not formats.is_frame(rows)):
         if unused := reading.keys() - {"roles", "decimal"}:
             raise InputError(f"{', '.join(unused)} can be given only with a file.")
@@ -122,7 +114,7 @@ def read_rows(sheet: Sheet, rows: Any, reading: Mapping[str, Any], goal: str | N
         table = formats.read_table(source, **options)
     sheet.file = Path(rows) if is_file and os.path.isfile(rows) else None
     sheet.error_at = _row_error if isinstance(rows, list) else table.error
-    return _read_table(sheet, table, goal)
+    return _read_table(sheet, table)
 
 
 def _is_list(table: "Table") -> bool:
@@ -170,18 +162,15 @@ def _find_columns(table: "Table", goal: str | None) -> list[Any]:
             raise roles.doubt(other, evidence, reward="it holds the rewards", note="it does not")
     by_node = trial is None or table.blank(trial).any()
     if by_node and user is None and (like := table.find(*_LIKE_USER)) in roles.free:
-        readings = {
-            "user": "each has rewards of their own",
-            "note": "all the rewards are to count as one user's",
-        }
-        raise roles.doubt(like or 0, "looks like the users", **readings)
+        own, note = "each has rewards of their own", "all the rewards are to count as one user's"
+        raise roles.doubt(like or 0, "looks like the users", user=own, note=note)
     return [trial, user, node, reward]
 
 
-def _read_table(sheet: Sheet, table: "Table", goal: str | None) -> None:
+def _read_table(sheet: Sheet, table: "Table") -> None:
     from sparsebandit.formats.tables.results import State, read_results
 
-    trial, user, node, reward = ours = _find_columns(table, goal)
+    trial, user, node, reward = ours = _find_columns(table, sheet.goal)
     results = read_results(table, reward)
     others: list[dict[str, str]] = [{} for _ in range(len(table))]
     is_export = "asked_at" in table.columns
@@ -209,9 +198,8 @@ def _number(position: int, name: str, value: Any) -> float:
 
 
 def _text(value: Any) -> str:
-    return (
-        "" if is_missing(value) else id_text(value) if isinstance(value, float | np.floating) else str(value)
-    )
+    spell = id_text if isinstance(value, float | np.floating) else str  # 7.0 is 7
+    return "" if is_missing(value) else spell(value)
 
 
 def _listed(rows: Any) -> list[Any]:

@@ -22,10 +22,8 @@ def _shown(reward: Any) -> str:
     return '"failed"' if reward == FAILED else f"{reward:.15g}"
 
 
-def tell(
-    cache: Cache, sheet: Sheet, rows: Any, reading: Mapping[str, Any], goal: str | None
-) -> dict[str, int]:
-    read_rows(sheet, rows, reading, goal, cache)
+def tell(cache: Cache, sheet: Sheet, rows: Any, reading: Mapping[str, Any]) -> dict[str, int]:
+    read_rows(sheet, rows, reading, cache)
     with cache.begin("write") as tx:
         _agree_on_unit(tx, sheet)
         words = tx.words if any(entry.others for entry in sheet.entries) else None
@@ -34,13 +32,11 @@ def tell(
         observations = Observations(tx, sheet)
         if words:
             for entry in [*(entry for _, entry in numbered), *observations.entries]:
-                _take_settings(tx, sheet, entry, words)
+                _take_settings(sheet, entry, words)
         answers = _answers(sheet, numbered)
-        filled = [*(entry for _, entry in answers), *observations.entries]
+        filled = [(e.user, e.node, e.reward) for e in [*(e for _, e in answers), *observations.entries]]
         # Stored, so not `repr`, whose escapes follow each Python's version of Unicode.
-        digest = hashlib.sha256(
-            ascii(sorted((e.user, e.node, e.reward) for e in filled)).encode()
-        ).hexdigest()
+        digest = hashlib.sha256(ascii(sorted(filled)).encode()).hexdigest()
         outcomes = Outcomes(tx, digest=digest, key=sheet.key, file=sheet.file.name if sheet.file else "")
         observations.compare_with_earlier(digest)
         _warn_if_withdrawn(tx, {trial.id: entry.reward for trial, entry in answers if trial.reward is None})
@@ -99,12 +95,10 @@ def _find_by_settings(sheet: Sheet, words: TableWords | None) -> None:
             raise sheet.refusal(entry, problem)
 
 
-def _take_settings(tx: Transaction, sheet: Sheet, entry: Entry, words: TableWords) -> None:
+def _take_settings(sheet: Sheet, entry: Entry, words: TableWords) -> None:
     """Take them out of the row's other cells. They must be its node's."""
     if mismatch := words.mismatch(entry.node, entry.others):
-        subject = (
-            f"trial {entry.trial} was for" if entry.trial else f"node {tx.settings.node_id(entry.node)!r} has"
-        )
+        subject = f"trial {entry.trial} was for" if entry.trial else f"node {entry.node!r} has"
         advice = "Was a column sorted on its own? If it was run so, clear the row's trial and node."
         raise sheet.refusal(entry, f"{subject} {mismatch}. {advice}")
     entry.others = {name: text for name, text in entry.others.items() if name not in words.names}

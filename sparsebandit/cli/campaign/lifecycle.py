@@ -27,9 +27,8 @@ def _value_options(command: Command) -> Command:
 
 
 def _take_reading(given: dict[str, Any]) -> dict[str, Any]:
-    return given.pop("table") | {
-        name: given.pop(name) for name in ("id_column", "reward_column", "ignore_unknown")
-    }
+    joining = {name: given.pop(name) for name in ("id_column", "reward_column", "ignore_unknown")}
+    return given.pop("table") | joining
 
 
 @click.command()
@@ -42,9 +41,7 @@ def _take_reading(given: dict[str, Any]) -> dict[str, Any]:
 @click.option("--exploration", type=float, help="The weight of uncertainty; 0 takes the best predictions.")
 @click.option("--seed", default=0, type=click.IntRange(min=0), help="Fixes all that is random.")
 @click.option("--minimize", is_flag=True, help="Lower rewards are better.")
-@click.option(
-    "--budget", type=float, metavar="N", help="Tries planned for each user; with --cost, the spend."
-)
+@click.option("--budget", type=float, metavar="N", help="Each user's planned tries or, with --cost, spend.")
 @click.option("--half-life", metavar="N|AGE", help="Fade rewards by a count, as 2000, or by a time, as 30d.")
 @click.option("--pool", is_flag=True, help="Let users learn from each other.")
 @click.option("--history", metavar="FILE", help="Earlier rewards as user, node and reward. Implies --pool.")
@@ -70,10 +67,8 @@ def init(no_repeat: bool, model: str, as_json: bool, **given: Any) -> None:
     reading, chosen = _take_reading(given), PaperModel() if model == "paper" else None
     campaign = Campaign.create(repeat=not no_repeat, model=chosen, reading=reading, **given)
     status = campaign.status()
-    settings = ", ".join(
-        [f"{status['policy']} on {counted(status['nodes'], 'node')}", *settings_in_words(status)]
-    )
-    answer(as_json, status, f"Started {campaign.name}: {settings}.")
+    policy = f"{status['policy']} on {counted(status['nodes'], 'node')}"
+    answer(as_json, status, f"Started {campaign.name}: {policy}, {settings_in_words(status)}.")
 
 
 @click.command()
@@ -112,7 +107,6 @@ def rebase(path: str, new: str | None, basis: str | None, as_json: bool, **given
 
 @options.on_campaign
 @click.argument("to")
-@json_option
 def copy(campaign: Any, to: str, as_json: bool) -> None:
     """Copy a whole campaign to a new file or URL.
 

@@ -1,6 +1,5 @@
 """The arguments, options and output that the campaign commands have in common."""
 
-import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ import click
 
 from sparsebandit import numerals, progress
 from sparsebandit.cli.options import Command
-from sparsebandit.cli.printing import print_json
+from sparsebandit.cli.printing import json_option, print_json
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal
 
@@ -21,16 +20,14 @@ _NOT_CSV = (".xls", ".ods", ".parquet", ".tsv")
 
 ledger = click.argument("path", metavar="C.db|URL")
 user = click.option("--user", metavar="NAME", help="The user, in a campaign that has several.")
-output = click.option(
-    "-o", "--output", metavar="FILE", help="Write CSV or .xlsx here, not to standard output."
-)
+output = click.option("-o", "--output", metavar="FILE", help="A .csv or .xlsx file, or - to print the CSV.")
 id_column = click.option("--id-column", metavar="COLUMN", help="The column of node ids, by name or number.")
 ignore_unknown = click.option("--ignore-unknown", is_flag=True, help="Skip ids that are not in the graph.")
 _BASIS_HELP = "The file or folder where this host keeps the basis, if the recorded place is wrong here."
 
 
 def on_campaign(function: Command) -> click.Command:
-    """A command whose function gets the open campaign in place of its ledger and --basis."""
+    """A command whose function gets the open campaign in place of its ledger and --basis. It has --json."""
 
     @wraps(function)
     def opened(path: str, basis: str | None, **options: Any) -> None:
@@ -43,7 +40,8 @@ def on_campaign(function: Command) -> click.Command:
                 raise InputError(f"cannot write {file} in that format. End its name in .csv or .xlsx.")
         function(campaign, **options)
 
-    return click.command()(ledger(click.option("--basis", metavar="PATH", help=_BASIS_HELP)(opened)))
+    basis = click.option("--basis", metavar="PATH", help=_BASIS_HELP)
+    return json_option(click.command()(ledger(basis(opened))))
 
 
 def say(*lines: str) -> None:
@@ -68,8 +66,6 @@ def write_rows(output: str | None, columns: Sequence[str], rows: Sequence[Mappin
         write_csv(str(output), columns, cells)
         return
     try:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")  # as `tell` reads it, whatever the locale
         write_csv(sys.stdout, columns, cells)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -95,7 +91,7 @@ def _duration(seconds: float) -> str:
     return f"{seconds / size:g} {unit}{'s' * (seconds != size)}"
 
 
-def settings_in_words(status: Mapping[str, Any]) -> list[str]:
+def settings_in_words(status: Mapping[str, Any]) -> str:
     seconds, count = status["half_life_seconds"], status["half_life"]
     words = [
         "repeats allowed" if status["repeat"] else "no repeats",
@@ -107,7 +103,7 @@ def settings_in_words(status: Mapping[str, Any]) -> list[str]:
         count and f"half-life {number(count)} rewards",
     ]
     words += [status[name] and f"with {name.replace('_', ' ')}" for name in _INPUTS]
-    return [word for word in words if word]
+    return ", ".join(filter(None, words))
 
 
 def number(value: float | None) -> str:

@@ -9,7 +9,7 @@ import click
 from sparsebandit.advice import as_flags
 from sparsebandit.cli.campaign import options
 from sparsebandit.cli.campaign.options import counted, number, say, settings_in_words
-from sparsebandit.cli.printing import json_option, print_json, print_rows
+from sparsebandit.cli.printing import print_json, print_rows
 
 _INFLUENCE = ["trial", "node", "reward", "effect", "distance"]
 
@@ -24,7 +24,6 @@ def _minute(timestamp: str | None) -> str | None:
 
 @options.on_campaign
 @options.user
-@json_option
 def status(campaign: Any, user: str | None, as_json: bool) -> None:
     """Show how many trials are asked, pending and recorded.
 
@@ -34,9 +33,8 @@ def status(campaign: Any, user: str | None, as_json: bool) -> None:
     facts = campaign.status(user=user)
     if as_json:
         return print_json(facts)
-    policy = (
-        "pooled over users" if facts["pool"] else "{policy} with the {model[name]} model".format_map(facts)
-    )
+    policy = f"{facts['policy']} with the {facts['model']['name']} model"
+    policy = "pooled over users" if facts["pool"] else policy
     budget = facts["budget"] and number(facts["budget"]) + " a user" * (facts["users"] > 1)
     rows = {
         "asked": f"{facts['asked']:,}"
@@ -54,7 +52,7 @@ def status(campaign: Any, user: str | None, as_json: bool) -> None:
         and _aside("total {}, ", number(facts["total_reward"])) + f"mean {number(facts['mean_reward'])}",
         "spent": (budget or facts["cost"]) and number(facts["spent"]) + _aside(" of {}", budget),
         "users": facts["users"] > 1 and f"{facts['users']:,}",
-        "policy": ", ".join([policy, *settings_in_words(facts), f"seed {facts['seed']}"]),
+        "policy": f"{policy}, {settings_in_words(facts)}, seed {facts['seed']}",
         "basis": f"{facts['basis']} ({facts['nodes']:,} nodes, fingerprint {facts['fingerprint'][:12]})",
     }
     print_rows(row for row in rows.items() if row[1])
@@ -64,8 +62,7 @@ def status(campaign: Any, user: str | None, as_json: bool) -> None:
 @click.option("-n", "count", default=10, type=click.IntRange(min=1), help="How many nodes.")
 @click.option("--tried/--untried", default=None, help="Only nodes with a reward, or only those without.")
 @options.user
-@click.option("-o", "--output", metavar="FILE", help="Write CSV here, or to standard output with -.")
-@json_option
+@options.output
 def top(campaign: Any, output: str | None, as_json: bool, **given: Any) -> None:
     """List the most promising nodes, with 95% intervals.
 
@@ -83,12 +80,8 @@ def top(campaign: Any, output: str | None, as_json: bool, **given: Any) -> None:
         mean = f"predicted {campaign.goal}" if campaign.goal else "mean"
         names = names[1:] or names  # a table's settings, in place of the row's number
         for node in nodes:
-            interval = None if node["low"] is None else f"{number(node['low'])} to {number(node['high'])}"
-            node |= {
-                mean: number(node["mean"]),
-                "95% interval": interval,
-                "observed": number(node["observed"]),
-            }
+            node["95% interval"] = number(node["low"]) + _aside(" to {}", number(node["high"]))
+            node |= {mean: number(node["mean"]), "observed": number(node["observed"])}
         _print_table([*names, mean, "95% interval", "rewards", "observed"], nodes)
 
 
@@ -97,16 +90,11 @@ def _print_table(names: list[str], rows: list[dict[str, Any]], indent: int = 0) 
     print_rows([names, *cells], indent=indent)
 
 
-def _distance(hops: int | None) -> str:
-    return "not connected" if hops is None else counted(hops, "hop") if hops else "the node itself"
-
-
 @options.on_campaign
 @click.argument("trial", type=click.IntRange(min=0), required=False)
 @click.option("--node", help="Explain this node's mean now, in place of a trial.")
 @click.option("-n", "count", default=5, type=click.IntRange(min=1), help="How many past trials to name.")
 @options.user
-@json_option
 def explain(campaign: Any, as_json: bool, **given: Any) -> None:
     """Say why a node was picked, and which trials led to it.
 
@@ -158,9 +146,9 @@ def _print_influences(rows: list[dict[str, Any]], known: int, others: float | No
     """A table's rows go by their settings, and not by their places in a graph."""
     settings = [name for name in rows[0] if name not in _INFLUENCE]
     for row in rows:
-        row.update(
-            reward=number(row["reward"]), effect=_signed(row["effect"]), distance=_distance(row["distance"])
-        )
+        hops = row["distance"]
+        distance = "not connected" if hops is None else counted(hops, "hop") if hops else "the node itself"
+        row.update(reward=number(row["reward"]), effect=_signed(row["effect"]), distance=distance)
     if rest := known - len(rows):
         rows.append({"trial": f"{rest:,} more", "effect": _signed(others)})
     _print_table(["trial", *settings, "reward", "effect"] if settings else _INFLUENCE, rows, indent=2)
@@ -170,7 +158,6 @@ def _print_influences(rows: list[dict[str, Any]], known: int, others: float | No
 @options.user
 @click.option("--plot", metavar="P.png", help="Draw the lift as the evidence came in (.png, .svg or .pdf).")
 @click.option("--html", metavar="R.html", help="Write one self-contained page, to send to colleagues.")
-@json_option
 def report(campaign: Any, as_json: bool, **given: Any) -> None:
     """Say whether it is working, and worth going on.
 
@@ -186,9 +173,8 @@ def report(campaign: Any, as_json: bool, **given: Any) -> None:
     """
     from sparsebandit.campaign.reports.lift import MISSING_REWARDS
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*" + re.escape(MISSING_REWARDS))  # they are part of the result
-        found = campaign.report(**given)
+    warnings.filterwarnings("ignore", ".*" + re.escape(MISSING_REWARDS))  # they are part of the result
+    found = campaign.report(**given)
     if as_json:
         return print_json(found)
     if found["best"] and (found["table"] or found["goal"]):
@@ -215,7 +201,6 @@ def _print_lift(found: dict[str, Any]) -> None:
 @click.option("--pending", is_flag=True, help="Only the trials that wait for a reward.")
 @options.user
 @options.output
-@json_option
 def export(campaign: Any, output: str | None, as_json: bool, **given: Any) -> None:
     """Write every trial as CSV, which `tell` can read.
 

@@ -8,7 +8,6 @@ from sparsebandit import formats
 from sparsebandit.cli.campaign import options
 from sparsebandit.cli.campaign.options import answer, counted
 from sparsebandit.cli.options import table_options
-from sparsebandit.cli.printing import json_option
 from sparsebandit.errors import InputError
 
 _COLUMNS = ("trial", "user", "node", "mean", "sd", "reward")
@@ -27,7 +26,6 @@ _trials = click.argument("trials", metavar="TRIAL...", nargs=-1, required=True, 
 @options.id_column
 @options.ignore_unknown
 @table_options
-@json_option
 def ask(campaign: Any, output: str | None, table: dict[str, Any], as_json: bool, **given: Any) -> None:
     """Pick the next nodes to try, as pending trials.
 
@@ -66,7 +64,6 @@ def ask(campaign: Any, output: str | None, table: dict[str, Any], as_json: bool,
 @click.option("--key", help="Names these observations. Under a new key, they add to earlier ones.")
 @options.ignore_unknown
 @table_options
-@json_option
 def tell(campaign: Any, file: str, table: dict[str, Any], as_json: bool, **given: Any) -> None:
     """Record rewards: the whole file, or none of it.
 
@@ -92,7 +89,6 @@ def tell(campaign: Any, file: str, table: dict[str, Any], as_json: bool, **given
 
 @options.on_campaign
 @_trials
-@json_option
 def fail(campaign: Any, trials: tuple[int, ...], as_json: bool) -> None:
     """Close trials that will never have a reward.
 
@@ -108,7 +104,6 @@ def fail(campaign: Any, trials: tuple[int, ...], as_json: bool) -> None:
 
 @options.on_campaign
 @_trials
-@json_option
 def withdraw(campaign: Any, trials: tuple[int, ...], as_json: bool) -> None:
     """Take back rewards, or failures, that were told by mistake.
 
@@ -125,7 +120,6 @@ def withdraw(campaign: Any, trials: tuple[int, ...], as_json: bool) -> None:
 @options.on_campaign
 @click.option("--older-than", required=True, metavar="AGE", help="Such as 7d or 12h; 7 is 7 days.")
 @options.user
-@json_option
 def expire(campaign: Any, as_json: bool, **given: Any) -> None:
     """Give up on old pending trials.
 
