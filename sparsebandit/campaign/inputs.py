@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks, formats, progress
-from sparsebandit.bandit.node_features import NodeFeatures, is_file_or_frame
-from sparsebandit.bandit.side_information import PerNode
+from sparsebandit.bandit.side_information import PerNode, is_file_or_frame
 from sparsebandit.campaign.queries import checked_name
 from sparsebandit.campaign.store.ledger import Database
 from sparsebandit.campaign.store.schema import Arrays, pack_arrays, pack_ids, unpack_ids
@@ -42,7 +41,7 @@ class NodeValues(NamedTuple):
         positions[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
         return positions
 
-    def for_policies(self, graph: Graph) -> PerNode | NodeFeatures:
+    def for_policies(self, graph: Graph) -> Any:
         """In the graph's order. A node without values gets the average, or blank features."""
         positions = self.positions(graph)
         if self.name == "features":
@@ -79,6 +78,13 @@ def is_table(values: Any) -> bool:
     return isinstance(values, Mapping) or is_file_or_frame(values)
 
 
+def _features_type() -> Any:
+    """It loads Arrow, for which a campaign without features must not wait."""
+    from sparsebandit.bandit.node_features import NodeFeatures
+
+    return NodeFeatures
+
+
 def _dialect(reading: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in reading.items() if key in _DIALECT}
 
@@ -94,7 +100,7 @@ def _check_size(name: str, size: int) -> None:
 def _read(name: str, values: Any, graph: Graph, reading: Mapping[str, Any]) -> NodeValues:
     if name == "features":
         _check_size(name, getattr(values, "nbytes", 0))
-        features = NodeFeatures(values, graph.ids, **reading)
+        features = _features_type()(values, graph.ids, **reading)
         if is_table(values):
             progress.remark(f"Features: {features.describe()}.")
         listed = features.table.listed
@@ -136,7 +142,7 @@ def load(tx: Transaction) -> dict[str, NodeValues]:
     for name in PER_NODE:
         if arrays := tx.input(name):
             nodes = unpack_ids(arrays["nodes"])
-            values = NodeFeatures.from_arrays(arrays, nodes) if name == "features" else arrays[name]
+            values = _features_type().from_arrays(arrays, nodes) if name == "features" else arrays[name]
             loaded[name] = NodeValues(name, nodes, values)
     return loaded
 

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 from collections import Counter
 from datetime import timedelta
 
@@ -210,3 +212,20 @@ def test_a_refused_start_leaves_no_file(start, path, options):
     with pytest.raises(sb.InputError):
         start(**options)
     assert not path.exists()
+
+
+@file_only
+def test_the_command_loads_only_what_it_needs(start, path):
+    campaign = start(holdout=0.1)
+    campaign.tell(filled(campaign.ask(20)))
+    command = [sys.executable, "-X", "importtime", "-m", "sparsebandit", "campaign", "ask", path]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "sparsebandit.campaign.ask" in loaded
+    unwanted = [
+        "pyarrow",
+        "scipy.special",
+        "sparsebandit.population",
+        "campaign.reports.",
+        "campaign.telling",
+    ]
+    assert [name for name in unwanted if name in loaded] == []

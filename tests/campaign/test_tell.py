@@ -173,6 +173,7 @@ def test_a_late_reward_for_an_expired_trial_is_taken(start, cli, path):
     picks = campaign.ask(2)
     assert "0 pending" in cli("campaign", "expire", path, "--older-than", "12h").stdout
     assert "not an age" in cli("campaign", "expire", path, "--older-than", "soon", status=2).stderr
+    assert campaign.expire("90min") == 0
     assert "2 pending" in cli("campaign", "expire", path, "--older-than", "0").stdout
     campaign.tell(filled(picks[:1]))
     assert column(campaign.export(), "state") == ["recorded", "expired"]
