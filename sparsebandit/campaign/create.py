@@ -19,7 +19,6 @@ from sparsebandit.bandit.registry import POLICIES, STORABLE, from_settings
 from sparsebandit.bandit.settings import settings_of
 from sparsebandit.campaign import inputs
 from sparsebandit.campaign.outcomes import parse_duration, void_models
-from sparsebandit.campaign.queries import checked_name
 from sparsebandit.campaign.replay import new_pool
 from sparsebandit.campaign.store import schema
 from sparsebandit.campaign.store.ledger import Database, Ledger
@@ -93,7 +92,7 @@ def create(path: PathLike, **options: Any) -> Basis:
         )
     if goal is None:
         goal = (words := TableWords.of(basis)) and words.goal()
-    elif (goal := checked_name("goal", goal)).lower() in ("", *EXPORT_COLUMNS):
+    elif (goal := checks.checked_name("goal", goal)).lower() in ("", *EXPORT_COLUMNS):
         raise InputError(
             f"the goal cannot be named {goal!r}, as a column of `export` is. Choose another name."
         )

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks, formats, progress
-from sparsebandit.bandit.side_information import PerNode, is_file_or_frame
-from sparsebandit.campaign.queries import checked_name
+from sparsebandit.bandit.side_information import PerNode
+from sparsebandit.build.attributes import is_file_or_frame
 from sparsebandit.campaign.store.ledger import Database
 from sparsebandit.campaign.store.schema import Arrays, pack_arrays, pack_ids, unpack_ids
 from sparsebandit.campaign.transaction import Transaction, refuse_addresses
@@ -168,7 +168,7 @@ def read_history(source: Any, graph: Graph, reading: Mapping[str, Any], *options
     progress.remark(said.format(**history.summary()))
     rows, positions = np.unique(history.rows, return_inverse=True)
     return {
-        "names": pack_ids([checked_name("user", name) for name in history.names]),
+        "names": pack_ids([checks.checked_name("user", name) for name in history.names]),
         "nodes": pack_ids(graph.ids[rows]),
         "user_of": np.asarray(history.users, np.int32),
         "node_of": positions.astype(np.int32),

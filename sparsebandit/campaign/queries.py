@@ -5,7 +5,6 @@ The user without a name serves campaigns that have no others.
 
 import json
 import math
-import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 from sparsebandit.campaign.store.ledger import Database
 from sparsebandit.campaign.transaction import Transaction
 from sparsebandit.campaign.wording import EXPORT_COLUMNS
+from sparsebandit.checks import checked_name
 from sparsebandit.errors import InputError
 
 PENDING = "told IS NULL AND expired_at IS NULL AND failed_at IS NULL AND ask IS NOT NULL"
@@ -48,16 +48,6 @@ class User(NamedTuple):
     picks: int = 0
     spent: float = 0.0
     edit_stamp: int = 0
-
-
-def checked_name(kind: str, name: object) -> str:
-    """A user's name or a key as text. Blanks around it go, and its accents take one Unicode form."""
-    if isinstance(name, bool) or not (isinstance(name, str) or hasattr(name, "__index__")):
-        raise InputError(f"a {kind} must be text or a whole number, not {name!r}.")
-    text = unicodedata.normalize("NFC", str(name).strip())
-    if any(c < " " or "\ud800" <= c <= "\udfff" for c in text):
-        raise InputError(f"the {kind} {text!r} holds a control character or broken text. Remove that.")
-    return text
 
 
 def user_name(user: object) -> str:

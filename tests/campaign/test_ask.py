@@ -216,8 +216,7 @@ def test_a_refused_start_leaves_no_file(start, path, options):
 
 @file_only
 def test_the_command_loads_only_what_it_needs(start, path):
-    campaign = start(holdout=0.1)
-    campaign.tell(filled(campaign.ask(20)))
+    start(holdout=0.1).ask(20)
     command = [sys.executable, "-X", "importtime", "-m", "sparsebandit", "campaign", "ask", path]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "sparsebandit.campaign.ask" in loaded

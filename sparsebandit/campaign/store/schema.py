@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,6 @@ from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
 VERSION = 3
-TABLES = (
-    *("settings", "bases", "inputs", "users", "asks", "tells"),
-    *("trials", "corrections", "events", "snapshots"),
-)
-"""Each comes after those that it refers to."""
 
 # Times are ISO 8601 in UTC, of one width so that they sort as text. Ids count from 1, without gaps.
 _SCRIPT = """
@@ -124,6 +120,8 @@ CREATE TABLE snapshots (            -- a pooled model's last fit. It may be dele
 )
 """
 STATEMENTS = _SCRIPT.split(";\n")
+TABLES = re.findall(r"CREATE TABLE (\w+)", _SCRIPT)
+"""Each comes after those that it refers to."""
 
 
 def pack_arrays(arrays: dict[str, Any]) -> bytes:

@@ -13,7 +13,7 @@ import numpy as np
 
 from sparsebandit import checks, formats
 from sparsebandit.campaign.outcomes import FAILED
-from sparsebandit.campaign.queries import checked_name, or_blank
+from sparsebandit.campaign.queries import or_blank
 from sparsebandit.campaign.transaction import Cache, refuse_addresses
 from sparsebandit.campaign.wording import EXPORT_COLUMNS
 from sparsebandit.checks import LARGEST_REWARD
@@ -76,7 +76,7 @@ class Sheet:
                 raise InputError(f"{trial:g} is not a trial number. Keep the numbers that `ask` wrote.")
             if abs(reward) > LARGEST_REWARD and reward != FAILED:
                 raise InputError(f"a reward must be finite and within ±{LARGEST_REWARD:g}. Correct it.")
-            user = user and checked_name("user", user)
+            user = user and checks.checked_name("user", user)
         except InputError as error:
             raise self.error_at(len(self.entries), str(error)) from None
         number = int(trial) if trial == trial else None
