@@ -1,8 +1,14 @@
-"""What the readers of graph files share: nodes that a header counts, and nodes that a file declares."""
+"""Formats that declare each node and edge: their builder, and the readers of GraphML, GEXF and GML.
+
+igraph does not read GEXF, makes NaN of absent GraphML weights, and rounds GML's long ids or refuses text.
+"""
 
 import html
 import re
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
+from xml.parsers import expat
 
 import numpy as np
 import pyarrow as pa
@@ -11,48 +17,12 @@ from numpy.typing import NDArray
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import shown
 from sparsebandit.formats.graphs.edge_columns import Options
-from sparsebandit.formats.graphs.edges import Edges, column_weights
+from sparsebandit.formats.graphs.edges import CUT_SHORT, Edges, column_weights
 from sparsebandit.formats.source import Source, empty, line_error
 from sparsebandit.formats.tables.numbers import is_number
 from sparsebandit.formats.tables.roles import NO_SIMILARITY, is_named
 from sparsebandit.formats.tables.table import Table
-from sparsebandit.graph.ids import Rows, as_integer
-
-CUT_SHORT = "The file is cut short or was edited: get it again, or correct the count."
-# Isolated nodes take no room in a file, so a header may claim some without the bytes to show for them.
-_MOST_NODES, _FREELY_CLAIMED_NODES = 500 * 10**6, 10 * 10**6
-
-
-def check_nodes(source: Source, claimed: int) -> None:
-    if claimed > min(_MOST_NODES, max(_FREELY_CLAIMED_NODES, len(source.data))):
-        raise LimitError(
-            f"{source.name} claims {claimed:,} nodes in {len(source.data):,} bytes. The limit is "
-            f"{_MOST_NODES:,}, and one for each byte beyond {_FREELY_CLAIMED_NODES:,}. Check its header."
-        )
-
-
-def numbered_ids(source: Source, count: int, first: int = 1) -> NDArray[np.int64]:
-    check_nodes(source, count)
-    if count < 1:
-        raise empty(source.name, "has no nodes")
-    return np.arange(first, first + count, dtype=np.int64)
-
-
-def numbered_rows(table: Table, column: int, count: int) -> Rows:
-    """The rows of nodes that the file numbers from 1 to `count`."""
-    numbers: Any = table.integers(column)
-    if numbers is None:
-        numbers = table.numbers(column, remedy="The file is cut short or damaged.")
-    problem = f"is not a node: the header numbers them from 1 to {count:,}. Correct one or the other."
-    table.refuse((numbers < 1) | (numbers > count) | (numbers != np.floor(numbers)), problem, column)
-    return np.asarray(numbers - 1, dtype=np.int32)
-
-
-def missing_line_end(source: Source) -> list[str]:
-    """Counts cannot show that a file was cut within its last number."""
-    if source.data[-1:].isspace():
-        return []
-    return ["The last line has no line end. If the file was cut short there, its last edge is wrong."]
+from sparsebandit.graph.ids import as_integer
 
 
 def _named_ids(names: list[str]) -> NDArray[Any]:
@@ -138,3 +108,127 @@ class GraphBuilder:
             numeric = [name for name, text in self._examples.items() if is_number(text)]
             edges.facts["unused_weights"] = [name for name in numeric if not is_named(name, *NO_SIMILARITY)]
         return edges
+
+
+_DEPTH = 1000
+# The end of a list, or a key with the start of a list, a string or a number; else the end, or a fault.
+_ITEM = re.compile(r'(?:\s++|#[^\r\n]*+)*+(?:(\])|(\w++)\s*+(?:(\[)|"([^"]*+)"|([^\s\[\]"]++))|(\Z)|)')
+_ENTITY = re.compile(r"&#?\w{1,10};")
+
+
+class _Xml:
+    """Handlers for Expat. GraphML has `key` and `data` where GEXF has `attribute` and `attvalue`."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self.name, self.graph = source.name, GraphBuilder(source.name, options)
+        self.open: list[tuple[str, dict[str, str]]] = [("", {})] * 2  # the elements around the current one
+        self.names: dict[tuple[str, str], str] = {}  # of attributes, by what they describe and by their key
+        self.counts: Counter[tuple[str, int]] = Counter()  # of elements, by their tag and depth
+        self.labels: list[str] = []
+        self.text: list[str] = []
+        parser = self.parser = expat.ParserCreate("utf-8")
+        parser.buffer_text, parser.CharacterDataHandler = True, self.text.append
+        parser.StartElementHandler, parser.EndElementHandler = self.start, self.end
+        parser.EntityDeclHandler = parser.AttlistDeclHandler = self.refuse_declaration
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        tag, (parent, around), get = tag.rpartition(":")[2], self.open[-1], attributes.get
+        line, depth = self.parser.CurrentLineNumber, len(self.open) - 2
+        self.counts[tag, depth] += 1
+        if tag == "node" and parent in ("graph", "nodes"):
+            self.graph.add_node(get("id"), line)
+        elif tag == "edge" and parent in ("graph", "edges"):
+            self.graph.add_edge(get("source"), get("target"), line)
+            if parent == "edges" and "weight" in attributes:
+                self.graph.add_value("weight", attributes["weight"])
+        elif tag == "attvalue" and self.open[-2][0] == "edge":
+            key = get("for", get("id", ""))
+            self.graph.add_value(self.names.get(("edge", key), key), get("value", ""))
+        elif tag in ("key", "attribute"):
+            owner = around.get("class", "node") if tag == "attribute" else get("for", "all")
+            attributes["for"], key = owner.replace("all", "edge"), get("id", "")
+            self.names[attributes["for"], key] = get("attr.name", get("title", key))
+        elif tag == "hyperedge":
+            raise self.graph.error(line, "hyperedges are not read. Turn each into ordinary edges.")
+        elif tag == "graph" and depth == 1 and self.counts[tag, depth] > 1:
+            raise self.graph.error(line, "a second graph starts here. Save each in its own file.")
+        if depth + 1 >= _DEPTH:
+            raise LimitError(f"{self.name} nests elements over {_DEPTH:,} deep, which is the limit.")
+        self.open.append((tag, attributes))
+        self.text.clear()
+
+    def end(self, _: str) -> None:
+        (tag, attributes), (parent, around), text = self.open.pop(), self.open[-1], "".join(self.text)
+        self.text.clear()
+        key = attributes.get("key", "")
+        if tag == "data" and parent == "edge":
+            self.graph.add_value(self.names.get((parent, key), key), text)
+        elif tag == "data" and parent == "node" and self.names.get((parent, key)) == "name":
+            self.labels.append(text)
+        elif tag == "default" and parent in ("key", "attribute") and around["for"] == "edge" and text.strip():
+            self.graph.defaults[self.names["edge", around.get("id", "")].lower()] = text
+        elif tag in ("nodes", "edges") and len(self.open) == 4:
+            stated, found = attributes.get("count", ""), self.counts.pop((tag[:-1], 3), 0)
+            if stated.isdigit() and stated != str(found):
+                problem = f"{stated[:20]} {tag} are stated, but {found} listed. {CUT_SHORT}"
+                raise self.graph.error(self.parser.CurrentLineNumber, problem)
+
+    def refuse_declaration(self, *_: object) -> None:
+        raise LimitError(
+            f"{self.name}, line {self.parser.CurrentLineNumber}: XML entity and attribute declarations are "
+            "refused, since they can expand without limit. Remove the DOCTYPE."
+        )
+
+
+def read_xml(source: Source, options: Options) -> Edges:
+    xml = _Xml(source, options)
+    try:
+        xml.parser.Parse(source.data, True)
+    except expat.ExpatError as error:
+        problem = f"the XML is cut short or damaged ({expat.ErrorString(error.code)}). Export it again."
+        raise xml.graph.error(error.lineno, problem) from None
+    # igraph numbers the nodes n0, n1, ... and keeps their real ids in the attribute `name`.
+    numbered = all(node == f"n{row}" for node, row in xml.graph.node_ids.items())
+    return xml.graph.edges(xml.labels if numbered else [])
+
+
+def _gml_records(source: Source, graph: GraphBuilder) -> Iterator[tuple[str, dict[str, str], int]]:
+    """The name, plain values and line of each list that lies directly within the graph."""
+    text = source.data.decode().replace("\r\n", "\n").replace("\r", "\n")
+    values: dict[str, str] = {}
+    depth, graphs, in_graph, kind, line, counted = 0, 0, False, "", 1, 0
+    for item in _ITEM.finditer(text):
+        close, key, opening, string, number, end = item.groups()
+        if opening:
+            depth += 1
+            if depth == 1:
+                in_graph = key == "graph"
+                graphs += in_graph
+            elif depth == 2:
+                line, counted = line + text.count("\n", counted, item.end()), item.end()
+                kind, values = key, {}
+        elif key:
+            if depth == 2:
+                values[key] = number or _ENTITY.sub(character, string)
+        elif close and depth:
+            depth -= 1
+            if depth == 1 and in_graph:
+                yield kind, values, line
+        elif end is None or depth:
+            line += text.count("\n", counted, item.end())
+            raise graph.error(line, "the GML is cut short or damaged here. Export it again.")
+    if graphs != 1:
+        raise InputError(f"{source.name} holds {graphs} GML graphs. Give a file with one, or pass `format=`.")
+
+
+def read_gml(source: Source, options: Options) -> Edges:
+    graph, labels = GraphBuilder(source.name, options), []
+    for kind, values, line in _gml_records(source, graph):
+        if kind == "node":
+            graph.add_node(values.get("id"), line)
+            labels.append(values.get("label", values.get("name", "")))
+        elif kind == "edge":
+            graph.add_edge(values.pop("source", None), values.pop("target", None), line)
+            for attribute, text in values.items():
+                graph.add_value(attribute, text)
+    return graph.edges(labels)

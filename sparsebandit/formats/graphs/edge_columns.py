@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -43,16 +43,6 @@ class Options(Dialect):
         sides = all(any(is_named(cell, *side) for cell in row[:99]) for side in SIDES)
         weighted = any(is_named(cell, "weight", "similarity") for cell in row[2:99])
         return sides or weighted or any(named_ends(row, usual=True)) or any(key(c) in asked for c in row)
-
-
-class EdgeColumns(NamedTuple):
-    source: int
-    target: int
-    weight: int | None
-    is_log: bool | None
-    """Whether each row is an event, so that the rows of one pair add up. None if that cannot be told."""
-    unused: list[str]
-    """The columns of numbers that might be similarities, but are not named so."""
 
 
 def are_two_kinds(table: Table, ends: Sequence[int]) -> bool:
@@ -181,12 +171,14 @@ def _find_ends(roles: Roles) -> None:
     roles.given |= zip(readings[0], wanted, strict=True)
 
 
-def find_columns(table: Table, options: Options) -> EdgeColumns:
+def find_columns(table: Table, options: Options) -> tuple[list[int], int | None, bool | None, list[str]]:
+    """The two ends; the weight; whether each row is an event, so that the rows of one pair add up, or None if
+    that cannot be told; and the other columns of numbers that might be similarities."""
     roles = Roles(table, ("source", "target", "weight", "time"))
     for role in ("source", "target", "weight"):
         roles.declare(role, getattr(options, role), f"`{role}=`")
     _find_ends(roles)
-    ends = roles.take("source") or 0, roles.take("target") or 0
+    ends = [roles.take("source") or 0, roles.take("target") or 0]
     times = [column for column in roles.free[:100] if roles.holds_times(column)]
     others = [c for c in roles.free[:100] if c not in times and not table.blank(c).all()]
     others = [column for column in others if not roles.is_named(column, "distance")]
@@ -200,11 +192,11 @@ def find_columns(table: Table, options: Options) -> EdgeColumns:
         is_log = roles.is_named(weight, "count", "amount", *["value"] * bool(is_log))
         is_log = None if key(table.columns[weight]) == "value" and not is_log else is_log
     if weight is not None or options.unweighted or not table.has_header:
-        return EdgeColumns(*ends, weight, is_log, [])
+        return ends, weight, is_log, []
     for column in roles.named("feedback"):
         if column in others and set(pc.unique(table.strings(column)).to_pylist()) == {"0", "1"}:
             raise roles.doubt(column, "is 0 in some rows", weight="those are no edges", note="they are edges")
     unused = [c for c in others if table.is_numeric(c) and not roles.is_bookkeeping(c)]
     unused = [c for c in unused if not (len(table) > 20 and roles.holds_ids(c) and roles.is_distinct(c))]
     unused.sort(key=lambda column: not roles.is_named(column, "result"))  # such as combined_score
-    return EdgeColumns(*ends, weight, is_log, [table.columns[column] for column in unused])
+    return ends, weight, is_log, [table.columns[column] for column in unused]

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.graphs.builder import CUT_SHORT, GraphBuilder, missing_line_end
+from sparsebandit.formats.graphs.builder import GraphBuilder
 from sparsebandit.formats.graphs.edge_columns import Options, with_unusual_header
-from sparsebandit.formats.graphs.edges import Edges, from_table
+from sparsebandit.formats.graphs.edges import CUT_SHORT, Edges, from_table
+from sparsebandit.formats.graphs.npz import missing_line_end
 from sparsebandit.formats.graphs.registry import KONECT_BANNER
 from sparsebandit.formats.source import Source, empty
 from sparsebandit.formats.tables.cells import Syntax, split

@@ -17,6 +17,7 @@ from sparsebandit.graph.edges import GraphParts, parts_from_rows
 from sparsebandit.graph.ids import Rows, number_ids
 from sparsebandit.progress import caution, remark
 
+CUT_SHORT = "The file is cut short or was edited: get it again, or correct the count."
 IGNORE_WEIGHTS = "Correct it, or pass `unweighted=True` to ignore the weights."
 
 
@@ -111,8 +112,8 @@ def _between(table: Table, ends: list[int], bipartite: bool | None) -> Edges:
 def from_table(table: Table, options: Options, guessed_header: bool = False) -> Edges:
     if not len(table):
         raise empty(table.name, "has a header but no edges")
-    source, target, weight, is_log, unused = find_columns(table, options)
-    edges = _between(table, ends := [source, target], options.bipartite)
+    ends, weight, is_log, unused = find_columns(table, options)
+    (source, target), edges = ends, _between(table, ends, options.bipartite)
     edges.weights = None if weight is None else column_weights(table, weight)
     if is_log is None and not options.repeats and not np.diff(np.sort(edges.pairs(directed=True))).all():
         raise InputError(

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from typing import Any, SupportsFloat
 
 import numpy as np
@@ -168,33 +168,27 @@ def _hits(table: Table, column: int, wanted: str) -> NDArray[np.float64]:
     return np.where(unknown, np.nan, [label in matching for label in labels])
 
 
-@dataclass
-class _Choice:
-    """Where the user says that the ids and the rewards are."""
-
-    id_column: Column = None
-    reward_column: Column = None
-    hit: str | None = None
-    ignore_unknown: bool = False
-
-    def __post_init__(self) -> None:
-        self.label, _, self.wanted = str(self.hit or "").partition("=")
-        if self.hit is not None and not (self.label and self.wanted):
-            raise InputError(f"`hit=` needs COLUMN=VALUE, such as page_type=tvshow, not {shown(self.hit)}.")
-        if self.hit is not None and self.reward_column is not None:
-            raise InputError("`hit=` and `reward_column=` both say where the rewards are. Give one of them.")
-        self.names = [*_REWARD_NAMES, self.id_column, self.reward_column, self.label or None]
+def _likely_names(id_column: Column, reward_column: Column, hit: str | None) -> list[Column]:
+    label, _, wanted = str(hit or "").partition("=")
+    if hit is not None and not (label and wanted):
+        raise InputError(f"`hit=` needs COLUMN=VALUE, such as page_type=tvshow, not {shown(hit)}.")
+    if hit is not None and reward_column is not None:
+        raise InputError("`hit=` and `reward_column=` both say where the rewards are. Give one of them.")
+    return [*_REWARD_NAMES, id_column, reward_column, label or None]
 
 
-def _observed(table: Table, graph: Graph, choice: _Choice) -> tuple[Table, Rows, NDArray[np.float64], int]:
+def _observed(
+    table: Table, graph: Graph, id_column: Column, chosen: Column, hit: str | None, ignore_unknown: bool
+) -> tuple[Table, Rows, NDArray[np.float64], int]:
     """The rows that are nodes, the graph's row and the reward or NaN of each, and the rewards' column."""
-    chosen, argument = (choice.label, "`hit=`") if choice.hit else (choice.reward_column, "`reward_column=`")
+    label, _, wanted = str(hit).partition("=")
+    chosen, argument = (label, "`hit=`") if hit else (chosen, "`reward_column=`")
     column = _named_reward(table) if chosen is None else table.column(chosen, argument)
-    ids = find_id_column(table, graph, choice.id_column, besides=column)
+    ids = find_id_column(table, graph, id_column, besides=column)
     if column is None or (chosen is None and column == ids):
         column = _unnamed_reward(table, ids)
-    table, rows = join(table, ids, graph, choice.ignore_unknown)
-    return table, rows, _hits(table, column, choice.wanted) if choice.hit else _rewards(table, column), column
+    table, rows = join(table, ids, graph, ignore_unknown)
+    return table, rows, _hits(table, column, wanted) if hit else _rewards(table, column), column
 
 
 def read_rewards(
@@ -228,9 +222,8 @@ def read_rewards(
     is_number = isinstance(missing_reward, SupportsFloat) and math.isfinite(missing_reward)
     if missing_reward is not None and not is_number:
         raise InputError(f"`missing_reward=` must be a finite number, not {missing_reward!r}.")
-    choice = _Choice(id_column, reward_column, hit, ignore_unknown)
-    table = open_table(path, graph, choice.names, **dialect)
-    table, rows, values, column = _observed(table, graph, choice)
+    table = open_table(path, graph, _likely_names(id_column, reward_column, hit), **dialect)
+    table, rows, values, column = _observed(table, graph, id_column, reward_column, hit, ignore_unknown)
     given = ~np.isnan(values)
     if missing_reward is None and not partial:
         remedy = "A blank is not zero: fill it in, or say what it means with `missing_reward=`."
@@ -301,18 +294,20 @@ def read_known(
     with `minimize`, under which a reward of 1 would make each hit a node to avoid.
     """
     options.pop("missing_reward", None)
-    choice = _Choice(**{f.name: options.pop(f.name) for f in fields(_Choice) if f.name in options})
-    table, id_column = open_table(path, graph, choice.names, is_list=True, **options), choice.id_column
+    id_column, chosen, hit = (options.pop(name, None) for name in ("id_column", "reward_column", "hit"))
+    ignore_unknown, names = options.pop("ignore_unknown", False), _likely_names(id_column, chosen, hit)
+    table = open_table(path, graph, names, is_list=True, **options)
     if not len(table):
         return np.empty(0, dtype=np.int64), np.empty(0)
-    may_be_hits = choice.reward_column is None and choice.hit is None
+    may_be_hits = chosen is None and hit is None
     if may_be_hits and id_column is None:
         table = _one_id_a_row(table)
     column = _column_of_hits(table, graph, id_column) if may_be_hits else None
     if column is None:
         if may_be_hits and len(table.columns) == 1 and not table.default_index:
             _refuse_values(table, 0, graph)
-        table, rows, values, _ = _observed(with_row_numbers(table, choice.names), graph, choice)
+        table = with_row_numbers(table, names)
+        table, rows, values, _ = _observed(table, graph, id_column, chosen, hit, ignore_unknown)
         if count := int((blank := np.isnan(values)).sum()):
             caution(
                 f"{table.name}: skipped {count:,} row{'s' * (count > 1)} with a blank reward, starting at "
@@ -320,7 +315,7 @@ def read_known(
             )
         return rows[~blank], values[~blank]
     guessed = options.get("header") is None and id_column is None
-    ids = _hit_ids(table, column, graph, choice.ignore_unknown, guessed)
+    ids = _hit_ids(table, column, graph, ignore_unknown, guessed)
     if minimize:
         raise InputError(
             "a bare list of hits gives each the reward 1, but with `minimize=True` lower is better. "

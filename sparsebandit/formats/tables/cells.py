@@ -66,19 +66,6 @@ class Block:
         """Which rows are more than bare separators."""
         return np.diff(raw(self.cells)[0].take(self.starts)) > 0
 
-    def overlong_rows(self, width: int) -> NDArray[np.int64]:
-        """The rows that have something beyond their first `width` cells."""
-        rows, bounds = np.flatnonzero(np.diff(self.starts) > width), raw(self.cells)[0]
-        return rows[bounds[self.starts[rows] + width] < bounds[self.starts[rows + 1]]]
-
-    def column(self, index: int) -> Any:
-        """A row that is too short gives a blank."""
-        places = self.starts[:-1] + index
-        short = places >= self.starts[1:]
-        if short.any():
-            return self.cells.take(pa.array(places, mask=short)).fill_null("")
-        return pc.take(self.cells, places, boundscheck=False)
-
 
 def raw(strings: Any) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
     """The offsets and the bytes of an Arrow string array, without a copy."""

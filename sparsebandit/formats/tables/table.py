@@ -264,15 +264,19 @@ def tabulate(name: str, blocks: Iterable[Block], width: int, first_line: int, to
     """Rows from `first_line` on, in `width` columns. A row with more gets the advice `too_long`."""
     check_shape(name, 0, width, 0)
 
-    def to_columns(whole: Block) -> tuple[list[Any], NDArray[np.uint32]]:
-        skip = int(whole.lines.searchsorted(first_line))
-        block = Block(whole.cells, whole.starts[skip:], whole.lines[skip:])
-        check_shape(name, len(block), width, len(block.cells))
-        for row in block.overlong_rows(width)[:1]:
-            count = block.starts[row + 1] - block.starts[row]
-            raise line_error(name, block.lines[row], f"there are {count} cells, not {width}. {too_long}")
-        columns = [block.column(index) for index in range(width)]
-        lines, filled = block.lines.astype(np.uint32), block.filled()
+    def to_columns(block: Block) -> tuple[list[Any], NDArray[np.uint32]]:
+        skip = int(block.lines.searchsorted(first_line))
+        starts, filled = block.starts[skip:], block.filled()[skip:]
+        lines = block.lines[skip:].astype(np.uint32)
+        check_shape(name, len(lines), width, len(block.cells))
+        counts, bounds = np.diff(starts), raw(block.cells)[0]
+        long = np.flatnonzero(counts > width)
+        for row in long[bounds[starts[long] + width] < bounds[starts[long + 1]]][:1]:  # more than blanks
+            raise line_error(name, lines[row], f"there are {counts[row]} cells, not {width}. {too_long}")
+        shortest = counts.min(initial=width)
+        columns = [pc.take(block.cells, starts[:-1] + i, boundscheck=False) for i in range(shortest)]
+        places = (pa.array(starts[:-1] + i, mask=counts <= i) for i in range(shortest, width))
+        columns += [block.cells.take(padded).fill_null("") for padded in places]
         return (columns, lines) if filled.all() else ([c.filter(filled) for c in columns], lines[filled])
 
     parts = [part for part in in_threads(to_columns, blocks) if len(part[1])]

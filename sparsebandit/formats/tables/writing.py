@@ -4,10 +4,11 @@ import codecs
 import io
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
-from pathlib import Path
+from functools import partial
+from itertools import chain
 from typing import IO, Any
 
 from sparsebandit.escaping import for_cell, for_terminal
@@ -16,7 +17,6 @@ from sparsebandit.output import PathLike, whole_file
 
 # More than the csv module quotes: also whatever a reader could take for a separator, a comment or padding.
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|::|^[\s#%\ufeff]|\s$')
-_BATCH = 1000
 
 
 def _cell(value: Any) -> str:
@@ -26,24 +26,17 @@ def _cell(value: Any) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _to_stream(stream: IO[str], lines: Iterator[str]) -> None:
+def _write(stream: IO[str], lines: Iterator[str]) -> bool:
+    """Says whether all was ASCII."""
     if stream.isatty():
         lines = map(for_terminal, lines)
     elif stream is sys.stdout and isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(encoding="utf-8", errors=stream.errors)  # the locale's may not hold every id
-    stream.writelines(f"{line}\n" for line in lines)
-
-
-def _to_file(path: Path, lines: Iterator[str]) -> None:
-    """Excel takes a file for UTF-8 only if it starts with a byte-order mark, which ASCII does not need."""
-    with path.open("w+b") as file:
-        marked = False
-        while batch := "".join(f"{line}\n" for line in islice(lines, _BATCH)).encode():
-            if not marked and not batch.isascii():
-                file.seek(0)
-                batch, marked = codecs.BOM_UTF8 + file.read() + batch, True
-                file.seek(0)
-            file.write(batch)
+    is_ascii = True
+    for line in lines:
+        stream.write(f"{line}\n")
+        is_ascii &= line.isascii()
+    return is_ascii
 
 
 def write_csv(target: PathLike | IO[str], header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -53,13 +46,17 @@ def write_csv(target: PathLike | IO[str], header: Sequence[str], rows: Iterable[
     """
     lines = (",".join(map(_cell, row)) for row in chain([header], rows))
     if not isinstance(target, str | os.PathLike):
-        _to_stream(target, lines)
+        _write(target, lines)
         return
     with whole_file(target) as scratch:
-        if scratch.suffix not in COMPRESSED:
-            _to_file(scratch, lines)
-            return
-        from xopen import xopen
+        opener: Any = open
+        if packs := scratch.suffix in COMPRESSED:
+            from xopen import xopen
 
-        with xopen(scratch, "wt", threads=0, encoding="utf-8", newline="") as stream:
-            _to_stream(stream, lines)
+            opener = partial(xopen, threads=0)
+        with opener(scratch, "wt", encoding="utf-8", newline="") as stream:
+            is_ascii = _write(stream, lines)
+        if not (is_ascii or packs):  # Excel takes a file for UTF-8 only if it starts with a byte-order mark
+            with whole_file(scratch) as marked, marked.open("wb") as file, scratch.open("rb") as plain:
+                file.write(codecs.BOM_UTF8)
+                shutil.copyfileobj(plain, file)
