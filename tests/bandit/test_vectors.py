@@ -149,3 +149,10 @@ def test_refusals_change_nothing(call, message):
     with pytest.raises(sb.InputError, match=message):
         call(policy)
     assert not policy.coefficients.any()
+
+
+def test_logistic_ucb_adds_its_width_to_the_logit_and_not_to_the_chance():
+    policy = FeatureBandit("logistic-ucb", 2)
+    policy.update([1.0, 0.0], 1.0)
+    # The logits are 0.40 and 0, and the widths 0.90 and 2. The chances' deviations are 0.20 and 0.38.
+    assert policy.select([[1.0, 0.0], [0.0, 2.0]]) == 1
