@@ -46,11 +46,6 @@ def find_trials(db: Database, condition: str, listed: Iterable[Any]) -> dict[int
     return {row[3]: Trial(User(*row[:3]), *row[3:]) for row in rows}
 
 
-def no_such_trial(db: Database, number: int) -> str:
-    (last,) = db.row("SELECT coalesce(max(id), 0) FROM trials")
-    return f"there is no trial {number}: this campaign has {last:,}."
-
-
 class Outcomes:
     """Writes within one transaction. `finish` brings the users' counts up to date, and voids their models."""
 
@@ -162,19 +157,19 @@ def void_models(db: Database) -> None:
     db.write("DELETE FROM snapshots")
 
 
-def _existing(db: Database, given: Any) -> list[Trial]:
+def _existing(tx: Transaction, given: Any) -> list[Trial]:
     """Distinct and in order, from one number, or from numbers or rows such as `ask` returns."""
     several = isinstance(given, Iterable) and not isinstance(given, str | dict)
     listed = (row.get("trial") if isinstance(row, dict) else row for row in (given if several else [given]))
     numbers = {checks.whole_number("a trial", number, 1) for number in listed}
-    trials = find_trials(db, "trials.id IN (...)", numbers)
+    trials = find_trials(tx.db, "trials.id IN (...)", numbers)
     if absent := numbers - trials.keys():
-        raise InputError(f"{no_such_trial(db, min(absent))} Give a number from the trial column.")
+        raise InputError(f"{tx.no_such_trial(min(absent))} Give a number from the trial column.")
     return [trials[number] for number in sorted(numbers)]
 
 
 def fail(tx: Transaction, given: Any) -> int:
-    outcomes, trials = Outcomes(tx), [trial for trial in _existing(tx.db, given) if trial.state != "failed"]
+    outcomes, trials = Outcomes(tx), [trial for trial in _existing(tx, given) if trial.state != "failed"]
     for trial in trials:
         if trial.state == "recorded":
             raise InputError(
@@ -187,7 +182,7 @@ def fail(tx: Transaction, given: Any) -> int:
 
 
 def withdraw(tx: Transaction, given: Any) -> int:
-    outcomes, trials = Outcomes(tx), _existing(tx.db, given)
+    outcomes, trials = Outcomes(tx), _existing(tx, given)
     for trial in trials:
         if trial.state not in ("recorded", "failed"):
             raise InputError(

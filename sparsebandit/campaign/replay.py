@@ -2,7 +2,6 @@
 start. Both give the same picks."""
 
 import hashlib
-import warnings
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.registry import from_settings
 from sparsebandit.campaign import inputs
-from sparsebandit.campaign.queries import STANDING, STATE, User, find_user, known_user
+from sparsebandit.campaign.queries import STANDING, STATE, User
 from sparsebandit.campaign.store.ledger import Mode
 from sparsebandit.campaign.store.schema import pack_arrays, unpack_arrays
 from sparsebandit.campaign.transaction import Cache, Settings, Transaction
@@ -94,9 +93,6 @@ class Replay(Transaction):
         self.models: _Models = models if continues else _Models(self.settings)
         self.cache.models, self.models.marks = self.models, marks
 
-    def user(self, name: str) -> User:
-        return known_user(self.db, name)
-
     def seed(self, user: User) -> int:
         """The unnamed user has the campaign's own seed, and so picks as a bare policy would."""
         digest = hashlib.blake2b(f"{self.settings.seed} {user.name}".encode(), digest_size=8).digest()
@@ -127,10 +123,6 @@ class Replay(Transaction):
             told = self.rewards(user, 0, known)
             core.update(told.rows, told.values, told.clock)
         return core
-
-    def bounds(self, core: ModelCore) -> Values:
-        """The least and the most that an expected reward can be."""
-        return core.bounds()
 
     def ready(self, user: User) -> UserModel:
         """The user's policy as it stands, about to pick. The transaction must be one that writes."""
@@ -216,13 +208,6 @@ def new_pool(basis: Basis, options: Mapping[str, Any], history: Any = None, **va
 class PooledReplay(Replay):
     """One pool takes all users' rewards in the order told, and gives each request a short-lived policy."""
 
-    def user(self, name: str) -> User:
-        """Those who are only in the history can be looked at too, and so can a newcomer."""
-        user = find_user(self.db, name) or User(0, name)
-        if name and not user.id and not len(self.known_rows(user)):  # it may be misspelt
-            warnings.warn(f"user {name!r} has no trials, so this is what any newcomer gets.", stacklevel=3)
-        return user
-
     def known_rows(self, user: User) -> Rows:
         history = self._current().history
         if history is None or user.name not in history.names:
@@ -232,15 +217,6 @@ class PooledReplay(Replay):
     def as_of(self, user: User, known: int, pool_known: int | None = None) -> ModelCore:
         warm = self._current() if pool_known is None else self._advanced(self._new(), pool_known)
         return warm.pool.core(user.name, self.seed(user))
-
-    def bounds(self, core: ModelCore) -> Values:
-        """Rewards of two values bound the means, as without pooling. Just two amounts do not show that."""
-        some = self.db.column("SELECT DISTINCT reward FROM trials WHERE told IS NOT NULL LIMIT 3")
-        if (warm := self._current()).history is not None:
-            some += [*np.unique(warm.history.rewards)[:3].tolist(), warm.history.missing_reward]
-        values = sorted(set(some) - {None})
-        recur = warm.pool.log.size > 2 or values == [0, 1]
-        return np.array(values) if len(values) == 2 and recur else core.bounds()
 
     def ready(self, user: User) -> UserModel:
         """It also spares other processes the pool's fit, unless one of them has stored that already."""

@@ -160,6 +160,10 @@ class Transaction:
             return self.basis.graph.find_rows(nodes)
         return self.basis.graph.find_rows(np.fromiter(map(int, nodes), np.int64, len(nodes)))
 
+    def no_such_trial(self, number: int) -> str:
+        (last,) = self.db.row("SELECT coalesce(max(id), 0) FROM trials")
+        return f"there is no trial {number}: this campaign has {last:,}."
+
     def has(self, name: str) -> bool:
         """Whether the campaign was given a prior_mean, features, a cost or a history."""
         return bool(self.db.row("SELECT 1 FROM inputs WHERE name = ?", name))

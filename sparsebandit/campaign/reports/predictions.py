@@ -7,7 +7,15 @@ import numpy as np
 
 from sparsebandit import checks
 from sparsebandit.bandit import Rows, Values
-from sparsebandit.campaign.queries import JOINED, Predictions, User, known_user, or_blank, user_name
+from sparsebandit.campaign.queries import (
+    JOINED,
+    Predictions,
+    User,
+    find_user,
+    known_user,
+    or_blank,
+    user_name,
+)
 from sparsebandit.campaign.replay import Replay, replaying
 from sparsebandit.campaign.transaction import Cache
 from sparsebandit.errors import InputError
@@ -47,7 +55,7 @@ class Beliefs:
         if per_cost and core.costs is not None and len(rows):
             scores = core.costs.ratios(rows, scores)
         rows = rows[np.argsort(-scores, kind="stable")[:count]]
-        (means, deviations), bounds = core.predict(rows), self._replay.bounds(core).tolist()
+        (means, deviations), bounds = core.predict(rows), core.bounds().tolist()
         means, margins = means.clip(*bounds), _DEVIATIONS_95 * deviations
         figures = np.column_stack([means, deviations, *np.clip([means - margins, means + margins], *bounds)])
         names = ("node", "mean", "sd", "low", "high")
@@ -142,9 +150,18 @@ class Beliefs:
         return f"being {kind} connected ({own:,} link{'' if own == 1 else 's'}, {share})"
 
 
+def _user(replay: Replay, given: object) -> User:
+    """In a pooled campaign, those who are only in the history can be looked at too, and so can a newcomer."""
+    if find_user(replay.db, name := user_name(given)) or not replay.settings.pooled:
+        return known_user(replay.db, name)
+    if name and not len(replay.known_rows(User(0, name))):  # it may be misspelt
+        warnings.warn(f"user {name!r} has no trials, so this is what any newcomer gets.", stacklevel=4)
+    return User(0, name)
+
+
 def top(cache: Cache, name: object, count: int, tried: bool | None) -> Predictions:
     with replaying(cache, "read") as replay:
-        user = replay.user(user_name(name))
+        user = _user(replay, name)
         beliefs, size = Beliefs(replay, user, user.rewards), replay.basis.n_nodes
         counts, totals = (np.bincount(beliefs.told.rows, each, size) for each in (None, beliefs.told.values))
         has_reward, failed = counts > 0, replay.failed_rows(user)
@@ -170,13 +187,11 @@ def explain(cache: Cache, trial: Any, node: NodeId | None, user: object, count: 
     with replaying(cache, "read") as replay:
         if node is not None:
             unpicked = {"trial": None, "source": None, "rebased": False, "mean_when_picked": None}
-            asker = replay.user(user_name(user))
+            asker = _user(replay, user)
             return unpicked | Beliefs(replay, asker, asker.rewards).explained(node, count)
         query = f"SELECT name, node, source, mean, basis, known, pool_known FROM {JOINED} WHERE trials.id = ?"
         if not (found := replay.db.row(query, trial := checks.whole_number("trial", trial))):
-            raise InputError(
-                f"there is no trial {trial}. Give a number from the trial column, or `node=` for a node."
-            )
+            raise InputError(f"{replay.no_such_trial(trial)} Give a trial's number, or `node=` for a node.")
         name, stored, source, mean, basis, *known = found
         node = replay.settings.node_id(stored)
         if source == "elsewhere":

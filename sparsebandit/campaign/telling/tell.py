@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sparsebandit import progress
-from sparsebandit.campaign.outcomes import FAILED, Outcomes, Trial, find_trials, no_such_trial
+from sparsebandit.campaign.outcomes import FAILED, Outcomes, Trial, find_trials
 from sparsebandit.campaign.telling.observations import Observations
 from sparsebandit.campaign.telling.sheet import Entry, Sheet, read_rows
 from sparsebandit.campaign.transaction import Cache, Transaction
@@ -110,7 +110,7 @@ def _numbered(tx: Transaction, sheet: Sheet) -> list[tuple[Trial, Entry]]:
     trials = find_trials(tx.db, "trials.id IN (...)", {number for number, _ in entries})
     for number, entry in entries:
         if (trial := trials.get(number)) is None:
-            problem = f"{no_such_trial(tx.db, number)} Check that the file came from this campaign."
+            problem = f"{tx.no_such_trial(number)} Check that the file came from this campaign."
             raise sheet.refusal(entry, problem)
         node, user = tx.settings.node_id(trial.node), trial.user.name
         for kind, written, seen in (("node", node, entry.node), ("user", user, entry.user or sheet.user)):
