@@ -1,8 +1,4 @@
-"""Brings the model's numbers into line with how its own forecasts turned out.
-
-Each played node has the forecast that was made just before its first reward. Those nodes were chosen as the
-next ones will be, so their errors include the bias of choosing the best.
-"""
+"""Brings the model's numbers into line with how its own forecasts turned out."""
 
 from functools import cached_property
 from typing import Any
@@ -17,7 +13,11 @@ from sparsebandit.bandit.posterior import fit_logistic
 
 
 class Calibration:
-    """Turns the common part's standard means and variances, and nodes' tallies, into the rewards' units."""
+    """Turns the common part's standard means and variances, and nodes' tallies, into the rewards' units.
+
+    It learns from the forecast that was made just before each node's first reward. Those nodes were chosen
+    as the next ones will be, so their errors include the bias of choosing the best.
+    """
 
     def __init__(self, tally: NDArray[Any], history: History, own: float, noise: float) -> None:
         self.played = tally[tally["pulls"] > 0]  # in the order of first play
