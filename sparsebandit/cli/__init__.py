@@ -1,4 +1,4 @@
-"""The command line. Each command is the `command` of one module, which imports the library only to run."""
+"""The command line. A command's module imports the library only to run."""
 
 import io
 import sys
@@ -44,6 +44,8 @@ class _Commands(click.Group):
         return _COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in ("embed", "extend", "cache"):
+            return getattr(import_module(f"{__name__}.embedding"), cmd_name)
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _COMMANDS else None
 
     def main(self, *arguments: Any, **options: Any) -> Any:

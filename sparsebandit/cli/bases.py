@@ -1,4 +1,4 @@
-"""Options that shape a basis, and the way from GRAPH|BASIS to one."""
+"""The way from GRAPH|BASIS to one."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sparsebandit import progress
+from sparsebandit import formats, progress
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal
 from sparsebandit.output import check_writable
@@ -19,41 +19,6 @@ if TYPE_CHECKING:
     from sparsebandit.graph import Graph
     from sparsebandit.spectrum import Basis
 
-Command = Callable[..., Any]
-
-_SETTINGS = [
-    click.option("-k", type=click.IntRange(min=1), metavar="K", help="Eigenvectors.  [default: 100]"),
-    click.option(
-        "--laplacian",
-        type=click.Choice(["auto", "combinatorial", "normalized", "regularized"]),
-        help="auto: regularized where there are hubs, else combinatorial.  [default: auto]",
-    ),
-    click.option(
-        "--solver",
-        type=click.Choice(["auto", "shift-invert", "lobpcg", "chebyshev", "lanczos", "dense"]),
-        help="The eigensolver.  [default: auto]",
-    ),
-]
-_NO_CACHE = click.option("--no-cache", is_flag=True, help="Neither reuse a cached basis nor cache this one.")
-
-
-def settings_options(command: Command) -> Command:
-    """Add -k, --laplacian and --solver. The command gets `embedding`, a dict of the flags given."""
-
-    @wraps(command)
-    def gathered(**options: Any) -> Any:
-        flags = {name: options.pop(name, None) for name in ("k", "laplacian", "solver", "no_cache")}
-        return command(embedding={name: value for name, value in flags.items() if value}, **options)
-
-    for option in reversed(_SETTINGS):
-        gathered = option(gathered)
-    return gathered
-
-
-def basis_options(command: Command) -> Command:
-    """`settings_options` and --no-cache."""
-    return settings_options(_NO_CACHE(command))
-
 
 def is_basis(source: str) -> bool:
     from sparsebandit.spectrum import storage
@@ -61,21 +26,12 @@ def is_basis(source: str) -> bool:
     return source.endswith(".basis") or storage.is_basis(source)
 
 
-def check_output(output: str, source: str) -> None:
-    """Refuse, before any work, a place for a basis that cannot be written or that holds the graph's file."""
-    check_writable(output)
-    with suppress(OSError):
-        if Path(output).samefile(source) and not is_basis(source):
-            raise InputError(f"-o {output} would overwrite the graph. Choose another name, such as G.basis.")
-
-
 def open_source(source: str, /, **reading: Any) -> Graph | Basis:
     """The basis or graph that `source` names. Nothing is computed yet."""
-    from sparsebandit.cli.options import open_graph
     from sparsebandit.spectrum import Basis
 
     if not is_basis(source):
-        return open_graph(source, **reading)
+        return formats.read_graph(source, **reading)
     basis = Basis.load(source)
     if reading.get("unweighted") and (basis.graph.adjacency.data != 1).any():
         raise InputError("the basis is of a weighted graph. Drop --unweighted, or give the graph's own file.")

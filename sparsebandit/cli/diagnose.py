@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sparsebandit.advice import as_flags
-from sparsebandit.cli.bases import basis_for, basis_options, open_source
+from sparsebandit.cli.bases import basis_for, open_source
 from sparsebandit.cli.column_names import split_names
-from sparsebandit.cli.options import graph_options, reward_options
+from sparsebandit.cli.options import basis_options, graph_options, reward_options
 from sparsebandit.cli.printing import json_option, print_json, print_rows
 from sparsebandit.cli.simulation_options import Request, ignore_option, minimize_option
 from sparsebandit.errors import InputError

@@ -1,4 +1,4 @@
-"""The options that say how to read graphs and tables. Each group reaches its command as one dictionary."""
+"""The options that say how to read graphs and tables, and how to embed. Each group reaches its command as one dictionary."""
 
 from collections.abc import Callable
 from functools import partial, wraps
@@ -7,9 +7,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sparsebandit import advice, formats
-
-if TYPE_CHECKING:
-    from sparsebandit.graph import Graph
 
 Command = Callable[..., Any]
 Options = dict[str, tuple[str, dict[str, Any]]]
@@ -69,6 +66,17 @@ _REWARDS: Options = {
     "delimiter": ("--table-delimiter", {"metavar": "TEXT", "help": "As --delimiter, for tables of nodes."}),
     "sheet": ("--table-sheet", {"metavar": "TEXT", "help": "As --sheet, for tables of nodes."}),
 }
+_LAPLACIANS = click.Choice(["auto", "combinatorial", "normalized", "regularized"])
+_SOLVERS = click.Choice(["auto", "shift-invert", "lobpcg", "chebyshev", "lanczos", "dense"])
+_AUTO = "auto: regularized where there are hubs, else combinatorial.  [default: auto]"
+_EMBEDDING: Options = {
+    "k": ("-k", {"type": click.IntRange(min=1), "metavar": "K", "help": "Eigenvectors.  [default: 100]"}),
+    "laplacian": ("--laplacian", {"type": _LAPLACIANS, "help": _AUTO}),
+    "solver": ("--solver", {"type": _SOLVERS, "help": "The eigensolver.  [default: auto]"}),
+}
+_CACHE: Options = {
+    "no_cache": ("--no-cache", {"is_flag": True, "help": "Neither reuse a cached basis nor cache this one."})
+}
 
 
 def _group(name: str, options: Options, borrowed: tuple[str, ...] = ()) -> Callable[[Command], Command]:
@@ -93,6 +101,8 @@ def _group(name: str, options: Options, borrowed: tuple[str, ...] = ()) -> Calla
 
 
 graph_options = _group("reading", _GRAPH)
+settings_options = _group("embedding", _EMBEDDING)
+basis_options = _group("embedding", _EMBEDDING | _CACHE)
 table_options = _group("table", _TABLE)
 reward_options = _group("reward_reading", _REWARDS, borrowed=("encoding", "decimal", "comments"))
 
@@ -100,8 +110,3 @@ reward_options = _group("reward_reading", _REWARDS, borrowed=("encoding", "decim
 def node_reading(reward_reading: dict[str, Any]) -> dict[str, Any]:
     """Those of the reward options that apply to any table of nodes."""
     return {k: v for k, v in reward_reading.items() if k not in ("reward_column", "hit", "missing_reward")}
-
-
-def open_graph(path: str, /, **reading: Any) -> "Graph":
-    """Read a file, `-` or a catalogue name, with the options of `graph_options`."""
-    return formats.read_graph(path, **reading)

@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from sparsebandit.cli.bases import basis_options
-from sparsebandit.cli.options import Command, graph_options, reward_options
+from sparsebandit.cli.options import Command, basis_options, graph_options, reward_options
 
 _FORMULAS = ("paper-2014", "paper-2020")
 

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+from sparsebandit.checks import whole_number
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike, check_writable
 from sparsebandit.resources import cache_folder, single_blas_thread
@@ -52,9 +53,7 @@ def embed(
     from sparsebandit.spectrum.assembly import Job
 
     graph = as_graph(graph)
-    for name, value, least in (("k", k, 1), ("seed", seed, 0)):
-        if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
-            raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    k, seed = whole_number("k", k, 1), whole_number("seed", seed)
     if not isinstance(tol, Real) or not 0 < tol < 1:
         raise InputError(f"tol must lie between 0 and 1, not {tol!r}. The default is 0.001.")
     if solver not in SOLVERS:
@@ -65,7 +64,7 @@ def embed(
         )
     if output is not None:
         check_writable(output)
-    settings = graph, laplacian, min(int(k), graph.n_nodes), float(tol), int(seed)
+    settings = graph, laplacian, min(k, graph.n_nodes), float(tol), seed
     # BLAS rounds differently on each number of threads, and its idle ones would spin against the kernels.
     if scheduler is None:
         with single_blas_thread():

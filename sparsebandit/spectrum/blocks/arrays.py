@@ -1,4 +1,8 @@
-"""Blocks of vectors, stored as (panels, n, 16) float32, and the threaded dense operations on them."""
+"""Blocks of vectors, and the threaded dense operations on them.
+
+A block is (panels, n, 16) float32: column 16 p + c is `block[p, :, c]`.
+BLAS would copy these tall, thin operands before multiplying them, which costs as much as the product.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.kernels.runtime.simd import PANEL
+from sparsebandit.kernels.runtime.compiler import kernel
+from sparsebandit.kernels.runtime.simd import PANEL, add_product, lane, load, prefetch_line, store, zeros
 from sparsebandit.kernels.runtime.threads import split, thread_count
 from sparsebandit.resources import release_freed_memory
-from sparsebandit.spectrum.blocks import dense_kernels
 
 Block = NDArray[np.float32]
 Panel = NDArray[np.float32]
@@ -61,7 +65,7 @@ def cells(array: NDArray[np.float32]) -> NDArray[np.void]:
 
 
 def randomise(panel: Panel, key: np.uint64) -> None:
-    split(dense_kernels.fill_random, panel.size, panel.reshape(-1), key, grain=GRAIN * PANEL)
+    split(_fill_random, panel.size, panel.reshape(-1), key, grain=GRAIN * PANEL)
 
 
 def _by_rows(work: Callable[[int, int], Any], n: int, products: int) -> list[Any]:
@@ -97,7 +101,7 @@ def summed(
 def inner(left: Block, right: Block) -> Doubles:
     """left' right"""
     shape = len(right), len(left) * PANEL, PANEL
-    total = summed(dense_kernels.inner, shape, left.shape[1], len(left) * len(right), left, right, 0)
+    total = summed(add_inner, shape, left.shape[1], len(left) * len(right), left, right, 0)
     return total.transpose(1, 0, 2).reshape(len(left) * PANEL, -1)
 
 
@@ -108,7 +112,7 @@ def combine(source: Block, weights: Doubles, out: Block, *, add: bool = False) -
     table[:] = shaped
 
     def work(start: int, stop: int) -> None:
-        dense_kernels.combine(start, stop, source, table, out, add, new_block(len(out), 64))
+        _combine(start, stop, source, table, out, add, new_block(len(out), 64))
 
     _by_rows(work, source.shape[1], len(source) * len(out))
 
@@ -122,18 +126,18 @@ def project_out(basis: Block, block: Block) -> Doubles:
 
 def dots(left: Panel, right: Panel) -> Doubles:
     """The dot product of each column, in float64."""
-    return summed(dense_kernels.dots, (PANEL,), len(left), 1, left, right)
+    return summed(_dots, (PANEL,), len(left), 1, left, right)
 
 
 def deflate(panel: Panel, labels: NDArray[np.int32], null: Doubles, count: int) -> None:
     """Project out `count` unit vectors, each `null` on the rows of one label and zero elsewhere."""
-    sums = summed(dense_kernels.null_products, (count, PANEL), len(panel), 1, panel, labels, null)
-    split(dense_kernels.subtract_null, len(panel), panel, labels, null, sums, grain=4 * GRAIN)
+    sums = summed(_null_products, (count, PANEL), len(panel), 1, panel, labels, null)
+    split(_subtract_null, len(panel), panel, labels, null, sums, grain=4 * GRAIN)
 
 
 def mix(out: Panel, own: Any, other: Panel, added: Any) -> None:
     """out = own out + added other. Each factor is a number, or one for each column."""
-    split(dense_kernels.mix, len(out), out, other, factors(np.float32, own, added), grain=4 * GRAIN)
+    split(_mix, len(out), out, other, factors(np.float32, own, added), grain=4 * GRAIN)
 
 
 def copy(out: Panel, source: Panel) -> None:
@@ -153,3 +157,118 @@ def pack(vectors: NDArray[Any], out: Block) -> None:
     for place in range(panels_for(vectors.shape[1])):
         part = vectors[:, place * PANEL : (place + 1) * PANEL]
         out[place, :, : part.shape[1]] = part
+
+
+Labels = NDArray[np.int32]
+_CHUNK = 128  # rows that are summed in float32: two panels' worth stay in the first-level cache
+
+
+@kernel
+def add_inner(start: int, stop: int, left: Block, right: Block, top: int, out: Doubles) -> None:
+    """out (right panels, left columns, 16) += left' right over some rows. `right` begins at row `top`."""
+    n, columns = left.shape[1], len(left) * PANEL
+    for first in range(start, stop, _CHUNK):
+        last = min(first + _CHUNK, stop)
+        for q in range(len(right)):
+            for c in range(0, columns, 4):
+                base, at = (c >> 4) * n, c & 15
+                ahead = (base + n if c + PANEL < columns else _CHUNK) + first + at * (_CHUNK // PANEL)
+                s0 = s1 = s2 = s3 = zeros(left)
+                for i in range(first, last):
+                    prefetch_line(left, ahead + ((i - first) >> 2))
+                    row = load(right, q * right.shape[1] + i - top)
+                    s0 = add_product(s0, lane(left, base + i, at), row)
+                    s1 = add_product(s1, lane(left, base + i, at + 1), row)
+                    s2 = add_product(s2, lane(left, base + i, at + 2), row)
+                    s3 = add_product(s3, lane(left, base + i, at + 3), row)
+                to = q * columns + c
+                store(out, to, add_product(load(out, to), 1.0, s0))
+                store(out, to + 1, add_product(load(out, to + 1), 1.0, s1))
+                store(out, to + 2, add_product(load(out, to + 2), 1.0, s2))
+                store(out, to + 3, add_product(load(out, to + 3), 1.0, s3))
+
+
+@kernel
+def _combine(
+    start: int, stop: int, source: Block, weights: Block, out: Block, add: bool, scratch: Block
+) -> None:
+    """out = source weights, or += with `add`. `weights` is (out panels, source columns, 16).
+
+    `out` may overlap `source`. `scratch` is (out panels, a multiple of 4, 16).
+    """
+    n, chunk = source.shape[1], scratch.shape[1]
+    for first in range(start, stop, chunk):
+        count = min(chunk, stop - first)
+        for q in range(len(out)):
+            for i in range(0, count, 4):
+                r0, last = first + i, first + count - 1
+                r1, r2, r3 = min(r0 + 1, last), min(r0 + 2, last), min(r0 + 3, last)
+                s0 = s1 = s2 = s3 = zeros(out)
+                if add:
+                    s0, s1 = load(out, q * n + r0), load(out, q * n + r1)
+                    s2, s3 = load(out, q * n + r2), load(out, q * n + r3)
+                for p in range(len(source)):
+                    base, table = p * n, (q * len(source) + p) * PANEL
+                    for c in range(0, source.shape[2], 4):  # not PANEL: fully unrolled, it spills registers
+                        prefetch_line(source, base + r0 + 16 + (c >> 2))
+                        for d in range(4):
+                            row = load(weights, table + c + d)
+                            s0 = add_product(s0, lane(source, base + r0, c + d), row)
+                            s1 = add_product(s1, lane(source, base + r1, c + d), row)
+                            s2 = add_product(s2, lane(source, base + r2, c + d), row)
+                            s3 = add_product(s3, lane(source, base + r3, c + d), row)
+                store(scratch, q * chunk + i, s0)
+                store(scratch, q * chunk + i + 1, s1)
+                store(scratch, q * chunk + i + 2, s2)
+                store(scratch, q * chunk + i + 3, s3)
+        for q in range(len(out)):
+            for i in range(count):
+                store(out, q * n + first + i, load(scratch, q * chunk + i))
+
+
+@kernel
+def _dots(start: int, stop: int, left: Block, right: Block, out: Doubles) -> None:
+    """out (16,) += the dot product of each column of two panels."""
+    total = load(out, 0)
+    for i in range(start, stop):
+        total = add_product(total, load(left, i), load(right, i))
+    store(out, 0, total)
+
+
+@kernel
+def _mix(start: int, stop: int, out: Block, other: Block, factors: Block) -> None:
+    """out = factors[0] out + factors[1] other, with one factor for each column of the panel."""
+    own, added = load(factors, 0), load(factors, 1)
+    for i in range(start, stop):
+        store(out, i, add_product(add_product(zeros(out), own, load(out, i)), added, load(other, i)))
+
+
+@kernel
+def _null_products(start: int, stop: int, panel: Block, labels: Labels, null: Doubles, out: Doubles) -> None:
+    """out (components, 16) += each column's product with `null` on the rows of each label."""
+    label = labels[0]
+    total = load(out, label)
+    for i in range(np.uint64(start), np.uint64(stop)):
+        if labels[i] != label:
+            store(out, label, total)
+            label = labels[i]
+            total = load(out, label)
+        total = add_product(total, null[i], load(panel, i))
+    store(out, label, total)
+
+
+@kernel
+def _subtract_null(start: int, stop: int, panel: Block, labels: Labels, null: Doubles, sums: Doubles) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        row = add_product(zeros(sums), 1.0, load(panel, i))
+        store(panel, i, add_product(row, -null[i], load(sums, labels[i])))
+
+
+@kernel
+def _fill_random(start: int, stop: int, out: Block, key: np.uint64) -> None:
+    """Uniform numbers in (-1, 1) for a flat array: SplitMix64 of the position, whatever the threads."""
+    for i in range(start, stop):
+        z = key + np.uint64(i) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        out[np.uint64(i)] = np.float32(np.int32(z >> np.uint64(32))) * np.float32(2.0**-31)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandit.kernels.runtime.threads import split, thread_count, thread_limit
-from sparsebandit.spectrum.blocks import arrays, dense_kernels, sparse_kernels
+from sparsebandit.spectrum.blocks import arrays, sparse_kernels
 from sparsebandit.spectrum.blocks.arrays import GRAIN, PANEL, Doubles
 from sparsebandit.spectrum.blocks.problem import Problem
 from sparsebandit.spectrum.memory import NARROW_WINDOW, is_large, require_more
@@ -86,7 +86,7 @@ class Space:
                     if shift is not None:
                         sparse_kernels.multiply(*rows, self.problem.exact, factors, x, x, product[0], first)
                     right = (x[None], 0) if shift is None else (product, first)
-                    dense_kernels.inner(*rows, block[:end], *right, sums[None, : end * PANEL])
+                    arrays.add_inner(*rows, block[:end], *right, sums[None, : end * PANEL])
 
         shape = len(block) - known, len(block) * PANEL, PANEL
         return np.hstack(list(arrays.summed(add, shape, self.n, shape[0] * len(block))))
