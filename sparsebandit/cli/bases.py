@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
-from functools import wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,7 +9,6 @@ import click
 from sparsebandit import formats, progress
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal
-from sparsebandit.output import check_writable
 
 if TYPE_CHECKING:
     from sparsebandit.graph import Graph

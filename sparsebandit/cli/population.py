@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sparsebandit import progress
-from sparsebandit.cli.bases import basis_for, basis_options, open_source
-from sparsebandit.cli.options import table_options
+from sparsebandit.cli.bases import basis_for, open_source
+from sparsebandit.cli.options import basis_options, table_options
 from sparsebandit.cli.printing import json_option, print_json, print_rows
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal

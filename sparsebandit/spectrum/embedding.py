@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from contextlib import suppress
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
