@@ -15,7 +15,7 @@ from scipy import sparse
 import sparsebandit as sb
 from benchmarks.embed_once import play
 from benchmarks.embed_peers import peak_gb
-from sparsebandit.graph.edges import GraphParts
+from sparsebandit.graph.adjacency import GraphParts
 
 
 def communities(n, count=130, seed=0):

@@ -15,7 +15,7 @@ from sklearn.preprocessing import normalize, scale
 import sparsebandit as sb
 from benchmarks.step_timing import Game, median_seconds
 from benchmarks.timing import Seconds, interleave
-from sparsebandit.bandit.node_features import NodeFeatures
+from sparsebandit.build.attributes.features import NodeFeatures
 
 WORDS = ("cora-ml", "flickr", "actor")
 TASKS = (*WORDS, "reddit-banned", "cancer-drivers", "chicago-traffic", "california-housing", "us-counties")

@@ -12,7 +12,7 @@ import sparsebandit as sb
 from benchmarks.timing import Seconds, interleave
 from sparsebandit.build.ratings import read_log
 from sparsebandit.experiment.log_replay import replay, split_log, summarise
-from sparsebandit.population.history import History
+from sparsebandit.population.reward_log import History
 
 HITS = {"at_least": 4, "missing_reward": 0}
 SPLITS = range(5)

@@ -7,8 +7,8 @@ import pytest
 
 import sparsebandit as sb
 from benchmarks.tasks import FIVE_TASKS, GRAPHS, budget_of, interval
-from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief
-from sparsebandit.bandit.models.adaptive.recipe import RECIPE, Recipe
+from sparsebandit.bandit.adaptive.belief import AdaptiveBelief
+from sparsebandit.bandit.adaptive.recipe import RECIPE, Recipe
 
 SEEDS = 10
 

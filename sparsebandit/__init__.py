@@ -8,18 +8,18 @@ if TYPE_CHECKING:  # the one list of public names
     from sparsebandit import kernels as kernels
     from sparsebandit.bandit import parts as parts
     from sparsebandit.bandit import theory as theory
-    from sparsebandit.bandit.models.adaptive.belief import AdaptiveModel as AdaptiveModel
-    from sparsebandit.bandit.models.paper import PaperModel as PaperModel
+    from sparsebandit.bandit.adaptive.belief import AdaptiveModel as AdaptiveModel
+    from sparsebandit.bandit.published import PaperModel as PaperModel
     from sparsebandit.bandit.registry import make_policy as make_policy
     from sparsebandit.bandit.spectral import SpectralPolicy as SpectralPolicy
     from sparsebandit.bandit.spectral import SpectralTS as SpectralTS
     from sparsebandit.bandit.spectral import SpectralUCB as SpectralUCB
     from sparsebandit.bandit.vectors import FeatureBandit as FeatureBandit
     from sparsebandit.build.item_graph import item_graph as item_graph
+    from sparsebandit.build.item_graph import simulate_users as simulate_users
     from sparsebandit.build.levels import candidates as candidates
     from sparsebandit.build.points import nearest_graph as nearest_graph
     from sparsebandit.build.ratings import read_ratings as read_ratings
-    from sparsebandit.build.simulated_users import simulate_users as simulate_users
     from sparsebandit.build.table_basis import embed_table as embed_table
     from sparsebandit.campaign import Campaign as Campaign
     from sparsebandit.errors import ConvergenceError as ConvergenceError

@@ -13,7 +13,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from sparsebandit.build.nearest_search import search
+from sparsebandit.build.points import search
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.spectrum import embed

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from sparsebandit import checks
 from sparsebandit.bandit import Rows, Values
+from sparsebandit.bandit.adaptive.history import are_binary
 from sparsebandit.bandit.core import ClosedRows, Core
-from sparsebandit.bandit.models.adaptive.units import are_binary
 from sparsebandit.graph import Graph
 
 RANDOM_PLAYS = 20

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit import Rows, Values
-from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.posterior import Design, GaussianPosterior
 from sparsebandit.bandit.search.scoring import Terms
 from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.spectrum import Basis

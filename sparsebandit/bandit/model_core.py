@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from sparsebandit import checks
 from sparsebandit.bandit import Rows, Values
+from sparsebandit.bandit.adaptive.belief import AdaptiveBelief, AdaptiveModel
 from sparsebandit.bandit.belief import Model, StoredBelief
 from sparsebandit.bandit.core import Core
-from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief, AdaptiveModel
 from sparsebandit.bandit.rules import Rule, step_key
 from sparsebandit.bandit.search.search import Search
 from sparsebandit.bandit.side_information import PerNode, SideInformation, check_basis
@@ -69,7 +69,7 @@ class ModelCore(Core):
         prior = None if prior_mean is None else PerNode.of("prior_mean", prior_mean, basis.ids)
         prior = prior.negated if prior and self.minimize else prior
         if features is not None:
-            from sparsebandit.bandit.node_features import NodeFeatures
+            from sparsebandit.build.attributes.features import NodeFeatures
 
             features = NodeFeatures.of(features, basis.ids)
         self.side = SideInformation(basis, prior, features, self.miss)

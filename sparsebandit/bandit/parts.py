@@ -6,8 +6,8 @@ arguments; the policy checks nodes and rewards before they reach a belief.
 """
 
 from sparsebandit.bandit.belief import Belief, Model
-from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.models.paper import LinearBelief
+from sparsebandit.bandit.posterior import Design
+from sparsebandit.bandit.published import LinearBelief
 from sparsebandit.bandit.rules import Query, Rule, Thompson, UpperBound
 
 __all__ = ["Belief", "Design", "LinearBelief", "Model", "Query", "Rule", "Thompson", "UpperBound"]

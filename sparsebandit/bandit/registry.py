@@ -12,12 +12,11 @@ from sparsebandit import checks
 from sparsebandit.bandit import Values
 from sparsebandit.bandit.baselines import BetaArms, GaussianArms, Neighbours, PageRank, RandomPlay
 from sparsebandit.bandit.core import Core, check_clicks
-from sparsebandit.bandit.eliminator import Eliminator
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.bandit.models.paper import FlatModel, LogisticModel, PaperModel
 from sparsebandit.bandit.policy import Policy, core_of
+from sparsebandit.bandit.published import Eliminator, FlatModel, LogisticModel, PaperModel
 from sparsebandit.bandit.rules import Thompson, UpperBound
-from sparsebandit.bandit.settings import MODELS, arguments_of
+from sparsebandit.bandit.saved import MODELS, arguments_of
 from sparsebandit.bandit.side_information import check_basis
 from sparsebandit.bandit.spectral import SpectralTS, SpectralUCB
 from sparsebandit.bandit.theory import SpectralTheory

@@ -8,8 +8,7 @@ import numpy as np
 from sparsebandit.bandit import Values
 from sparsebandit.bandit.posterior import GaussianPosterior
 from sparsebandit.kernels.cholesky import draw
-from sparsebandit.kernels.runtime.compiler import kernel, strict_kernel
-from sparsebandit.kernels.runtime.inner import strict_inner
+from sparsebandit.kernels.runtime.compiler import kernel, strict_inner, strict_kernel
 
 
 @strict_inner

@@ -1,17 +1,47 @@
-"""The one way to save: a NumPy .npz archive of plain arrays, one of them a JSON header."""
+"""What is stored of a policy: its settings as JSON, and a NumPy .npz archive with a JSON header."""
 
 import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit import Values
+from sparsebandit.bandit.adaptive.belief import AdaptiveModel
+from sparsebandit.bandit.model_core import ModelCore
+from sparsebandit.bandit.policy import Policy, core_of
+from sparsebandit.bandit.published import PaperModel
 from sparsebandit.errors import InputError, SparseBanditError
 from sparsebandit.output import PathLike, whole_file
+
+MODELS: dict[str, Any] = {"adaptive": AdaptiveModel, "paper": PaperModel}
+_OPTIONAL = ("budget", "minimize", "half_life")  # stored only when they are set
+
+
+def settings_of(policy: Policy[Any]) -> dict[str, Any]:
+    """Everything that defines the policy but its seed and its values for each node."""
+    core: ModelCore = core_of(policy)
+    name = next((name for name, model in MODELS.items() if type(core.model) is model), None)
+    if name is None:
+        raise InputError("only a policy with AdaptiveModel or PaperModel can be stored.")
+    model = {"name": name, **asdict(core.model)}  # type: ignore[call-overload]
+    always = {"policy": policy.name, "model": model, "exploration": core.exploration, "repeat": core.repeat}
+    return always | {key: value for key in _OPTIONAL if (value := getattr(core, key))}
+
+
+def arguments_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The keyword arguments that make a policy with these settings."""
+    fields = dict(settings["model"])
+    if fields.get("revision") in (1, 2):  # both are refitted by today's model
+        del fields["revision"]
+    model = MODELS[fields.pop("name")](**fields)
+    optional = {key: settings[key] for key in _OPTIONAL if key in settings}
+    return {"model": model, "exploration": settings["exploration"], "repeat": settings["repeat"], **optional}
+
 
 # Version 2 added budget, minimize, cost and half_life. In version 3 the default model keeps only its history.
 VERSION = 3

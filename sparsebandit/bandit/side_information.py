@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sparsebandit import checks
 from sparsebandit.bandit import Values
 from sparsebandit.errors import InputError
-from sparsebandit.graph.ids import examples
+from sparsebandit.ids import examples
 from sparsebandit.spectrum import Basis
 
 
@@ -41,7 +41,7 @@ class PerNode:
     """A checked, private copy of numbers in the order of `basis.ids`. Many policies can be given one
     in place of the array, and then share the copy."""
 
-    def __init__(self, name: str, values: Any, ids: NDArray[Any], dimensions: int = 1) -> None:
+    def __init__(self, name: str, values: Any, ids: NDArray[Any]) -> None:
         values = values if isinstance(values, np.ndarray) else _by_id(name, values, ids)
         if (array := checks.node_array(name, values, ids)).shape != ids.shape:
             raise InputError(

@@ -7,7 +7,7 @@ from sparsebandit.bandit.belief import Model
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.policy import Policy
 from sparsebandit.bandit.rules import Rule, Thompson, UpperBound
-from sparsebandit.bandit.settings import arguments_of, settings_of
+from sparsebandit.bandit.saved import arguments_of, settings_of
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike
 from sparsebandit.spectrum import Basis
@@ -114,7 +114,7 @@ class SpectralPolicy(Policy[ModelCore]):
         with saved.reading(path, basis) as (header, arrays):
             given: dict[str, Any] = {name: arrays.get(name) for name in ("prior_mean", "cost")}
             if any(name.startswith("feature") for name in arrays):
-                from sparsebandit.bandit.node_features import NodeFeatures
+                from sparsebandit.build.attributes.features import NodeFeatures
 
                 given["features"] = NodeFeatures.from_arrays(arrays, basis.ids)
             policy = cls(basis, seed=header["seed"], search=search, **arguments_of(header), **given)

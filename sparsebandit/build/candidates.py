@@ -18,12 +18,12 @@ from sparsebandit.build.columns.recognition import recognise
 from sparsebandit.build.columns.sequences import Sequences
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.tables.header import key
-from sparsebandit.formats.tables.numbers import MISSING, SPREADSHEET_ERROR, is_number
-from sparsebandit.formats.tables.reader import read_table
-from sparsebandit.formats.tables.results import UNTRIED_WORDS, Results, State, read_results
-from sparsebandit.formats.tables.roles import Roles, is_named
-from sparsebandit.formats.tables.table import Table
+from sparsebandit.tables.layout import key
+from sparsebandit.tables.numbers import MISSING, SPREADSHEET_ERROR, is_number
+from sparsebandit.tables.reader import read_table
+from sparsebandit.tables.results import UNTRIED_WORDS, Results, State, read_results
+from sparsebandit.tables.roles import Roles, is_named
+from sparsebandit.tables.table import Table
 
 MOST_ROWS = 5_000_000
 _MOST_COLUMNS = 5_000

@@ -19,8 +19,8 @@ from sparsebandit.build.columns.cells import scales
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import shown
 from sparsebandit.formats import read_table
-from sparsebandit.formats.tables.numbers import CODES, MISSING, SPREADSHEET_ERROR, is_number, split_unit
 from sparsebandit.progress import caution
+from sparsebandit.tables.numbers import CODES, MISSING, SPREADSHEET_ERROR, is_number, split_unit
 
 Codes = NDArray[np.int64]
 Levels = dict[str, list[Any]]

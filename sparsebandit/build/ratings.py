@@ -11,13 +11,13 @@ from scipy import sparse
 from sparsebandit import checks, progress
 from sparsebandit.build.columns.cells import seconds_since_1970
 from sparsebandit.errors import InputError
-from sparsebandit.formats.graphs.edge_columns import with_unusual_header
-from sparsebandit.formats.tables.reader import read_table
-from sparsebandit.formats.tables.roles import DATE, Roles, listed
-from sparsebandit.formats.tables.spellings import check_ids, respelled
-from sparsebandit.formats.tables.table import Table
-from sparsebandit.graph.ids import number_ids
+from sparsebandit.graph.edge_table import with_unusual_header
+from sparsebandit.ids import number_ids
 from sparsebandit.output import PathLike
+from sparsebandit.tables.reader import read_table
+from sparsebandit.tables.roles import DATE, Roles, listed
+from sparsebandit.tables.spellings import check_ids, respelled
+from sparsebandit.tables.table import Table
 
 _CLICK = (
     "(?i)^(?:$|(?:page|item|product)?.?(?:view|click|cart|add|buy|purchase|order|transaction|checkout|pv|fav|like"

@@ -9,10 +9,10 @@ from scipy import sparse
 
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import for_terminal
-from sparsebandit.formats.tables.reader import read_table
-from sparsebandit.formats.tables.writing import write_csv
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike, check_csv_output, check_distinct, check_writable, whole_file
+from sparsebandit.tables.reader import read_table
+from sparsebandit.tables.writing import write_csv
 
 _EXCEL_ROWS = 1_048_575  # below the header
 

@@ -22,8 +22,8 @@ from sparsebandit.build.columns.column import Codes, Column, Variable, principal
 from sparsebandit.build.interactions import table_features
 from sparsebandit.build.points import nearest_graph
 from sparsebandit.graph import Graph
-from sparsebandit.graph.edges import GraphParts
-from sparsebandit.graph.settings import Settings
+from sparsebandit.graph.adjacency import GraphParts
+from sparsebandit.graph.node_features import Settings
 from sparsebandit.spectrum import Basis, embed
 from sparsebandit.spectrum.basis import Evidence, digest
 from sparsebandit.spectrum.cache import cached

@@ -10,7 +10,7 @@ import numpy as np
 from sparsebandit import checks, progress
 from sparsebandit.bandit import Rows
 from sparsebandit.bandit.core import Core
-from sparsebandit.campaign.queries import Predictions, User, add_user, checked_key, or_blank, user_name
+from sparsebandit.campaign.records import Predictions, User, add_user, checked_key, or_blank, user_name
 from sparsebandit.campaign.replay import Replay, replaying
 from sparsebandit.campaign.transaction import Cache
 from sparsebandit.errors import ExhaustedError, InputError, LimitError

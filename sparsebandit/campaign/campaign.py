@@ -11,17 +11,17 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from sparsebandit.campaign import outcomes, queries
-from sparsebandit.campaign.queries import Predictions
+from sparsebandit.campaign import records
+from sparsebandit.campaign.records import Predictions
 from sparsebandit.campaign.transaction import Cache, ledger_at
 from sparsebandit.errors import SparseBanditError
-from sparsebandit.graph.ids import NodeId
+from sparsebandit.ids import NodeId
 from sparsebandit.output import PathLike
 from sparsebandit.spectrum import Basis
 
 if TYPE_CHECKING:
-    from sparsebandit.bandit.models.adaptive.belief import AdaptiveModel
-    from sparsebandit.bandit.models.paper import PaperModel
+    from sparsebandit.bandit.adaptive.belief import AdaptiveModel
+    from sparsebandit.bandit.published import PaperModel
 
 Name = str | int
 Trials = int | Iterable[int | Mapping[str, Any]]
@@ -183,9 +183,9 @@ class Campaign:
         campaign.tell([{"trial": picks[0]["trial"], "reward": 0.5}])
         ```
         """
-        from sparsebandit.campaign.telling.tell import Sheet, tell
+        from sparsebandit.campaign.tell import Sheet, tell
 
-        sheet = Sheet(queries.user_name(user), queries.checked_key(key), correct, ignore_unknown, self.goal)
+        sheet = Sheet(records.user_name(user), records.checked_key(key), correct, ignore_unknown, self.goal)
         return tell(self._cache, sheet, rows, table)
 
     def fail(self, trials: Trials) -> int:
@@ -199,7 +199,7 @@ class Campaign:
         ```
         """
         with self._cache.begin("write") as tx:
-            return outcomes.fail(tx, trials)
+            return records.fail(tx, trials)
 
     def withdraw(self, trials: Trials) -> int:
         """Take back the mistaken rewards, or failures, of these trials, and count them.
@@ -212,7 +212,7 @@ class Campaign:
         ```
         """
         with self._cache.begin("write") as tx:
-            return outcomes.withdraw(tx, trials)
+            return records.withdraw(tx, trials)
 
     def expire(self, older_than: timedelta | str, *, user: Name | None = None) -> int:
         """Stop waiting for picks pending so long, of one user or of all, and count them.
@@ -224,7 +224,7 @@ class Campaign:
         ```
         """
         with self._cache.begin("write") as tx:
-            return outcomes.expire(tx.db, user, older_than)
+            return records.expire(tx.db, user, older_than)
 
     def rebase(
         self,
@@ -274,7 +274,7 @@ class Campaign:
         ```
         """
         with self._cache.begin("read") as tx:
-            facts = queries.status(tx, user)
+            facts = records.status(tx, user)
         if facts["basis_problem"]:
             warnings.warn(facts["basis_problem"], stacklevel=2)
         return facts
@@ -287,7 +287,7 @@ class Campaign:
         ```
         """
         with self._cache.begin("read") as tx:
-            return queries.export(tx, user, pending)
+            return records.export(tx, user, pending)
 
     def top(self, count: int = 10, *, user: Name | None = None, tried: bool | None = None) -> Predictions:
         """The `count` nodes with the best mean for `user`, with 95% intervals from `low` to `high`.
@@ -360,7 +360,7 @@ class Campaign:
         form = "{policy} on {nodes:,} nodes, {recorded:,} recorded, {pending:,} pending"
         try:
             with self._cache.begin("read") as tx:
-                return f"Campaign({self.name!r}, {form.format_map(queries.status(tx, None))})"
+                return f"Campaign({self.name!r}, {form.format_map(records.status(tx, None))})"
         except SparseBanditError:
             return f"Campaign({self.name!r}, unreadable)"
 

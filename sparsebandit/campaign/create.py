@@ -16,9 +16,9 @@ import numpy as np
 
 from sparsebandit import checks
 from sparsebandit.bandit.registry import POLICIES, STORABLE, from_settings
-from sparsebandit.bandit.settings import settings_of
+from sparsebandit.bandit.saved import settings_of
 from sparsebandit.campaign import inputs
-from sparsebandit.campaign.outcomes import parse_duration, void_models
+from sparsebandit.campaign.records import parse_duration, void_models
 from sparsebandit.campaign.replay import new_pool
 from sparsebandit.campaign.store import schema
 from sparsebandit.campaign.store.ledger import Database, Ledger

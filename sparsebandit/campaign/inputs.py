@@ -18,7 +18,7 @@ from sparsebandit.errors import InputError, LimitError
 from sparsebandit.graph import Graph
 
 if TYPE_CHECKING:
-    from sparsebandit.population.history import History
+    from sparsebandit.population.reward_log import History
 
 PER_NODE = ("prior_mean", "features", "cost")
 LARGEST_BYTES = 999_000_000
@@ -80,7 +80,7 @@ def is_table(values: Any) -> bool:
 
 def _features_type() -> Any:
     """It loads Arrow, for which a campaign without features must not wait."""
-    from sparsebandit.bandit.node_features import NodeFeatures
+    from sparsebandit.build.attributes.features import NodeFeatures
 
     return NodeFeatures
 
@@ -161,7 +161,7 @@ def current(tx: Transaction) -> dict[str, Any]:
 
 def read_history(source: Any, graph: Graph, reading: Mapping[str, Any], *options: Any) -> Arrays:
     """`options` are the missing reward and the half-life."""
-    from sparsebandit.population.history import read_history
+    from sparsebandit.population.reward_log import read_history
 
     history = read_history(source, graph, *options, **_dialect(reading))
     said = "History: {rewards:,} rewards by {users:,} users of {nodes:,} nodes."
@@ -179,7 +179,7 @@ def read_history(source: Any, graph: Graph, reading: Mapping[str, Any], *options
 
 
 def load_history(tx: Transaction) -> "History | None":
-    from sparsebandit.population.history import History
+    from sparsebandit.population.reward_log import History
 
     if not (arrays := tx.input("history")):
         return None

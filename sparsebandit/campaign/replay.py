@@ -16,7 +16,7 @@ from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.registry import from_settings
 from sparsebandit.campaign import inputs
-from sparsebandit.campaign.queries import STANDING, STATE, User
+from sparsebandit.campaign.records import STANDING, STATE, User
 from sparsebandit.campaign.store.ledger import Mode
 from sparsebandit.campaign.store.schema import pack_arrays, unpack_arrays
 from sparsebandit.campaign.transaction import Cache, Settings, Transaction
@@ -24,8 +24,8 @@ from sparsebandit.errors import InputError
 from sparsebandit.spectrum import Basis
 
 if TYPE_CHECKING:
-    from sparsebandit.population.history import History
     from sparsebandit.population.pool import Pool
+    from sparsebandit.population.reward_log import History
 
 _WARM_USERS, _WARM_NODES = 256, 50_000_000
 """Users whose models are kept, and their nodes in all, at about 20 bytes each. Others are replayed."""

@@ -21,7 +21,7 @@ from sparsebandit.campaign.store.schema import Arrays, unpack_arrays
 from sparsebandit.campaign.store.sqlite import SqliteLedger
 from sparsebandit.campaign.wording import TableWords
 from sparsebandit.errors import InputError
-from sparsebandit.graph.ids import NodeId, as_integer
+from sparsebandit.ids import NodeId, as_integer
 from sparsebandit.output import PathLike, check_writable
 from sparsebandit.spectrum import Basis
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import cycle
 from typing import Any
 
-from sparsebandit.graph.ids import NodeId
+from sparsebandit.ids import NodeId
 from sparsebandit.spectrum import Basis
 
 EXPORT_COLUMNS = (
@@ -88,7 +88,7 @@ class TableWords:
 
     def goal(self) -> str | None:
         """The column of results that the table was built without, if it is plain which that is."""
-        from sparsebandit.formats.tables.roles import is_named
+        from sparsebandit.tables.roles import is_named
 
         names = [name for name in self._settings.results if name.lower() not in _OURS]
         others = [name for name in names if not is_named(name, "note", "identifier", "counter", "time")]

@@ -6,8 +6,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from sparsebandit.cli.column_names import split_names
-from sparsebandit.cli.options import table_options
+from sparsebandit.cli.options import split_names, table_options
 from sparsebandit.cli.printing import json_option, peak_memory, print_json, print_rows
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal
@@ -192,10 +191,9 @@ def ratings(source: str, output: str, rewards: str | None, table: Any, as_json: 
     item with one or two ratings is placed poorly, so set --min-ratings. With --rewards, the users who are
     not simulated make the graph.
     """
-    from sparsebandit.build.item_graph import item_graph
+    from sparsebandit.build.item_graph import item_graph, simulate_users
     from sparsebandit.build.ratings import read_ratings
     from sparsebandit.build.saving import write_edges
-    from sparsebandit.build.simulated_users import simulate_users
     from sparsebandit.formats import write_csv
 
     started = time.perf_counter()

@@ -27,7 +27,7 @@ def list_entries(as_json: bool) -> None:
     """
     from dataclasses import asdict
 
-    from sparsebandit.formats import catalogue
+    from sparsebandit.tables import catalogue
 
     entries = list(catalogue.entries().values())
     if as_json:
@@ -52,7 +52,7 @@ def fetch(names: tuple[str, ...], as_json: bool) -> None:
     \b
       sparsebandit datasets fetch lastfm-asia lastfm-asia-target
     """
-    from sparsebandit.formats import catalogue
+    from sparsebandit.tables import catalogue
 
     entries = [catalogue.entry(name) for name in names]
     paths = {entry.name: str(catalogue.fetch(entry)) for entry in entries}

@@ -10,8 +10,7 @@ import click
 
 from sparsebandit.advice import as_flags
 from sparsebandit.cli.bases import basis_for, open_source
-from sparsebandit.cli.column_names import split_names
-from sparsebandit.cli.options import basis_options, graph_options, reward_options
+from sparsebandit.cli.options import basis_options, graph_options, reward_options, split_names
 from sparsebandit.cli.printing import json_option, print_json, print_rows
 from sparsebandit.cli.simulation_options import Request, ignore_option, minimize_option
 from sparsebandit.errors import InputError
@@ -88,7 +87,7 @@ def command(minimize: bool, plot: str | None, seed: int, as_json: bool, **option
         check_figure_path(plot)
         check_distinct(plot, [request.source, request.rewards, features])
 
-    from sparsebandit.bandit.node_features import NodeFeatures
+    from sparsebandit.build.attributes.features import NodeFeatures
     from sparsebandit.build.attributes.reading import declarations
     from sparsebandit.cli.simulation_setup import describe_table, open_table
     from sparsebandit.experiment.diagnosis import diagnose_with

@@ -1,5 +1,6 @@
-"""The options that say how to read graphs and tables, and how to embed. Each group reaches its command as one dictionary."""
+"""The options for reading and embedding. Each group reaches its command as one dictionary."""
 
+import csv
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
@@ -110,3 +111,8 @@ reward_options = _group("reward_reading", _REWARDS, borrowed=("encoding", "decim
 def node_reading(reward_reading: dict[str, Any]) -> dict[str, Any]:
     """Those of the reward options that apply to any table of nodes."""
     return {k: v for k, v in reward_reading.items() if k not in ("reward_column", "hit", "missing_reward")}
+
+
+def split_names(flags: tuple[str, ...]) -> list[str]:
+    """Column names from repeated flags of A,B. A name that holds a comma goes in double quotes."""
+    return [name.strip() for row in csv.reader(flags, skipinitialspace=True) for name in row if name.strip()]

@@ -106,8 +106,8 @@ def recommend(
     CSV with the columns user, rank and node, where a node is an item.
     """
     from sparsebandit.formats import write_csv
-    from sparsebandit.population.history import as_hits, graph_of, history_of
     from sparsebandit.population.population import Population
+    from sparsebandit.population.reward_log import as_hits, graph_of, history_of
 
     if output is not None:
         check_writable(output)

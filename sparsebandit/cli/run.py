@@ -144,7 +144,7 @@ def _print_best(scenario: Scenario, facts: dict[str, Any], digits: int) -> None:
 
 
 def _write_plot(path: PathLike, scenario: Scenario, run: Run, facts: dict[str, Any]) -> None:
-    from sparsebandit.plots.runs import plot_map
+    from sparsebandit.plots.simulations import plot_map
 
     title, graph = f"{facts['policy']}, score {numerals.score(run.score)}", scenario.graph
     if scenario.places is None:

@@ -16,16 +16,14 @@ from sparsebandit.advice import as_flags
 from sparsebandit.bandit.registry import POLICIES, check_name
 from sparsebandit.build.candidates import CandidateTable, read_candidates
 from sparsebandit.cli import bases
-from sparsebandit.cli.column_names import split_names
-from sparsebandit.cli.options import DIALECT, node_reading
+from sparsebandit.cli.options import DIALECT, node_reading, split_names
 from sparsebandit.cli.simulation_options import Request
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.experiment.comparison import check_rewards, features_for
-from sparsebandit.experiment.conditions import Conditions, check_schedule
-from sparsebandit.experiment.environment import Environment, smooth_rewards
+from sparsebandit.experiment.environment import Conditions, Environment, check_schedule, smooth_rewards
 from sparsebandit.experiment.scenario import CREDIT, NEIGHBOURS, Scenario
-from sparsebandit.formats.graphs.edge_columns import is_second_end
 from sparsebandit.graph import Graph
+from sparsebandit.graph.edge_table import is_second_end
 from sparsebandit.spectrum import Basis
 
 _USUAL_STEPS = 1000

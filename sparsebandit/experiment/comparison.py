@@ -12,20 +12,19 @@ from scipy.special import stdtrit
 from sparsebandit import checks, formats, progress
 from sparsebandit.advice import type_name
 from sparsebandit.bandit import Values, registry
-from sparsebandit.bandit.models.adaptive.belief import AdaptiveModel
-from sparsebandit.bandit.models.paper import PaperModel
-from sparsebandit.bandit.node_features import NodeFeatures
+from sparsebandit.bandit.adaptive.belief import AdaptiveModel
+from sparsebandit.bandit.published import PaperModel
 from sparsebandit.bandit.side_information import PerNode
+from sparsebandit.build.attributes.features import NodeFeatures
 from sparsebandit.errors import InputError
-from sparsebandit.experiment.conditions import Conditions
-from sparsebandit.experiment.environment import Environment
+from sparsebandit.experiment.environment import Conditions, Environment
 from sparsebandit.experiment.execution import Executor, Result, check_run_count, digest, make_folder
 from sparsebandit.experiment.simulation import Maker, Run, make_and_play
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
 from sparsebandit.plots.comparison_page import write_comparison_page
-from sparsebandit.plots.comparisons import Band, draw_bars, draw_curves, spaced_steps
 from sparsebandit.plots.figure import figure
+from sparsebandit.plots.simulations import Band, draw_bars, draw_curves, spaced_steps
 from sparsebandit.spectrum import Basis
 from sparsebandit.spectrum.basis import graph_arrays
 

@@ -12,11 +12,11 @@ import numpy as np
 from sparsebandit import checks, progress
 from sparsebandit.advice import as_flags, type_name
 from sparsebandit.bandit import Rows, Values
+from sparsebandit.bandit.adaptive.history import clip_outliers
 from sparsebandit.bandit.model_core import ModelCore
-from sparsebandit.bandit.models.adaptive.units import clip_outliers
-from sparsebandit.bandit.node_features import NodeFeatures
 from sparsebandit.bandit.rules import UpperBound
 from sparsebandit.build.attributes import graph_of_ids
+from sparsebandit.build.attributes.features import NodeFeatures
 from sparsebandit.errors import ConvergenceError, InputError
 from sparsebandit.experiment import diagnosis_advice as advice
 from sparsebandit.experiment.diagnosis_advice import AttributeFit, Fit

@@ -12,12 +12,12 @@ from sparsebandit import checks, progress
 from sparsebandit.bandit import Rows, Values
 from sparsebandit.build.ratings import Log, factorize, read_log
 from sparsebandit.errors import InputError
+from sparsebandit.experiment import log_baselines
 from sparsebandit.experiment.comparison import interval
-from sparsebandit.formats.nodes.matching import find_rows
+from sparsebandit.formats.nodes.joining import find_rows
 from sparsebandit.graph import Graph
-from sparsebandit.population import baselines
-from sparsebandit.population.history import History, as_hits, graph_of, history_of, missing_reward_of
 from sparsebandit.population.population import Population
+from sparsebandit.population.reward_log import History, as_hits, graph_of, history_of, missing_reward_of
 from sparsebandit.spectrum import Basis, embed
 
 _HELD_SHARE = 0.2
@@ -80,7 +80,7 @@ def split_log(
     new = history_of(hits.select(held), basis.graph, missing_reward, own_graph=True)
     withheld = random.permutation(basis.n_nodes) < withhold * basis.n_nodes
     present = random.permutation(np.unique(new.users))
-    table = baselines.reward_table(new, basis.n_nodes)[present]
+    table = log_baselines.reward_table(new, basis.n_nodes)[present]
     return Split(basis, old.lines(~withheld[old.rows]), [new.names[user] for user in present], table)
 
 
@@ -126,9 +126,9 @@ def replay(
     picks, basis, history = checks.whole_number("picks", picks, 1), split.basis, split.history
     population = Population(basis, history, repeat=False, seed=seed, **settings)
     rewards = {"population": _play(split, partial(_PooledUser, population, basis), picks, "population")}
-    for label, rank in {"popular": 0, "low-rank": baselines.RANK}.items() if rivals else ():
-        model = baselines.low_rank(history, basis.n_nodes, rank)
-        rewards[label] = _play(split, lambda _: baselines.GreedyUser(model), picks, label)  # noqa: B023
+    for label, rank in {"popular": 0, "low-rank": log_baselines.RANK}.items() if rivals else ():
+        model = log_baselines.low_rank(history, basis.n_nodes, rank)
+        rewards[label] = _play(split, lambda _: log_baselines.GreedyUser(model), picks, label)  # noqa: B023
     return rewards
 
 
@@ -143,7 +143,7 @@ def list_rewards(split: Split, **settings: Any) -> dict[str, Values]:
     held.eliminate_zeros()
     judged = np.flatnonzero(np.diff(held.indptr))[:_MOST_LISTS]
     held, names = held[judged], [split.names[user] for user in judged]
-    length, table = min(_LIST_LENGTH, basis.n_nodes), baselines.reward_table(history, basis.n_nodes)
+    length, table = min(_LIST_LENGTH, basis.n_nodes), log_baselines.reward_table(history, basis.n_nodes)
     numbers = {name: number for number, name in enumerate(history.names)}
     table.data -= missing
     table.resize(len(numbers) + 1, basis.n_nodes)  # its last row is for users who have no history left
@@ -167,8 +167,8 @@ def list_rewards(split: Split, **settings: Any) -> dict[str, Values]:
         "population": paid(map(basis.graph.rows_of, lists)),
         "popular": best(lambda group: np.tile(totals, (group.shape[0], 1))),
     }
-    if basis.n_nodes <= baselines.MOST_EASE_ITEMS:
-        tried = [best(lambda group: group @ weights) for weights in baselines.ease(table)]  # noqa: B023
+    if basis.n_nodes <= log_baselines.MOST_EASE_ITEMS:
+        tried = [best(lambda group: group @ weights) for weights in log_baselines.ease(table)]  # noqa: B023
         rewards["EASE"] = max(tried, key=np.sum)
     return rewards
 

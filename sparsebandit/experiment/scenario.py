@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from sparsebandit import formats, progress
 from sparsebandit.bandit import Values
 from sparsebandit.build.candidates import CandidateTable
+from sparsebandit.build.item_graph import simulate_users
 from sparsebandit.build.points import nearest_graph
 from sparsebandit.build.ratings import Ratings, read_ratings
-from sparsebandit.build.simulated_users import simulate_users
 from sparsebandit.build.table_basis import basis_of
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph

@@ -18,12 +18,11 @@ from sparsebandit.advice import type_name
 from sparsebandit.bandit import Rows, Values, registry
 from sparsebandit.bandit.policy import Policy, core_of
 from sparsebandit.errors import InputError
-from sparsebandit.experiment.conditions import Conditions
-from sparsebandit.experiment.environment import Environment, stream
+from sparsebandit.experiment.environment import Conditions, Environment, stream
 from sparsebandit.formats import write_csv
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
-from sparsebandit.plots.runs import plot_run
+from sparsebandit.plots.simulations import plot_run
 from sparsebandit.spectrum import Basis
 
 

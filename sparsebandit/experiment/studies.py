@@ -17,21 +17,20 @@ import numpy as np
 
 from sparsebandit import formats
 from sparsebandit.bandit import Values
-from sparsebandit.bandit.models.paper import PaperModel
+from sparsebandit.bandit.published import PaperModel
 from sparsebandit.bandit.vectors import FeatureBandit
+from sparsebandit.build.item_graph import simulate_users
 from sparsebandit.build.ratings import read_ratings
-from sparsebandit.build.simulated_users import simulate_users
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.experiment.comparison import Comparison, condense, interval
-from sparsebandit.experiment.conditions import Conditions
-from sparsebandit.experiment.environment import Environment, stream
+from sparsebandit.experiment.environment import Conditions, Environment, stream
 from sparsebandit.experiment.execution import Executor, Result, Work, check_run_count, digest, make_folder
 from sparsebandit.experiment.scenario import usual_filter
 from sparsebandit.experiment.simulation import make_and_play, play
 from sparsebandit.graph import Graph, generators
 from sparsebandit.output import PathLike
-from sparsebandit.plots.comparisons import draw_curves
 from sparsebandit.plots.figure import figure
+from sparsebandit.plots.simulations import draw_curves
 from sparsebandit.resources import single_blas_thread
 from sparsebandit.spectrum import Basis, embed
 

@@ -1,4 +1,4 @@
-"""Files and frames to graphs and node values. Each name is loaded on first use, to keep start-up quick."""
+"""Graph files, and tables about a graph's nodes. Each name is loaded on first use, to keep start-up quick."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -12,18 +12,17 @@ if TYPE_CHECKING:
     from sparsebandit.formats.nodes.values import read_node_values as read_node_values
     from sparsebandit.formats.nodes.values import read_nodes as read_nodes
     from sparsebandit.formats.nodes.values import read_rewards as read_rewards
-    from sparsebandit.formats.tables.reader import read_table as read_table
-    from sparsebandit.formats.tables.table import Table as Table
-    from sparsebandit.formats.tables.writing import write_csv as write_csv
-    from sparsebandit.graph.frames import is_frame as is_frame
+    from sparsebandit.tables.frames import is_frame as is_frame
+    from sparsebandit.tables.reader import read_table as read_table
+    from sparsebandit.tables.table import Table as Table
+    from sparsebandit.tables.writing import write_csv as write_csv
 
 FORMATS = tuple(registry.FORMATS)
-COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _HOMES = {
     "sparsebandit.formats.graphs.reader": "read_graph",
     "sparsebandit.formats.nodes.values": "read_hits read_known read_node_values read_nodes read_rewards",
-    "sparsebandit.formats.tables.reader": "Table is_frame read_table",
-    "sparsebandit.formats.tables.writing": "write_csv",
+    "sparsebandit.tables.reader": "Table is_frame read_table",
+    "sparsebandit.tables.writing": "write_csv",
 }
 
 

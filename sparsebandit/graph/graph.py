@@ -11,10 +11,15 @@ from scipy import sparse
 
 from sparsebandit.advice import type_name
 from sparsebandit.errors import InputError
-from sparsebandit.graph.arrays import parts_from_matrix, parts_from_pairs
-from sparsebandit.graph.edges import GraphParts, checked_weights, parts_from_rows
-from sparsebandit.graph.frames import is_frame
-from sparsebandit.graph.ids import IdIndex, as_ids, distinct_ids, examples
+from sparsebandit.graph.adjacency import (
+    GraphParts,
+    checked_weights,
+    parts_from_matrix,
+    parts_from_pairs,
+    parts_from_rows,
+)
+from sparsebandit.ids import IdIndex, as_ids, distinct_ids, examples
+from sparsebandit.tables.frames import is_frame
 
 
 class Graph:
@@ -66,7 +71,7 @@ class Graph:
         if isinstance(edges, Iterator) or holds_pairs:
             edges = list(edges)
         if is_frame(edges):
-            from sparsebandit.formats.graphs.frame_edges import parts_from_frame
+            from sparsebandit.graph.edge_table import parts_from_frame
 
             return cls(parts_from_frame(edges, weights, nodes))
         return cls(parts_from_pairs(edges, weights, nodes))

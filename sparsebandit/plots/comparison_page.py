@@ -8,9 +8,9 @@ import numpy as np
 
 from sparsebandit import numerals
 from sparsebandit.output import PathLike
-from sparsebandit.plots.comparisons import Band
 from sparsebandit.plots.page import Content, definitions, name_of, section, table, tag, write_page
 from sparsebandit.plots.page_chart import Line, line_chart
+from sparsebandit.plots.simulations import Band
 
 Summary = Mapping[str, tuple[float, float]]
 """Each policy's mean, and the half-width of its interval."""

@@ -28,7 +28,7 @@ def main_features(features: Any, basis: Basis) -> MainFeatures | None:
     """The principal components of `features`, which are as a policy takes them."""
     if features is None or isinstance(features, MainFeatures):
         return features
-    from sparsebandit.bandit.node_features import NodeFeatures
+    from sparsebandit.build.attributes.features import NodeFeatures
     from sparsebandit.build.columns.column import principal_components
 
     checked = NodeFeatures.of(features, basis.ids)

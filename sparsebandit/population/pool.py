@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore, checked_half_life
-from sparsebandit.bandit.models.paper import PaperModel
+from sparsebandit.bandit.published import PaperModel
 from sparsebandit.bandit.rules import Thompson
 from sparsebandit.bandit.side_information import PerNode
 from sparsebandit.population.fit import Descriptors, Fit, fit_log, from_arrays, main_features, to_arrays
-from sparsebandit.population.history import History
-from sparsebandit.population.reward_log import RewardLog
+from sparsebandit.population.reward_log import History, RewardLog
 from sparsebandit.population.user import Offered, Shared, UserBelief, best_rows
 from sparsebandit.spectrum import Basis
 

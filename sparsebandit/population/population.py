@@ -14,14 +14,14 @@ from sparsebandit import checks
 from sparsebandit.bandit import Rows, Values, saved
 from sparsebandit.bandit.core import Core
 from sparsebandit.bandit.model_core import checked_half_life
-from sparsebandit.bandit.pairing import checked_reward, paired
+from sparsebandit.bandit.policy import checked_reward, paired
 from sparsebandit.bandit.side_information import check_basis
 from sparsebandit.errors import ExhaustedError, InputError
-from sparsebandit.graph.ids import NodeId
+from sparsebandit.ids import NodeId
 from sparsebandit.output import PathLike
 from sparsebandit.population import state as states
-from sparsebandit.population.history import History, read_history, user_name
 from sparsebandit.population.pool import SETTINGS, Pool
+from sparsebandit.population.reward_log import History, read_history, user_name
 from sparsebandit.population.state import Picks, State
 from sparsebandit.spectrum import Basis
 

@@ -17,8 +17,8 @@ from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
 from sparsebandit.population.fit import MainFeatures
-from sparsebandit.population.history import History
 from sparsebandit.population.pool import SETTINGS, Pool
+from sparsebandit.population.reward_log import History
 from sparsebandit.spectrum import Basis
 
 Arrays = dict[str, NDArray[Any]]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsebandit.bandit import Rows, Singles, Values
-from sparsebandit.build.completion import leading_vectors
+from sparsebandit.build.item_graph import leading_vectors
 from sparsebandit.kernels.runtime.compiler import kernel, strict_kernel
 from sparsebandit.population.reward_log import Numbers
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from sparsebandit.bandit import Rows, Singles, Values
 from sparsebandit.bandit.belief import Belief
-from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.posterior import Design, GaussianPosterior
 from sparsebandit.bandit.side_information import SideInformation
 from sparsebandit.kernels.cholesky import mean, rotate_in
 from sparsebandit.kernels.runtime.compiler import kernel, strict_kernel

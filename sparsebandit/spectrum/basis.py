@@ -121,7 +121,7 @@ class Basis:
         from scipy import sparse
 
         from sparsebandit.graph import Graph
-        from sparsebandit.graph.edges import GraphParts
+        from sparsebandit.graph.adjacency import GraphParts
 
         assert self._stored is not None
         parts = tuple(np.asarray(self._stored[name]) for name in ("weights", "neighbours", "offsets"))

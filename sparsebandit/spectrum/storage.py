@@ -216,8 +216,7 @@ def read_features(stored: StoredArrays, n_nodes: int) -> GroupedFeatures | None:
         return None
     from scipy import sparse
 
-    from sparsebandit.graph.node_features import GroupedFeatures
-    from sparsebandit.graph.settings import Settings
+    from sparsebandit.graph.node_features import GroupedFeatures, Settings
 
     names = ("feature_values", "feature_columns", "feature_offsets", "feature_groups", "factors")
     *parts, groups, factors = (np.asarray(stored[name]) for name in names)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from sparsebandit.bandit import Rows, Values
-from sparsebandit.bandit.models.adaptive.belief import AdaptiveBelief
+from sparsebandit.bandit.adaptive.belief import AdaptiveBelief
 from sparsebandit.spectrum import Basis
 from sparsebandit.suggestion.request import Criterion, Request
 

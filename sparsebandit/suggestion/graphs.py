@@ -8,11 +8,10 @@ from sparsebandit import formats
 from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.errors import ExhaustedError, InputError
-from sparsebandit.formats.nodes.id_column import find_id_column
-from sparsebandit.formats.nodes.joining import open_table
+from sparsebandit.formats.nodes.joining import find_id_column, open_table
 from sparsebandit.formats.nodes.values import listed_ids
 from sparsebandit.graph import Graph
-from sparsebandit.graph.sides import side_of
+from sparsebandit.ids import side_of
 from sparsebandit.spectrum import Basis, embed
 from sparsebandit.spectrum.cache import cached_embed
 from sparsebandit.suggestion.request import Request, learning_order
@@ -29,7 +28,9 @@ def suggest_nodes(
     """All input is read before any basis is computed, so that a fault in it shows at once."""
     graph = source if isinstance(source, Graph) else source.graph
     if features is not None or ignore:
-        from sparsebandit.bandit.node_features import NodeFeatures  # a bare graph does not wait for these
+        from sparsebandit.build.attributes.features import (
+            NodeFeatures,
+        )  # a bare graph does not wait for these
         from sparsebandit.build.attributes.reading import declarations
 
         declared = declarations(reading)

@@ -18,13 +18,13 @@ from sparsebandit.build.candidates import CandidateTable, read_candidates, read_
 from sparsebandit.build.columns.cells import Cells, quantity, scales, title
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.tables.numbers import is_number
-from sparsebandit.formats.tables.results import Results, State, read_results
-from sparsebandit.formats.tables.roles import is_named
-from sparsebandit.formats.tables.table import Table
 from sparsebandit.output import PathLike
 from sparsebandit.progress import caution
 from sparsebandit.suggestion.request import Criterion, joined, pareto_front
+from sparsebandit.tables.numbers import is_number
+from sparsebandit.tables.results import Results, State, read_results
+from sparsebandit.tables.roles import is_named
+from sparsebandit.tables.table import Table
 
 Mask = NDArray[np.bool_]
 

@@ -13,7 +13,6 @@ from sparsebandit.build.columns.column import Numbers
 from sparsebandit.build.table_basis import basis_of_settings
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.tables.results import State
 from sparsebandit.output import PathLike
 from sparsebandit.progress import caution
 from sparsebandit.suggestion.forecast import Forecast, Learned
@@ -22,6 +21,7 @@ from sparsebandit.suggestion.request import Criterion, Request
 from sparsebandit.suggestion.result import Suggestions
 from sparsebandit.suggestion.sheet import Mask, Sheet
 from sparsebandit.suggestion.spread import spread_batch
+from sparsebandit.tables.results import State
 
 _REACH = 3  # a number is predicted up to this many times the tried span beyond it
 

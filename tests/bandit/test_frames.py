@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.bandit.node_features import NodeFeatures
+from sparsebandit.build.attributes.features import NodeFeatures
 
 N = 60
 VALUES, ORDER = np.random.default_rng(0).random(N) + 1, np.random.default_rng(1).permutation(N)

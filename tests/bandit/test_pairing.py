@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.bandit.pairing import paired
+from sparsebandit.bandit.policy import paired
 
 NUMBERED = sb.Graph.from_edges([(node, node + 1) for node in range(40)])
 NAMED = sb.Graph.from_edges([("a", "b"), ("b", "c")])

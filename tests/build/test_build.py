@@ -10,9 +10,8 @@ from scipy.spatial.distance import cdist
 
 import sparsebandit as sb
 from sparsebandit.bandit.theory import smoothness
-from sparsebandit.build.completion import complete
+from sparsebandit.build.item_graph import complete, simulate_users
 from sparsebandit.build.ratings import read_ratings
-from sparsebandit.build.simulated_users import simulate_users
 from tests.build import neighbour_reference as reference
 
 POINTS = np.random.default_rng(0).normal(size=(40, 3)).round(4)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.campaign.reports.remaining import Tried, estimate_remaining
+from sparsebandit.campaign.reports.estimates import Tried, estimate_remaining
 from tests.campaign.worlds import column, filled, hill, observed, save_ring
 
 WORLDS = {

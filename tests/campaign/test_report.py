@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sparsebandit.campaign.reports.lift import mean_estimate
+from sparsebandit.campaign.reports.estimates import mean_estimate
 from tests.campaign.simulation import clicks, coverage, gaussian, purchases, simulate_reports
 from tests.campaign.worlds import file_only, filled, hill, observed, save_ring, sql
 

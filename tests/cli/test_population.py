@@ -30,7 +30,7 @@ def test_compare_from_python_shows_ease_on_a_small_catalogue(monkeypatch):
     log = click_log(150)[["user", "node"]]
     ours, popular, ease = sb.compare_population(log, users=3, picks=3)["lists"]
     assert ease["policy"] == "EASE" and min(ours["reward"], ease["reward"]) > 1.3 * popular["reward"]
-    monkeypatch.setattr("sparsebandit.population.baselines.MOST_EASE_ITEMS", 100)
+    monkeypatch.setattr("sparsebandit.experiment.log_baselines.MOST_EASE_ITEMS", 100)
     assert sb.compare_population(log, users=3, picks=3)["lists"] == [ours, popular]
 
 

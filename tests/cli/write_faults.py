@@ -24,7 +24,7 @@ from pathlib import Path
 
 from sparsebandit.cli import main
 from sparsebandit.experiment import studies
-from sparsebandit.formats import catalogue
+from sparsebandit.tables import catalogue
 
 OLD = b"the old file\n"
 NODES = range(40)

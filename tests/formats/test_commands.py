@@ -13,7 +13,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.formats import catalogue
+from sparsebandit.tables import catalogue
 
 
 def test_info_says_how_the_file_was_understood(cli, save):

@@ -8,14 +8,14 @@ import pytest
 from scipy import sparse
 
 import sparsebandit as sb
-from sparsebandit.graph import edges as merging
+from sparsebandit.graph import adjacency
 from tests.formats.reference import edges_of, merged, random_edges, random_ids
 
 
 @pytest.mark.parametrize("in_blocks", [False, True])
 def test_edges_follow_the_conventions(monkeypatch, in_blocks):
     if in_blocks:
-        monkeypatch.setattr(merging, "_CACHED", 3)
+        monkeypatch.setattr(adjacency, "_CACHED", 3)
     for seed in range(100):
         random = Random(seed)
         ids = random_ids(random, "any")

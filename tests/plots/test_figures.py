@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.plots.comparisons import draw_bars, draw_curves
 from sparsebandit.plots.figure import figure
-from sparsebandit.plots.runs import plot_run
+from sparsebandit.plots.simulations import draw_bars, draw_curves, plot_run
 
 
 @pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.SVG", b"<?xml"), ("a.pdf", b"%PDF")])

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.plots.map_layout import layout
 from sparsebandit.plots.page import section, write_page
 from sparsebandit.plots.page_chart import Line, line_chart
+from sparsebandit.plots.page_map import layout
 from tests.experiment.worlds import grid_basis, hill
 
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.population.history import read_history
+from sparsebandit.population.reward_log import read_history
 from tests.population.worlds import click_log, star_log
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from sparsebandit.experiment.log_baselines import low_rank
 from sparsebandit.population import tastes
-from sparsebandit.population.baselines import low_rank
-from sparsebandit.population.history import read_history
 from sparsebandit.population.pool import Pool
+from sparsebandit.population.reward_log import read_history
 from tests.population.worlds import NODES, click_log, clicks
 
 ROWS = np.arange(NODES)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 import sparsebandit as sb
 from sparsebandit import resources
-from sparsebandit.graph.edges import GraphParts
+from sparsebandit.graph.adjacency import GraphParts
 from tests.spectrum import reference as ref
 
 TRIANGLE = sb.Graph(ref.clique(3))

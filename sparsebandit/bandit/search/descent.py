@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit import Rows, Singles, Values
-from sparsebandit.bandit.design import Features
+from sparsebandit.bandit.posterior import Features
 from sparsebandit.bandit.search import lanes, scoring
 from sparsebandit.bandit.search.index import LARGEST_GROUP, TILE, Index
 from sparsebandit.bandit.search.lanes import prefetch_item
 from sparsebandit.bandit.search.scoring import FLOOR, NO_LEADER, UP, Request, Terms, new_scratch, score_rows
-from sparsebandit.kernels.runtime.compiler import kernel
-from sparsebandit.kernels.runtime.inner import inner
+from sparsebandit.kernels.runtime.compiler import inner, kernel
 from sparsebandit.kernels.runtime.simd import PANEL, add_product, load, prefetch, zeros
 from sparsebandit.kernels.runtime.threads import split
 

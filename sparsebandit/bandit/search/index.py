@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit import Rows, Singles, Values
-from sparsebandit.bandit.design import Design, Features, read_row
-from sparsebandit.kernels.runtime.compiler import kernel
-from sparsebandit.kernels.runtime.inner import inner
+from sparsebandit.bandit.posterior import Design, Features, read_row
+from sparsebandit.kernels.runtime.compiler import inner, kernel
 from sparsebandit.kernels.runtime.simd import PANEL, prefetch
 from sparsebandit.kernels.runtime.threads import split
 

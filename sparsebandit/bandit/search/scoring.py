@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.bandit import Rows, Singles, Values
-from sparsebandit.bandit.design import Features, read_row
+from sparsebandit.bandit.posterior import Features, read_row
 from sparsebandit.bandit.rules import split_mix
 from sparsebandit.bandit.search.lanes import prefetch_item
-from sparsebandit.kernels.runtime.compiler import kernel
-from sparsebandit.kernels.runtime.inner import inner, strict_inner
+from sparsebandit.kernels.runtime.compiler import inner, kernel, strict_inner
 from sparsebandit.kernels.runtime.simd import PANEL, add_product, lane, load, prefetch, store, zeros
 
 TALLY = np.dtype(

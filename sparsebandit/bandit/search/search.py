@@ -7,8 +7,7 @@ from scipy.linalg import lapack
 
 from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.core import ClosedRows
-from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.posterior import Design, GaussianPosterior
 from sparsebandit.bandit.rules import Query
 from sparsebandit.bandit.search import scoring
 from sparsebandit.bandit.search.descent import (

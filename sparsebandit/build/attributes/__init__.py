@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit.graph import Graph
-from sparsebandit.graph.edges import GraphParts
-from sparsebandit.graph.frames import has_columns
+from sparsebandit.graph.adjacency import GraphParts
+from sparsebandit.tables.frames import has_columns
 
 
 def is_file_or_frame(values: Any) -> bool:

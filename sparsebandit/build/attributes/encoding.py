@@ -15,8 +15,8 @@ from scipy import sparse
 
 from sparsebandit.build.attributes.table import dense
 from sparsebandit.build.columns.column import Codes, Column, Floats, Numbers, principal_components, tf_idf
-from sparsebandit.formats.tables.cells import in_threads
 from sparsebandit.resources import single_blas_thread
+from sparsebandit.tables.cells import in_threads
 
 Singles = NDArray[np.float32]
 

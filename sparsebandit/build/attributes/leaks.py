@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from sparsebandit.build.attributes.table import Rows
 from sparsebandit.build.columns.column import Column, Floats, Numbers
-from sparsebandit.formats.tables.roles import is_named
+from sparsebandit.tables.roles import is_named
 
 # A good predictor can match a few rewards perfectly, and must not be lost for that. So a match counts only
 # where an unrelated column would show it this seldom, unless the column is named like a result.

@@ -21,22 +21,27 @@ from scipy import sparse
 from sparsebandit import checks
 from sparsebandit.build.attributes.table import FeatureTable, as_text
 from sparsebandit.errors import InputError
-from sparsebandit.formats.archives import unpack
-from sparsebandit.formats.graphs.npz import load_matrix
-from sparsebandit.formats.nodes.id_column import could_be_ids, find_id_column, frame_id_column
-from sparsebandit.formats.nodes.joining import Column, open_table, repeated_node
-from sparsebandit.formats.nodes.matching import find_rows, misspelling, unknown_ids
-from sparsebandit.formats.source import Source, parsing
-from sparsebandit.formats.tables.cells import line_end_after, split
-from sparsebandit.formats.tables.header import SAMPLE_ROWS, key
-from sparsebandit.formats.tables.reader import TableLike, read_table
-from sparsebandit.formats.tables.roles import is_named
-from sparsebandit.formats.tables.syntax import find_syntax
-from sparsebandit.formats.tables.table import Table
-from sparsebandit.formats.unsupported import refuse_binary
+from sparsebandit.formats.graphs.numbered import load_matrix
+from sparsebandit.formats.nodes.joining import (
+    Column,
+    could_be_ids,
+    find_id_column,
+    find_rows,
+    frame_id_column,
+    misspelling,
+    open_table,
+    repeated_node,
+    unknown_ids,
+)
 from sparsebandit.graph import Graph
-from sparsebandit.graph.ids import examples
+from sparsebandit.ids import examples
 from sparsebandit.progress import caution
+from sparsebandit.tables.cells import line_end_after, split
+from sparsebandit.tables.layout import SAMPLE_ROWS, find_syntax, key
+from sparsebandit.tables.reader import TableLike, read_table
+from sparsebandit.tables.roles import is_named
+from sparsebandit.tables.source import Source, parsing, refuse_binary, unpack
+from sparsebandit.tables.table import Table
 
 # A sparse entry takes half as much again as a dense one, and narrow tables gain too little.
 _SPARSE_COLUMNS, _SPARSE_SHARE = 64, 0.25

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit.errors import InputError
-from sparsebandit.formats.tables.table import Table
+from sparsebandit.tables.table import Table
 
 Rows = NDArray[np.int64]
 

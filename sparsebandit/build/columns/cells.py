@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparsebandit.escaping import shown
-from sparsebandit.formats.tables.numbers import CODES, MISSING, is_number, split_unit
-from sparsebandit.formats.tables.table import Table
+from sparsebandit.tables.numbers import CODES, MISSING, is_number, split_unit
+from sparsebandit.tables.table import Table
 
 MOST_LABELS = 20
 """More distinct values than this are not a short list of choices."""

@@ -12,10 +12,10 @@ from sparsebandit.build.columns.cells import MOST_LABELS, SECONDS, Cells, quanti
 from sparsebandit.build.columns.column import Categories, Column, Dates, Numbers, Text
 from sparsebandit.build.columns.molecules import look_like_smiles, read_molecules
 from sparsebandit.build.columns.sequences import AMINO_ACIDS, Sequences
-from sparsebandit.formats.tables.header import key
-from sparsebandit.formats.tables.numbers import CODES, MISSING, SPREADSHEET_ERROR
-from sparsebandit.formats.tables.roles import DATE, FRACTION, is_named
-from sparsebandit.formats.tables.spellings import differ_only_in_case
+from sparsebandit.tables.layout import key
+from sparsebandit.tables.numbers import CODES, MISSING, SPREADSHEET_ERROR
+from sparsebandit.tables.roles import DATE, FRACTION, is_named
+from sparsebandit.tables.spellings import differ_only_in_case
 
 _YES, _NO = "(?i:yes|true|y|1)", "(?i:no|false|n|0)"
 _LETTERED = r"\d+[A-Za-z]{1,2}"

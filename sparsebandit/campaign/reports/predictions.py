@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsebandit import checks
 from sparsebandit.bandit import Rows, Values
-from sparsebandit.campaign.queries import (
+from sparsebandit.campaign.records import (
     JOINED,
     Predictions,
     User,
@@ -19,7 +19,7 @@ from sparsebandit.campaign.queries import (
 from sparsebandit.campaign.replay import Replay, replaying
 from sparsebandit.campaign.transaction import Cache
 from sparsebandit.errors import InputError
-from sparsebandit.graph.ids import NodeId
+from sparsebandit.ids import NodeId
 from sparsebandit.numerals import number
 
 _SOURCES = {

@@ -171,7 +171,7 @@ def report(campaign: Any, as_json: bool, **given: Any) -> None:
     Missing rewards are left out. The 95% holds for one look: if you stop on the first good day, you will be
     wrong more often.
     """
-    from sparsebandit.campaign.reports.lift import MISSING_REWARDS
+    from sparsebandit.campaign.reports.estimates import MISSING_REWARDS
 
     warnings.filterwarnings("ignore", ".*" + re.escape(MISSING_REWARDS))  # they are part of the result
     found = campaign.report(**given)

@@ -16,13 +16,12 @@ from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.graphs.edge_columns import Options
-from sparsebandit.formats.graphs.edges import CUT_SHORT, Edges, column_weights
-from sparsebandit.formats.source import Source, empty, line_error
-from sparsebandit.formats.tables.numbers import is_number
-from sparsebandit.formats.tables.roles import NO_SIMILARITY, is_named
-from sparsebandit.formats.tables.table import Table
-from sparsebandit.graph.ids import as_integer
+from sparsebandit.graph.edge_table import CUT_SHORT, Edges, Options, column_weights
+from sparsebandit.ids import as_integer
+from sparsebandit.tables.numbers import is_number
+from sparsebandit.tables.roles import NO_SIMILARITY, is_named
+from sparsebandit.tables.source import Source, empty, line_error
+from sparsebandit.tables.table import Table
 
 
 def _named_ids(names: list[str]) -> NDArray[Any]:

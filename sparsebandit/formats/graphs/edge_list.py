@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
 from sparsebandit.formats.graphs.builder import GraphBuilder
-from sparsebandit.formats.graphs.edge_columns import Options, with_unusual_header
-from sparsebandit.formats.graphs.edges import CUT_SHORT, Edges, from_table
-from sparsebandit.formats.graphs.npz import missing_line_end
+from sparsebandit.formats.graphs.numbered import missing_line_end
 from sparsebandit.formats.graphs.registry import KONECT_BANNER
-from sparsebandit.formats.source import Source, empty
-from sparsebandit.formats.tables.cells import Syntax, split
-from sparsebandit.formats.tables.reader import parse_table
-from sparsebandit.formats.tables.syntax import delimiter_name, find_syntax, leading_comments
-from sparsebandit.formats.tables.table import Table, tabulate
+from sparsebandit.graph.edge_table import CUT_SHORT, Edges, Options, from_table, with_unusual_header
+from sparsebandit.tables.cells import Syntax, split
+from sparsebandit.tables.layout import delimiter_name, find_syntax, leading_comments
+from sparsebandit.tables.reader import parse_table
+from sparsebandit.tables.source import Source, empty
+from sparsebandit.tables.table import Table, tabulate
 
 _SNAP_SIZES = re.compile(rb"(?<![^\r\n])#[ \t]*Nodes:[ \t]*(\d{1,18})[ \t]+Edges:[ \t]*(\d{1,18})\b")
 _KONECT_SIZES = re.compile(rb"[^\r\n]*[\r\n]+%[ \t]*(\d{1,18})[ \t]+(\d{1,18})[ \t]+(\d{1,18})[ \t]*[\r\n]")

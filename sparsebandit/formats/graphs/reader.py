@@ -9,16 +9,13 @@ import pyarrow as pa
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.archives import open_source
-from sparsebandit.formats.graphs.edge_columns import Options
-from sparsebandit.formats.graphs.edges import Edges, from_table
 from sparsebandit.formats.graphs.registry import ALIASES, COLUMNS, FORMATS
-from sparsebandit.formats.source import Source
-from sparsebandit.formats.tables.reader import TableLike, parse_table
-from sparsebandit.formats.unsupported import NO_GRAPH, refuse_unread
 from sparsebandit.graph import Graph
-from sparsebandit.graph.frames import is_frame
+from sparsebandit.graph.edge_table import Edges, Options, from_table
 from sparsebandit.output import PathLike
+from sparsebandit.tables.frames import is_frame
+from sparsebandit.tables.reader import TableLike, parse_table
+from sparsebandit.tables.source import NO_GRAPH, Source, open_source, refuse_unread
 
 _XML_START = re.compile(rb"\s*<(?:\?xml|!--|!doctype|graphml|gexf|html)", re.IGNORECASE)
 

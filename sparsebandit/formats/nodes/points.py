@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.tables.header import key
-from sparsebandit.formats.tables.numbers import is_number
-from sparsebandit.formats.tables.reader import TableLike, read_table
-from sparsebandit.formats.tables.roles import Roles, is_named
-from sparsebandit.formats.tables.table import Table
 from sparsebandit.output import PathLike
+from sparsebandit.tables.layout import key
+from sparsebandit.tables.numbers import is_number
+from sparsebandit.tables.reader import TableLike, read_table
+from sparsebandit.tables.roles import Roles, is_named
+from sparsebandit.tables.table import Table
 
 _LIST = re.compile(r"[\[{]\s*[-+]?\d*\.\d")
 _ROW_NUMBERS = "row numbers from 0"

@@ -14,17 +14,25 @@ from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.nodes.id_column import Column, could_be_ids, find_id_column
-from sparsebandit.formats.nodes.joining import by_node, check_complete, join, open_table, with_row_numbers
-from sparsebandit.formats.nodes.matching import find_rows
-from sparsebandit.formats.tables.header import key
-from sparsebandit.formats.tables.numbers import CODES, MISSING, TRUTHS
-from sparsebandit.formats.tables.reader import TableLike
-from sparsebandit.formats.tables.results import State, read_results
-from sparsebandit.formats.tables.roles import Roles, is_named
-from sparsebandit.formats.tables.table import Table
+from sparsebandit.formats.nodes.joining import (
+    Column,
+    by_node,
+    check_complete,
+    could_be_ids,
+    find_id_column,
+    find_rows,
+    join,
+    open_table,
+    with_row_numbers,
+)
 from sparsebandit.graph import Graph
 from sparsebandit.progress import caution
+from sparsebandit.tables.layout import key
+from sparsebandit.tables.numbers import CODES, MISSING, TRUTHS
+from sparsebandit.tables.reader import TableLike
+from sparsebandit.tables.results import State, read_results
+from sparsebandit.tables.roles import Roles, is_named
+from sparsebandit.tables.table import Table
 
 _FLAGS = {"", "0", "1", "0.0", "1.0", *TRUTHS}
 

@@ -1,4 +1,8 @@
-"""How every kernel is compiled and cached."""
+"""How every kernel is compiled and cached.
+
+They get no wrapper for Python and count no references, so a call that passes a tuple of arrays does not
+pay two atomic operations for each.
+"""
 
 import gc
 import hashlib
@@ -12,6 +16,7 @@ from typing import Any
 import numba
 from numba.core import caching, event
 from numba.core.runtime import rtsys
+from numba.extending import register_jitable
 
 from sparsebandit import progress
 
@@ -113,3 +118,10 @@ class _Compilations(event.Listener):
 
 
 event.register("numba:compile", _Compilations())
+
+
+inner: Any = register_jitable(fastmath=FASTMATH, error_model="numpy", _nrt=False, forceinline=True)
+"""Vectorised, and always inlined: copying a tuple of arrays into a call costs as much as a tile's work."""
+
+strict_inner: Any = register_jitable(fastmath=False, error_model="numpy", _nrt=False)
+"""With floating-point operations in the order written."""

@@ -12,7 +12,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from sparsebandit.kernels.runtime.inner import inner
+from sparsebandit.kernels.runtime.compiler import inner
 
 PANEL = 16
 """Columns in a panel, and numbers in a SIMD value."""

@@ -8,8 +8,7 @@ import numpy as np
 from numba import uint64
 from numpy.typing import NDArray
 
-from sparsebandit.kernels.runtime.compiler import kernel
-from sparsebandit.kernels.runtime.inner import inner
+from sparsebandit.kernels.runtime.compiler import inner, kernel
 from sparsebandit.kernels.runtime.simd import add_product, load, prefetch_line, store, zeros
 
 Singles = NDArray[np.float32]

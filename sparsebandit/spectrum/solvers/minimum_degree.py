@@ -8,8 +8,7 @@ them. All lists live in `pool`, and new ones are appended; pages never reached c
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsebandit.kernels.runtime.compiler import kernel
-from sparsebandit.kernels.runtime.inner import strict_inner
+from sparsebandit.kernels.runtime.compiler import kernel, strict_inner
 
 Table = NDArray[np.int32]
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from sparsebandit.bandit.core import ClosedRows
-from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.posterior import Design, GaussianPosterior
 from sparsebandit.bandit.rules import Query
 from sparsebandit.bandit.search.scoring import TALLY, Terms
 from sparsebandit.bandit.search.search import Search

@@ -8,8 +8,7 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit.bandit.core import ClosedRows
-from sparsebandit.bandit.design import Design
-from sparsebandit.bandit.posterior import GaussianPosterior
+from sparsebandit.bandit.posterior import Design, GaussianPosterior
 from sparsebandit.bandit.rules import Query
 from sparsebandit.bandit.search import search as module
 from sparsebandit.bandit.search.index import build_index

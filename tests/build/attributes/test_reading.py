@@ -7,7 +7,7 @@ from scipy import sparse
 
 import sparsebandit as sb
 from sparsebandit.build.attributes.reading import read_features
-from sparsebandit.formats.tables import cells
+from sparsebandit.tables import cells
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 N = 450

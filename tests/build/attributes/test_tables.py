@@ -9,8 +9,8 @@ import pytest
 from scipy import sparse
 
 import sparsebandit as sb
-from sparsebandit.bandit.node_features import NodeFeatures
 from sparsebandit.build.attributes import encoding
+from sparsebandit.build.attributes.features import NodeFeatures
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 GRAPH = sb.generators.lattice((20, 20))

@@ -15,7 +15,7 @@ import pytest
 from scipy import sparse
 
 import sparsebandit as sb
-from sparsebandit.formats import source
+from sparsebandit.tables import source
 from tests.formats.reference import edges_of, merged
 
 PATH = [(1, 2, 1), (2, 3, 1)]

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.formats.tables import cells
+from sparsebandit.tables import cells
 from tests.formats.reference import WRITERS, edges_of, merged, random_edges, random_ids, write_metis
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

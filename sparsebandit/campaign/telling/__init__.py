@@ -1,1 +1,0 @@
-"""How a sheet of rewards is read, checked and recorded."""

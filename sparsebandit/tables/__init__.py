@@ -1,0 +1,3 @@
+"""Files and frames to typed columns, and columns to their roles."""
+
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
