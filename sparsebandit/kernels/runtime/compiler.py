@@ -1,8 +1,4 @@
-"""How every kernel is compiled and cached.
-
-They get no wrapper for Python and count no references, so a call that passes a tuple of arrays does not
-pay two atomic operations for each.
-"""
+"""How every kernel is compiled and cached."""
 
 import gc
 import hashlib
@@ -93,6 +89,15 @@ kernel = _compiler(FASTMATH)
 strict_kernel = _compiler(False)
 """As `kernel`, with floating-point operations in the order written."""
 
+inner: Any = register_jitable(fastmath=FASTMATH, error_model="numpy", _nrt=False, forceinline=True)
+"""Decorator for a function that only kernels call, and that neither makes nor returns an array.
+
+It counts no references and is always inlined: passing a tuple of arrays would cost as much as a tile's work.
+"""
+
+strict_inner: Any = register_jitable(fastmath=False, error_model="numpy", _nrt=False)
+"""As `inner`, not inlined, and with floating-point operations in the order written."""
+
 
 class _Compilations(event.Listener):
     """Announces that a kernel is being compiled, and pauses the garbage collector meanwhile.
@@ -118,10 +123,3 @@ class _Compilations(event.Listener):
 
 
 event.register("numba:compile", _Compilations())
-
-
-inner: Any = register_jitable(fastmath=FASTMATH, error_model="numpy", _nrt=False, forceinline=True)
-"""Vectorised, and always inlined: copying a tuple of arrays into a call costs as much as a tile's work."""
-
-strict_inner: Any = register_jitable(fastmath=False, error_model="numpy", _nrt=False)
-"""With floating-point operations in the order written."""
