@@ -1,6 +1,6 @@
 """A basis larger than the memory of any process that makes it, on a cluster of two workers on 127.0.0.1.
 
-Dask's nanny ends a worker at 95% of its limit. The client's peak is checked against the same limit.
+Dask has its default settings, and ends a worker at 95% of its limit. The client's peak must be below it too.
 """
 
 import json
@@ -11,7 +11,6 @@ import sys
 import time
 from pathlib import Path
 
-import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -21,8 +20,6 @@ import sparsebandit as sb
 from benchmarks.embed_cluster import communities
 
 NODES, LIMIT = int(os.environ.get("CLUSTER_NODES", 3_600_000)), float(os.environ.get("CLUSTER_LIMIT", 1.43e9))
-# One task fills nearly all of a worker, so it spills early and fetches little at a time.
-TIGHT = {"distributed.worker.memory.target": 0.25, "distributed.worker.memory.transfer": 0.02}
 
 
 def start(*arguments):
@@ -54,7 +51,6 @@ def worker_facts(dask_worker):
 def on_cluster(folder, kill_after=None):
     settings = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder}
     with (
-        dask.config.set(TIGHT),
         LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=int(LIMIT), **settings) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
@@ -89,4 +85,4 @@ def test_playing_it_makes_no_copy(benchmark, alone):
         on_cluster(alone[0])
     facts = benchmark.pedantic(lambda: outcome(start("play", path)))
     benchmark.extra_info.update(facts)
-    assert 1e9 * facts["private_gb"] < 0.5 * 400 * NODES
+    assert 1e9 * facts["private_gb"] < 2 / 3 * 400 * NODES  # its index, its terms and Python; a copy adds 400

@@ -18,7 +18,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "datasets" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-CATALOGUE = tomllib.loads((ROOT / "sparsebandit" / "formats" / "catalogue.toml").read_text("utf-8"))
+CATALOGUE = tomllib.loads((ROOT / "sparsebandit" / "tables" / "catalogue.toml").read_text("utf-8"))
 LINES = r"(?:(?!```).*\n)*"
 EXAMPLE = re.compile(
     rf"^```(?P<language>python|console)\n(?P<code>{LINES})```\n(?:\n```text\n(?P<printed>{LINES})```\n)?",
