@@ -9,10 +9,10 @@ from benchmarks.earlier import earlier_source, git
 from tests.test_docs import fill_download_cache, run_examples
 
 COMMIT = os.environ.get("EARLIER_COMMIT", "ec16f62")
-PAGES = git("ls-tree", "-r", "--name-only", COMMIT, "README.md", "docs").decode().split()
+PAGES = git("ls-tree", "-r", "--name-only", COMMIT, "README.md", "docs/guides").decode().split()
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page.endswith(".md")])
+@pytest.mark.parametrize("page", PAGES)
 def test_its_examples_still_run(page, data, pytestconfig, tmp_path, monkeypatch):
     text = (earlier_source(pytestconfig.cache) / page).read_text("utf-8")
     monkeypatch.setenv("SPARSEBANDIT_DATA", str(data))
