@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -13,7 +13,7 @@ from sparsebandit import __version__, progress
 from sparsebandit.errors import InputError, SparseBanditError
 
 try:
-    from distributed import Client, KilledWorker, get_worker
+    from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
 except ImportError as error:
     raise InputError("a scheduler needs Dask. Install it: pip install 'dask[distributed]'") from error
 
@@ -63,21 +63,44 @@ class Cluster:
     ) -> Any:
         """A future. Tasks of one `place` prefer one worker, and consecutive places take turns."""
         preferred = [self._workers[place % len(self._workers)]] if self._workers else None
-        options |= {
-            "key": f"{key}-{uuid.uuid4().hex}",
-            "workers": preferred,
-            "allow_other_workers": bool(preferred),
-        }
-        return self.client.submit(function, *arguments, **options)
+        options |= {"workers": preferred, "allow_other_workers": bool(preferred)}
+        return self.client.submit(function, *arguments, key=f"{key}-{uuid.uuid4().hex}", **options)
 
     def gather(self, futures: list[Any]) -> list[Any]:
         """Wait for results, and note which workers have come or gone meanwhile."""
         with self.named_failures():
-            while not _finished(futures):
-                self.client.run_on_scheduler(_release_stranded)
+            while awaited := next((future for future in futures if not future.done()), None):
+                try:
+                    awaited.exception(timeout=2)
+                except TimeoutError:
+                    self.client.run_on_scheduler(_release_stranded)
             results = self.client.gather(futures)
             self._workers = sorted(self.client.nthreads())
         return list(results)
+
+    def map(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
+        """Results as they come. `work` goes once to each worker, late joiners included, as a plugin.
+
+        Scattered data would not do: Dask drops its spare copies, and it is gone when the last holder dies.
+        """
+        name, plugin, futures = f"sparsebandit-{uuid.uuid4().hex}", WorkerPlugin(), []
+        vars(plugin).update(work=work, version=__version__)
+
+        def run(task: Any) -> Any:
+            delivered: Any = get_worker().plugins[name]
+            check_version(delivered.version)
+            return delivered.work(task)
+
+        try:
+            self.await_workers()
+            self.client.register_plugin(plugin, name=name)
+            futures = self.client.map(run, tasks, key=name)
+            yield from (future.result() for future in as_completed(futures, loop=self.client.loop))
+        finally:
+            if self.client.status == "running":
+                with suppress(OSError, ValueError):  # the scheduler is gone, or never had the plugin
+                    self.client.cancel(futures)
+                    self.client.unregister_worker_plugin(name)
 
     @contextmanager
     def named_failures(self) -> Iterator[None]:
@@ -98,15 +121,6 @@ class Cluster:
             if isinstance(error, CancelledError | OSError) or self.client.status != "running":
                 raise SparseBanditError(self._lost) from error
             raise
-
-
-def _finished(futures: list[Any]) -> bool:
-    """False if one of them keeps us waiting for two seconds."""
-    with suppress(TimeoutError):
-        for future in futures:
-            future.exception(timeout=2)
-        return True
-    return False
 
 
 def _release_stranded(dask_scheduler: Any) -> None:
@@ -135,10 +149,6 @@ def check_version(version: str) -> None:
         raise InputError(
             f"a Dask worker has sparsebandit {__version__}, not {version}. Install the same on all."
         )
-
-
-def worker_threads() -> int:
-    return int(get_worker().state.nthreads)
 
 
 def make_room(size: int) -> None:

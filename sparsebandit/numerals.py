@@ -25,3 +25,7 @@ def with_margin(mean: float, margin: float, digits: int = 4) -> str:
 
 def score(value: float) -> str:
     return f"{round(value, 2) + 0.0:.2f}" if math.isfinite(value) else "n/a"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"

@@ -16,7 +16,7 @@ import sparsebandit as sb
 from sparsebandit.cluster import connected
 from sparsebandit.experiment import studies
 from sparsebandit.experiment.execution import Executor
-from sparsebandit.spectrum.solvers.accuracy import Goal
+from sparsebandit.spectrum.solvers.ritz import Goal
 from tests.experiment.worlds import as_json, grid_basis, grid_files, hill, without_times
 from tests.spectrum import reference as ref
 

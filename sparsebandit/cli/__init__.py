@@ -3,7 +3,7 @@
 import io
 import sys
 import warnings
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 import click
@@ -13,21 +13,21 @@ from sparsebandit.advice import as_flags
 from sparsebandit.errors import SparseBanditError
 from sparsebandit.escaping import for_terminal
 
-_COMMANDS = [
-    "suggest",
-    "run",
-    "info",
-    "embed",
-    "extend",
-    "diagnose",
-    "compare",
-    "campaign",
-    "population",
-    "build",
-    "reproduce",
-    "datasets",
-    "cache",
-]
+_COMMANDS = {
+    "suggest": "suggest:command",
+    "run": "simulate:run_command",
+    "info": "info:command",
+    "embed": "bases:embed_command",
+    "extend": "bases:extend_command",
+    "diagnose": "diagnose:command",
+    "compare": "simulate:compare_command",
+    "campaign": "campaign:command",
+    "population": "population:command",
+    "build": "build:command",
+    "reproduce": "simulate:reproduce_command",
+    "datasets": "datasets:command",
+    "cache": "bases:cache_command",
+}
 
 
 def _stop(message: object, status: int) -> NoReturn:
@@ -41,12 +41,10 @@ def _show_warning(message: object, *_: Any, **__: Any) -> None:
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return _COMMANDS
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in ("embed", "extend", "cache"):
-            return getattr(import_module(f"{__name__}.embedding"), cmd_name)
-        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _COMMANDS else None
+        return resolve_name(f"{__name__}.{_COMMANDS[cmd_name]}") if cmd_name in _COMMANDS else None
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # spell out what its encoding lacks, as stderr does

@@ -4,15 +4,22 @@ import math
 import textwrap
 from dataclasses import asdict, replace
 from functools import partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from sparsebandit.advice import as_flags
 from sparsebandit.cli.bases import basis_for, open_source
-from sparsebandit.cli.options import basis_options, graph_options, reward_options, split_names
+from sparsebandit.cli.options import (
+    basis_options,
+    graph_options,
+    ignore_option,
+    minimize_option,
+    reward_options,
+    split_names,
+)
 from sparsebandit.cli.printing import json_option, print_json, print_rows
-from sparsebandit.cli.simulation_options import Request, ignore_option, minimize_option
 from sparsebandit.errors import InputError
 from sparsebandit.output import check_distinct
 from sparsebandit.plots.figure import check_figure_path
@@ -80,7 +87,7 @@ def command(minimize: bool, plot: str | None, seed: int, as_json: bool, **option
 
     It tries each Laplacian. On a large graph, save that time with --laplacian auto, or by giving a basis.
     """
-    request = Request(**options)
+    request = SimpleNamespace(**options)
     features, ignore = request.features, request.ignore
     embedding, reading = request.embedding, request.reward_reading
     if plot is not None:
@@ -89,17 +96,17 @@ def command(minimize: bool, plot: str | None, seed: int, as_json: bool, **option
 
     from sparsebandit.build.attributes.features import NodeFeatures
     from sparsebandit.build.attributes.reading import declarations
-    from sparsebandit.cli.simulation_setup import describe_table, open_table
+    from sparsebandit.cli.simulation_setup import describe_table, open_table, shuffled_basis
     from sparsebandit.experiment.diagnosis import diagnose_with
-    from sparsebandit.experiment.scenario import Scenario
     from sparsebandit.formats import read_rewards
     from sparsebandit.spectrum import Basis
 
     if (table := open_table(request)) is not None:
         if features is not None:
             raise InputError("--features is for a graph. Add them to the table as columns.")
-        scenario = Scenario.of_table(table, **embedding)
-        opened, values = scenario.opened, scenario.rewards[0]
+        basis, rows = shuffled_basis(table, **embedding)
+        opened: Any = basis
+        values = table.results[rows]
     elif request.rewards is None:
         raise InputError(
             "say where the rewards are: --rewards FILE for a graph, --target COLUMN for a table."

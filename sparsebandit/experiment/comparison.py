@@ -18,7 +18,7 @@ from sparsebandit.bandit.side_information import PerNode
 from sparsebandit.build.attributes.features import NodeFeatures
 from sparsebandit.errors import InputError
 from sparsebandit.experiment.environment import Conditions, Environment
-from sparsebandit.experiment.execution import Executor, Result, check_run_count, digest, make_folder
+from sparsebandit.experiment.execution import Executor, Result, Task, check_run_count, digest, make_folder
 from sparsebandit.experiment.simulation import Maker, Run, make_and_play
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
@@ -67,11 +67,7 @@ class Comparison:
     """
 
     def __init__(
-        self,
-        results: Mapping[tuple[Any, ...], Result],
-        steps: int,
-        spend: float | None = None,
-        resumed: int = 0,
+        self, results: Mapping[Task, Result], steps: int, spend: float | None = None, resumed: int = 0
     ) -> None:
         self.resumed = resumed
         self.measures = [name for name in next(iter(results.values())) if name != "curve"]
@@ -103,9 +99,7 @@ class Comparison:
         """Each policy's `mean` and `margin`."""
         if measure not in self.measures:
             raise InputError(f"unknown measure {measure!r}. Choose from {', '.join(self.measures)}.")
-        return {
-            policy: (float(mean), float(margin)) for policy, (mean, margin) in self._bands(measure).items()
-        }
+        return {policy: (float(mean), float(half)) for policy, (mean, half) in self._bands(measure).items()}
 
     def save(self, folder: PathLike) -> list[Path]:
         """Write runs.csv, regret.csv, regret.png and time.png, and return their paths."""

@@ -133,7 +133,7 @@ def diagnose(
             raise InputError(
                 f"the basis is of the {graph.laplacian} Laplacian. Pass basis.graph to try another."
             )
-        graph = graph.leading(min(k, graph.k))
+        graph = graph.leading(min(checks.whole_number("k", k, 1), graph.k))
     return diagnose_with(partial(embed, k=k), graph, rewards, laplacian, seed, minimize, features)
 
 
@@ -176,7 +176,9 @@ def diagnose_with(
         usual = (basis, fit) if usual is None or name == default else usual
 
     errors = {fit: held.errors(predicted) for fit, predicted in predictions.items()}
-    fit_chance = _fit_chance(list(predictions.values()), held.actual, random)
+    # Testing the best correlation over all fits allows for having tried many.
+    directions = np.array([_unit(parts) for parts in predictions.values()])
+    fit_chance = _chance(lambda parts: (directions @ _unit(parts)).max(), held.actual, random)
     agreement, agreement_chance, adjacent = _agreement(graph, known, values[known], random)
     predicts = fit_chance <= _CHANCE and max(fit.r_squared for fit in errors) >= _LEAST_FIT
     helps = predicts or (agreement_chance <= _CHANCE and agreement >= _LEAST_AGREEMENT)
@@ -279,15 +281,11 @@ def _unit(parts: Sequence[Values]) -> Values:
     return joined / (np.linalg.norm(joined) or 1.0)
 
 
-def _chance(observed: float, shuffled: Sequence[float]) -> float:
-    return (1 + sum(value >= observed - 1e-12 for value in shuffled)) / (1 + len(shuffled))
-
-
-def _fit_chance(predictions: list[list[Values]], actual: list[Values], random: np.random.Generator) -> float:
-    """A permutation test of the best correlation over all fits, which allows for having tried many."""
-    directions = np.array([_unit(parts) for parts in predictions])
-    shuffled = [(directions @ _unit([random.permutation(a) for a in actual])).max() for _ in range(_SHUFFLES)]
-    return float(_chance((directions @ _unit(actual)).max(), shuffled))
+def _chance(statistic: Callable[..., float], parts: list[Values], random: np.random.Generator) -> float:
+    """A permutation test: how often the `statistic` is as high with each part shuffled."""
+    observed = statistic(parts)
+    shuffled = (statistic([random.permutation(part) for part in parts]) for _ in range(_SHUFFLES))
+    return float(1 + sum(value >= observed - 1e-12 for value in shuffled)) / (1 + _SHUFFLES)
 
 
 def _agreement(
@@ -304,9 +302,7 @@ def _agreement(
     links = links[linked]
     totals = links.sum(axis=1)
 
-    def correlation(rewards: Values) -> float:
-        return float(_unit([rewards[linked]]) @ _unit([links @ rewards / totals]))
+    def correlation(parts: list[Values]) -> float:
+        return float(_unit([parts[0][linked]]) @ _unit([links @ parts[0] / totals]))
 
-    observed = correlation(values)
-    shuffled = [correlation(random.permutation(values)) for _ in range(_SHUFFLES)]
-    return observed, _chance(observed, shuffled), len(linked)
+    return correlation([values]), _chance(correlation, [values], random), len(linked)

@@ -15,6 +15,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -212,39 +213,13 @@ def _in_pool(work: Work, tasks: Sequence[Task], workers: int) -> Results:
 
 
 def _on_cluster(work: Work, tasks: Sequence[Task], address: str, size: int) -> Results:
-    """The work goes once to each worker, late joiners included, as a plugin.
-
-    Scattered data would not do: Dask drops its spare copies, and it is gone when the last holder dies.
-    """
     if size > _MOST_BYTES_TO_SEND:
         raise LimitError(
             f"the basis and rewards take {size / 1e9:.1f} GB, and a Dask cluster can be sent at most "
             f"{_MOST_BYTES_TO_SEND / 1e9:g} GB. Use a smaller `k=`, or leave out `scheduler=`."
         )
-    from sparsebandit.cluster import check_version, connected  # first, as it says how to install Dask
-
-    # isort: split
-    from distributed import WorkerPlugin, as_completed, get_worker
-
-    name, plugin = f"sparsebandit-{uuid.uuid4().hex}", WorkerPlugin()
-    vars(plugin).update(work=work, version=__version__)
-
-    def run(task: Task) -> tuple[Task, Result]:
-        delivered: Any = get_worker().plugins[name]
-        check_version(delivered.version)
-        return _run_alone(delivered.work, task)
+    from sparsebandit.cluster import connected
 
     advice = "With `folder=`, the same comparison goes on from the runs that finished."
     with connected(address, advice) as cluster:
-        client, futures = cluster.client, []
-        try:
-            cluster.await_workers()
-            client.register_plugin(plugin, name=name)
-            futures = client.map(run, tasks, key=name)
-            for future in as_completed(futures, loop=client.loop):
-                yield future.result()
-        finally:
-            if client.status == "running":
-                with suppress(OSError, ValueError):  # the scheduler is gone, or never had the plugin
-                    client.cancel(futures)
-                    client.unregister_worker_plugin(name)
+        yield from cluster.map(partial(_run_alone, work), tasks)

@@ -63,9 +63,8 @@ def _yardsticks(conditions: Conditions, means: Values, played: Rows) -> tuple[_Y
 
     def in_proportion(rows: Any) -> _Yardstick:
         shares = spent / costs[rows].sum()
-        return _Yardstick(
-            sign * (level + shares * gains[rows].sum()), float(shares.sum() * means[rows].sum())
-        )
+        par = sign * (level + shares * gains[rows].sum())
+        return _Yardstick(par, float(shares.sum() * means[rows].sum()))
 
     if repeat:
         return in_proportion([np.argmax(gains / costs)]), in_proportion(slice(None))
@@ -296,9 +295,8 @@ def make_and_play(
 ) -> Run:
     """One run of a new policy. `options` go to a policy that is given by name, if it takes them."""
     if callable(maker):
-        return play(
-            maker(basis, seed=seed, **_settings_for(maker, conditions)), environment, conditions, seed
-        )
+        policy = maker(basis, seed=seed, **_settings_for(maker, conditions))
+        return play(policy, environment, conditions, seed)
     # The papers' formulas want a bound on the noise: clicks stray at most as a Gaussian of deviation 1/2.
     if environment.noise or environment.clicks:
         options["noise"] = environment.noise or 0.5
@@ -348,18 +346,10 @@ def simulate(
         raise InputError(
             f"expected an Environment, not a {type_name(environment)}. Call Environment(graph, means)."
         )
-    core = core_of(policy) if isinstance(policy, Policy) else None
-    conditions = Conditions(
-        environment.graph,
-        steps,
-        getattr(policy, "repeat", True) if repeat is None else repeat,
-        batch,
-        delay,
-        lost,
-        warm_start,
-        minimize=getattr(core, "minimize", False) if minimize is None else minimize,
-        cost=getattr(core, "cost", None) if cost is None else cost,
-        budget=getattr(core, "budget", None) if budget is None else budget,
-    )
+    core, aims = core_of(policy) if isinstance(policy, Policy) else None, dict[str, Any]()
+    for name, given, usual in (("minimize", minimize, False), ("cost", cost, None), ("budget", budget, None)):
+        aims[name] = getattr(core, name, usual) if given is None else given
+    repeat = getattr(policy, "repeat", True) if repeat is None else repeat
+    conditions = Conditions(environment.graph, steps, repeat, batch, delay, lost, warm_start, **aims)
     conditions.check_hits(environment.means)
     return play(policy, environment, conditions, seed)

@@ -20,18 +20,17 @@ from sparsebandit.bandit import Values
 from sparsebandit.bandit.published import PaperModel
 from sparsebandit.bandit.vectors import FeatureBandit
 from sparsebandit.build.item_graph import simulate_users
-from sparsebandit.build.ratings import read_ratings
+from sparsebandit.build.ratings import Ratings, read_ratings
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.experiment.comparison import Comparison, condense, interval
 from sparsebandit.experiment.environment import Conditions, Environment, stream
 from sparsebandit.experiment.execution import Executor, Result, Work, check_run_count, digest, make_folder
-from sparsebandit.experiment.scenario import usual_filter
 from sparsebandit.experiment.simulation import make_and_play, play
 from sparsebandit.graph import Graph, generators
+from sparsebandit.numerals import counted
 from sparsebandit.output import PathLike
 from sparsebandit.plots.figure import figure
 from sparsebandit.plots.simulations import draw_curves
-from sparsebandit.resources import single_blas_thread
 from sparsebandit.spectrum import Basis, embed
 
 SCALES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)  # of exploration, for tuning
@@ -92,11 +91,7 @@ class Report:
 
 
 def reproduce(
-    name: str,
-    executor: Executor,
-    seeds: int | None = None,
-    ratings: PathLike | None = None,
-    min_ratings: int | None = None,
+    name: str, executor: Executor, seeds: int | None, ratings: PathLike | None, min_ratings: int | None
 ) -> Report:
     """`seeds` are users in a study of `ratings`. By default there are as many as the study's own."""
     if ratings is None and (name == "movies" or min_ratings is not None):
@@ -135,7 +130,7 @@ def tune(
 
 def _describe_tuning(count: int, unit: str) -> tuple[str, str]:
     others = len(tuning_seeds(count))
-    return "Tuning", f"exploration from {SCALES[0]:g} to {SCALES[-1]:g}, on {others:,} other {unit}"
+    return "Tuning", f"exploration from {SCALES[0]:g} to {SCALES[-1]:g}, on {others:,} other {unit}s"
 
 
 def _draw_tuning(regrets: dict[str, Values], axes: Any) -> None:
@@ -146,8 +141,7 @@ def _draw_tuning(regrets: dict[str, Values], axes: Any) -> None:
 
 def published_basis(graph: Graph, k: int | None = None) -> Basis:
     """The papers use the combinatorial Laplacian and, unless they say otherwise, all its eigenvectors."""
-    with single_blas_thread():  # the rounding, and so the picks, must not depend on the number of cores
-        return embed(graph, k or graph.n_nodes, laplacian="combinatorial", solver="dense")
+    return embed(graph, k or graph.n_nodes, laplacian="combinatorial", solver="dense")
 
 
 def published_rewards(basis: Basis, coefficients: int, seed: int) -> Values:
@@ -168,6 +162,11 @@ class Movies(NamedTuple):
     """Of shape (users, movies)."""
     means: Values
     setup: list[tuple[str, str]]
+
+
+def usual_filter(ratings: Ratings) -> int:
+    """The papers ask for 100 ratings of each movie, which few movies in a smaller file have."""
+    return 100 if ratings.matrix.nnz >= 1_000_000 else 30
 
 
 def _movies(path: PathLike, users: int, least: int | None, k: int | None) -> Movies:
@@ -258,8 +257,8 @@ def run_study(study: Study, count: int, executor: Executor, movies: Movies | Non
     second = result.draw_time if sizes or study.published_slowdown else partial(_draw_tuning, tuned)
     graph = study.about + ", weights from U(0, 1); a new one for each seed; the full basis" * (not sizes)
     smooth = f"{study.coefficients} eigenvectors with coefficients from U(-1, 1); noise {_NOISE}"
-    unit, setup = ("users", movies.setup) if movies else ("seeds", [("Graph", graph), ("Rewards", smooth)])
-    each = f"{count:,} {unit}, {study.steps} steps each; regularization {study.regularization:g}"
+    unit, setup = ("user", movies.setup) if movies else ("seed", [("Graph", graph), ("Rewards", smooth)])
+    each = f"{counted(count, unit)}, {study.steps} steps each; regularization {study.regularization:g}"
     setup = [*setup, *study.notes.items(), ("Runs", each), _describe_tuning(count, unit)]
     return Report(setup, table, _findings(study, result, sizes), facts, runs, [result.draw_regret, second])
 
@@ -339,8 +338,11 @@ def _linear_study(count: int, executor: Executor) -> Report:
     setup = [
         ("Arms", f"{_ARMS} new ones at each step, with {_FEATURES} features from N(0, I), unless varied"),
         ("Rewards", "linear, with coefficients of length 1; noise 1"),
-        ("Runs", f"{count:,} seeds of {_STEPS:,} steps; radius is LinUCB's own, from det V, with δ = 0.01"),
-        _describe_tuning(count, "seeds"),
+        (
+            "Runs",
+            f"{counted(count, 'seed')} of {_STEPS:,} steps; radius is LinUCB's own, from det V, δ = 0.01",
+        ),
+        _describe_tuning(count, "seed"),
     ]
     facts = {"steps": _STEPS, "seeds": count, "exploration": scales, "powers": powers}
     facts |= {"regret": {label: mean for label, (mean, _) in regrets.items()}}

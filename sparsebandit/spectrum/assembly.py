@@ -1,60 +1,138 @@
 """From a Laplacian to its k smallest eigenpairs: nulls written down, small components solved densely, and
-the rest by an iterative solver."""
+the rest by an iterative solver.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.linalg import eigh
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from sparsebandit import progress, resources
+from sparsebandit import progress
 from sparsebandit.errors import ConvergenceError, LimitError
 from sparsebandit.graph import Graph
 from sparsebandit.graph.laplacian import Laplacian, choose_laplacian, laplacian
+from sparsebandit.output import PathLike
 from sparsebandit.spectrum import memory
-from sparsebandit.spectrum.basis import Evidence
-from sparsebandit.spectrum.columns import PIECE_ROWS, fix_signs, overlaps, sign_weights
-from sparsebandit.spectrum.components import Components, Pair, solve_densely
-from sparsebandit.spectrum.solvers.accuracy import Goal, Solution
+from sparsebandit.spectrum.basis import Basis, Evidence, graph_arrays, save_in_pieces
+from sparsebandit.spectrum.columns import PIECE_ROWS, Doubles, Vectors, fix_signs, overlaps, sign_weights
+from sparsebandit.spectrum.interruptible import in_background
+from sparsebandit.spectrum.storage import Pieces
 
 if TYPE_CHECKING:
     from sparsebandit.cluster import Cluster
+    from sparsebandit.spectrum.solvers.ritz import Solution
 
 Mask = NDArray[np.bool_]
-Vectors = NDArray[np.float32]
+Rows = NDArray[np.int32]
 
+_BATCH = 1 << 18  # matrix entries that are solved densely at once
 _SMALL = 64  # nodes: a component that is always solved densely
 _RESCUE = 6000  # nodes: the components of a graph that "auto" solves densely when all else has failed
 _ORTHOGONALITY = 1e-4
+
+
+class Pair(NamedTuple):
+    """An exact eigenpair, whose vector is zero outside `rows`."""
+
+    value: float
+    rows: Rows
+    entries: Vectors
+
+
+class Components:
+    """The Laplacian is block diagonal, and each block can be treated by its size."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.labels: Rows = np.zeros(graph.n_nodes, dtype=np.int32)
+        if len(breadth_first_order(graph.adjacency, 0, return_predecessors=False)) < graph.n_nodes:
+            # In a symmetric matrix the strong components are the components, and they need no transpose.
+            self.labels = connected_components(graph.adjacency, connection="strong")[1]
+        self.sizes = np.bincount(self.labels)
+        self._members = np.argsort(self.labels, kind="stable").astype(np.int32)
+        self._starts = np.cumsum(self.sizes) - self.sizes
+
+    def worth_vectors(self, k: int) -> Mask:
+        """Components whose share of the nodes earns half a vector; or all, if those are too small a part."""
+        n = len(self.labels)
+        large = (2 * k * self.sizes >= n) & (self.sizes > 1)
+        return large if self.sizes[large].sum() >= max(k, n / 10) else np.ones_like(large)
+
+    def null_pairs(self, laplacian: Laplacian, chosen: Mask, count: int) -> list[Pair]:
+        """Up to `count` null vectors, written down. The largest components come first."""
+        if not laplacian.singular:
+            return []
+        labels, pairs = np.flatnonzero(chosen), []
+        for label in labels[np.argsort(-self.sizes[labels], kind="stable")[:count]]:
+            rows = self._members[self._starts[label] :][: self.sizes[label]]
+            ground = laplacian.ground[rows]
+            pairs.append(Pair(0.0, rows, (ground / np.linalg.norm(ground)).astype(np.float32)))
+        return pairs
+
+    def dense_pairs(self, laplacian: Laplacian, chosen: Mask, count: int) -> list[Pair]:
+        """The `count` smallest eigenpairs of the `chosen` components but the null vectors, by LAPACK."""
+        best: list[Pair] = []
+        floors = np.minimum.reduceat(laplacian.floor[self._members], self._starts)
+        for size in np.unique(self.sizes[chosen & (self.sizes > laplacian.singular)])[::-1]:
+            group = np.flatnonzero(chosen & (self.sizes == size))
+            group = group[np.argsort(floors[group], kind="stable")]
+            step = max(_BATCH // size**2, 1)
+            for first in range(0, len(group), step):
+                if len(best) == count and floors[group[first]] >= best[-1].value:
+                    break
+                rows = self._members[self._starts[group[first : first + step], None] + np.arange(size)]
+                values, vectors = _decompose(laplacian, rows)
+                for place in np.argsort(values, axis=None, kind="stable")[:count]:
+                    which, column = divmod(place, values.shape[1])
+                    vector = vectors[which, :, column].astype(np.float32)
+                    best.append(Pair(float(values[which, column]), rows[which], vector))
+                best = sorted(best, key=lambda pair: pair.value)[:count]
+        return best
+
+
+def _decompose(laplacian: Laplacian, rows: Rows) -> tuple[Doubles, Doubles]:
+    count, size = rows.shape
+    entries, order = laplacian.coupling[rows.ravel()].tocoo(), np.argsort(rows, axis=None)
+    columns = order[np.searchsorted(rows.ravel()[order], entries.col)]
+    matrices = np.zeros((count, size, size))
+    if laplacian.singular:  # move the null vector to the top, or a tiny eigenvalue's vector would mix with it
+        null = laplacian.ground[rows] / np.linalg.norm(laplacian.ground[rows], axis=1, keepdims=True)
+        np.multiply(3 * null[:, :, None], null[:, None, :], out=matrices)
+    matrices[entries.row // size, entries.row % size, columns % size] -= entries.data
+    matrices[:, np.arange(size), np.arange(size)] += laplacian.diagonal[rows]
+    values, vectors = in_background(lambda _: eigh(matrices)) if size > 1000 else eigh(matrices)
+    return values[:, : size - laplacian.singular], vectors
 
 
 @dataclass
 class Eigenpairs:
     """The answer: `exact` pairs by their column, and those of a `solution`, which go to `places`.
 
-    Either `vectors` or `pieces` lays the vectors out, once. Then `evidence` checks them.
+    Either `basis` or `save` lays the vectors out and checks them, once.
     """
 
-    values: NDArray[np.float64]
-    n_nodes: int
+    graph: Graph
     laplacian: str
+    values: Doubles
     facts: Evidence
     exact: dict[int, Pair]
     solution: Solution | None = None
-    places: Any = None
+    places: Any = ()
     _overlaps: Any = 0.0
 
-    def vectors(self) -> Vectors:
-        shape, threads = (self.n_nodes, len(self.values)), 1
+    def basis(self) -> Basis:
+        shape, threads = (self.graph.n_nodes, len(self.values)), 1
         if self.solution is None:
             vectors = np.zeros(shape, dtype=np.float32)
         else:
             from sparsebandit.kernels.runtime.threads import thread_count
-            from sparsebandit.spectrum.blocks.unpacking import unpack
+            from sparsebandit.spectrum.blocks.arrays import unpack
 
             block, rows, self.solution = self.solution.block, self.solution.space.rows, None
             vectors, threads = unpack(block, rows, self.places, shape), thread_count()
@@ -62,32 +140,32 @@ class Eigenpairs:
             vectors[pair.rows, column] = pair.entries
         self._overlaps = overlaps(vectors, threads)
         fix_signs(vectors, threads)
-        return vectors
+        return Basis(self.graph, self.values, vectors, self.laplacian, self._evidence())
 
-    def pieces(self) -> Iterator[Vectors]:
-        """Consecutive rows, fetched from a cluster."""
-        weights, first = sign_weights(self.n_nodes), 0
-        signs = {
-            column: -1 if weights[pair.rows] @ pair.entries < 0 else 1 for column, pair in self.exact.items()
-        }
+    def save(self, path: PathLike) -> None:
+        """From a cluster, a few rows at a time."""
+        vectors = Pieces(np.dtype(np.float32), (self.graph.n_nodes, len(self.values)), self._pieces())
+        arrays: dict[str, Any] = {"eigenvalues": self.values, **graph_arrays(self.graph), "vectors": vectors}
+        save_in_pieces(path, self.laplacian, arrays, self._evidence)
+
+    def _pieces(self) -> Iterator[Vectors]:
+        n, places, first = self.graph.n_nodes, self.places, 0
+        weights = sign_weights(n)
+        signs = [-1 if weights[pair.rows] @ pair.entries < 0 else 1 for pair in self.exact.values()]
         if self.solution is None:
-            sizes = np.diff(np.append(np.arange(0, self.n_nodes, PIECE_ROWS), self.n_nodes))
-            solved, places = (np.zeros((size, 0)) for size in sizes), []
+            solved = (np.zeros((min(PIECE_ROWS, n - row), 0)) for row in range(0, n, PIECE_ROWS))
         else:
-            places = self.places
-            solved = self.solution.space.in_graph_order(self.solution.block, len(places), self.n_nodes)
+            solved = self.solution.space.in_graph_order(self.solution.block, len(places), n)
         for part in solved:
             piece = np.zeros((len(part), len(self.values)), dtype=np.float32)
             piece[:, places] = part[:, : len(places)]
-            for column, pair in self.exact.items():
-                inside = slice(
-                    *pair.rows.searchsorted(np.array([first, first + len(piece)], pair.rows.dtype))
-                )
-                piece[pair.rows[inside] - first, column] = signs[column] * pair.entries[inside]
+            for (column, (_, rows, entries)), sign in zip(self.exact.items(), signs, strict=True):
+                inside = slice(*rows.searchsorted(np.array([first, first + len(piece)], rows.dtype)))
+                piece[rows[inside] - first, column] = sign * entries[inside]
             self._overlaps, first = self._overlaps + overlaps(piece), first + len(piece)
             yield piece
 
-    def evidence(self) -> Evidence:
+    def _evidence(self) -> Evidence:
         orthogonality = float(np.abs(self._overlaps - np.eye(len(self.values))).max())
         if not orthogonality <= _ORTHOGONALITY:
             raise ConvergenceError(
@@ -101,18 +179,18 @@ class Job:
     """Only the components that are `kept` get eigenvectors."""
 
     def __init__(
-        self, graph: Graph, kind: str, k: int, tol: float, seed: int, cluster: Cluster | None = None
+        self, graph: Graph, kind: str, k: int, tol: float, seed: int, cluster: Cluster | None
     ) -> None:
         self.graph, self.k, self.tol, self.seed, self.cluster = graph, k, tol, seed, cluster
         self.kind, self.components = choose_laplacian(graph) if kind == "auto" else kind, Components(graph)
         self.kept = self.components.worth_vectors(k) if kind == "auto" else self.components.sizes > 0
+        left_out = int(self.components.sizes[~self.kept].sum())
+        self._facts = partial(Evidence, orthogonality=np.nan, tol=tol, left_out=left_out)
 
     @cached_property
     def laplacian(self) -> Laplacian:
         """Dropped while an iterative solver, which has its own copy, needs the memory."""
-        matrix = laplacian(self.graph, self.kind)
-        self._unit = matrix.unit
-        return matrix
+        return laplacian(self.graph, self.kind)
 
     def run(self, solver: str) -> Eigenpairs:
         large, reason = self._large(solver, self.k)
@@ -128,7 +206,7 @@ class Job:
                     raise
                 reason = "the iterative solvers gave up"
             self._require("dense")
-        found = solve_densely(self.laplacian, self.components, self.kept, self.k - len(nulls))
+        found = self.components.dense_pairs(self.laplacian, self.kept, self.k - len(nulls))
         return self._exact(nulls + found, "dense", reason)
 
     def _cubes(self) -> float:
@@ -147,11 +225,8 @@ class Job:
         return large, ""
 
     def _require(self, solver: str) -> None:
-        hint = (
-            " Or try solver auto." if solver in ("dense", "lanczos") else " Or use a cluster: `scheduler=`."
-        )
-        free = resources.available_memory()
-        memory.require(lambda k: self._need(solver, k), self.k, free, "" if self.cluster else hint)
+        other = "try solver auto" if solver in ("dense", "lanczos") else "use a cluster: `scheduler=`"
+        memory.require(partial(self._need, solver), self.k, "" if self.cluster else f" Or {other}.")
 
     def _need(self, solver: str, k: int) -> int:
         """Bytes in this process. "auto" needs enough for whichever solver it may begin with."""
@@ -170,18 +245,21 @@ class Job:
         return answer + max(memory.solver_memory(name, iterated, edges, k) for name in names)
 
     def _exact(self, pairs: list[Pair], solver: str, reason: str) -> Eigenpairs:
-        return self._answer(np.array([pair.value for pair in pairs]), dict(enumerate(pairs)), solver, reason)
+        values = np.maximum([pair.value for pair in pairs], 0) * self.laplacian.unit
+        facts = self._facts(solver, reason, 0, 0.0)
+        return Eigenpairs(self.graph, self.kind, values, facts, dict(enumerate(pairs)))
 
     def _iterate(self, solver: str, nulls: list[Pair], large: Mask) -> Eigenpairs:
         # These load numba, which a small graph never needs.
+        from sparsebandit.spectrum.blocks.arrays import room_to_unpack
         from sparsebandit.spectrum.blocks.problem import Problem
-        from sparsebandit.spectrum.blocks.unpacking import room_to_unpack
         from sparsebandit.spectrum.solvers.choice import SolverChoice
+        from sparsebandit.spectrum.solvers.ritz import Goal
 
         if self.laplacian.coupling.nnz + len(self.components.labels) >= 2**31:
             raise LimitError("embed takes up to a billion edges. Keep only each node's strongest edges.")
-        wanted = self.k - len(nulls)
-        pairs = nulls + solve_densely(self.laplacian, self.components, self.kept & ~large, wanted)
+        wanted, unit = self.k - len(nulls), self.laplacian.unit
+        pairs = nulls + self.components.dense_pairs(self.laplacian, self.kept & ~large, wanted)
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
         with progress.bar("eigenvectors", 1.0, bar_format=layout, miniters=0) as bar, progress.ticking(bar):
             problem = Problem.of(self.laplacian, self.components.labels, large, self.tol)
@@ -204,19 +282,6 @@ class Job:
         values = values[order[: self.k]]
         values[places] = np.maximum(found.values[:count], 0)
         exact = {int(column): pair for column, pair in zip(columns, pairs, strict=False) if column < self.k}
-        values, error = np.maximum.accumulate(values + floor), goal.error(found.values, found.errors)
-        answer = self._answer(values, exact, name, reason, found.iterations, error)
-        return replace(answer, solution=found, places=places)
-
-    def _answer(
-        self,
-        values: NDArray[np.float64],
-        exact: dict[int, Pair],
-        solver: str,
-        reason: str,
-        iterations: int = 0,
-        error: float = 0.0,
-    ) -> Eigenpairs:
-        left_out = int(self.components.sizes[~self.kept].sum())
-        facts = Evidence(solver, reason, iterations, error, np.nan, self.tol, left_out)
-        return Eigenpairs(np.maximum(values, 0) * self._unit, self.graph.n_nodes, self.kind, facts, exact)
+        values = np.maximum(np.maximum.accumulate(values + floor), 0) * unit
+        facts = self._facts(name, reason, found.iterations, goal.error(found.values, found.errors))
+        return Eigenpairs(self.graph, self.kind, values, facts, exact, found, places)

@@ -63,7 +63,7 @@ class Basis:
     ```
     """
 
-    _stored: storage.StoredArrays | None = None
+    _stored: storage.StoredArrays  # of a loaded basis, whose arrays are read on first use
 
     def __init__(
         self,
@@ -100,19 +100,20 @@ class Basis:
     def save(self, path: PathLike) -> None:
         """Write one file, which holds the graph too. It appears whole or not at all."""
         facts = _facts(self.laplacian, self.evidence, self.fingerprint)
+        arrays = basis_arrays(self)
         if self.features is not None:
             facts["factor_names"] = self.features.names
-        arrays = basis_arrays(self) | storage.settings_arrays(self.features)
-        storage.write(path, 1 if self.features is None else 2, facts, arrays)
+            if cells := self.features.settings:  # these are no part of the fingerprint
+                arrays["setting_words"] = _json_bytes([cells.names, cells.levels, cells.results])
+                arrays["setting_codes"] = cells.codes
+        storage.write(path, facts, arrays)
 
     @cached_property
     def vectors(self) -> NDArray[np.float32]:
-        assert self._stored is not None
         return _frozen(self._stored["vectors"])
 
     @cached_property
     def ids(self) -> NDArray[Any]:
-        assert self._stored is not None
         ids = np.asarray(self._stored["ids"])
         return np.array(json.loads(ids.tobytes()), dtype=object) if ids.dtype == np.uint8 else ids
 
@@ -123,8 +124,7 @@ class Basis:
         from sparsebandit.graph import Graph
         from sparsebandit.graph.adjacency import GraphParts
 
-        assert self._stored is not None
-        parts = tuple(np.asarray(self._stored[name]) for name in ("weights", "neighbours", "offsets"))
+        parts = tuple(np.asarray(self._stored[name]) for name in reversed(storage.ADJACENCY))
         try:
             adjacency = sparse.csr_array(parts, shape=(self.n_nodes, self.n_nodes))
             adjacency.check_format()  # kernels follow these indices unchecked
@@ -134,7 +134,6 @@ class Basis:
 
     @cached_property
     def features(self) -> GroupedFeatures | None:
-        assert self._stored is not None
         return storage.read_features(self._stored, self.n_nodes)
 
     @cached_property
@@ -165,12 +164,9 @@ class Basis:
         bigger = basis.extend(sb.Graph.from_edges([(i, i + 1) for i in range(102)]))
         ```
         """
-        from sparsebandit.graph import as_graph
         from sparsebandit.spectrum.extension import extend
 
-        graph = as_graph(graph)
-        parts = extend(self, graph)
-        return self if parts is None else Basis(graph, *parts)
+        return extend(self, graph)
 
     def leading(self, k: int) -> Basis:
         """A basis of the first `k` eigenpairs, with the same features, as `-k` gives on the command line.
@@ -179,7 +175,7 @@ class Basis:
         `InputError`.
         """
         if whole_number("k", k, 1) > self.k:
-            raise InputError(f"the basis holds {self.k} eigenvectors, not {k}. Embed again with a larger k.")
+            raise InputError(f"the basis holds {self.k} eigenvectors, not {k}. Lower `k=`, or embed again.")
         if k == self.k:
             return self
         values = self.eigenvalues[:k]
@@ -200,19 +196,19 @@ class Basis:
 def basis_arrays(basis: Basis) -> dict[str, NDArray[Any]]:
     """All that the file and the fingerprint cover, in their order."""
     arrays = {"eigenvalues": basis.eigenvalues, **graph_arrays(basis.graph), "vectors": basis.vectors}
-    return arrays if basis.features is None else arrays | storage.feature_arrays(basis.features)
+    if (features := basis.features) is not None:
+        arrays |= storage.csr_arrays(features.matrix, storage.FEATURE_MATRIX)
+        arrays |= {"feature_groups": features.groups, "factors": features.factors}
+    return arrays
 
 
 def graph_arrays(graph: Graph) -> dict[str, NDArray[Any]]:
-    """The graph as plain arrays, the same whichever index type SciPy chose."""
-    adjacency, ids = graph.adjacency, graph.ids
-    index = np.int32 if max(adjacency.nnz, graph.n_nodes) < 2**31 else np.int64
-    return {
-        "ids": np.frombuffer(json.dumps(ids.tolist()).encode(), np.uint8) if ids.dtype == object else ids,
-        "offsets": adjacency.indptr.astype(index, copy=False),
-        "neighbours": adjacency.indices.astype(index, copy=False),
-        "weights": adjacency.data,
-    }
+    ids = _json_bytes(graph.ids.tolist()) if graph.ids.dtype == object else graph.ids
+    return {"ids": ids, **storage.csr_arrays(graph.adjacency, storage.ADJACENCY)}
+
+
+def _json_bytes(value: Any) -> NDArray[np.uint8]:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
 
 
 def _hashed(state: Any, array: NDArray[Any] | storage.Pieces) -> Iterator[NDArray[Any]]:
@@ -231,19 +227,12 @@ def digest(label: str, arrays: Iterable[NDArray[Any]]) -> str:
 
 
 def save_in_pieces(
-    path: PathLike,
-    graph: Graph,
-    eigenvalues: NDArray[np.float64],
-    vectors: Iterable[NDArray[np.float32]],
-    laplacian: str,
-    evidence: Callable[[], Evidence],
+    path: PathLike, laplacian: str, arrays: storage.Arrays, evidence: Callable[[], Evidence]
 ) -> None:
-    """What `Basis.save` writes, from consecutive rows of the vectors. `evidence` is called after the last."""
-    rows = storage.Pieces(np.dtype(np.float32), (graph.n_nodes, len(eigenvalues)), vectors)
-    arrays: dict[str, Any] = {"eigenvalues": eigenvalues, **graph_arrays(graph), "vectors": rows}
+    """As `Basis.save`, for `basis_arrays` that can be read only once. `evidence` is called after the last."""
     state = hashlib.sha256(laplacian.encode())
     arrays = {name: storage.Pieces(one.dtype, one.shape, _hashed(state, one)) for name, one in arrays.items()}
-    storage.write(path, 1, {}, arrays, lambda: _facts(laplacian, evidence(), state.hexdigest()))
+    storage.write(path, {}, arrays, lambda: _facts(laplacian, evidence(), state.hexdigest()))
 
 
 def _facts(laplacian: str, evidence: Evidence, fingerprint: str) -> dict[str, Any]:

@@ -23,12 +23,8 @@ _DEFAULT_GIGABYTES = 5.0
 _ENTRY = re.compile(r"[0-9a-f]{40}\.basis|\.partial-[0-9a-f]+\.basis")
 
 
-def folder() -> Path:
-    return cache_folder("bases")
-
-
-def size_limit() -> int:
-    """In bytes."""
+def cache_limit() -> int:
+    """The most bytes of bases that are kept between runs."""
     text = os.environ.get("SPARSEBANDIT_CACHE_GB") or _DEFAULT_GIGABYTES
     with suppress(ValueError, OverflowError):
         if float(text) >= 0:
@@ -36,20 +32,20 @@ def size_limit() -> int:
     raise InputError(f"SPARSEBANDIT_CACHE_GB is {text!r}. Set it to a number of gigabytes, such as 5.")
 
 
-def entries() -> list[tuple[Path, int]]:
+def cache_entries() -> list[tuple[Path, int]]:
     """Each file and its size, the most recently used first."""
     found = []
-    for path in folder().glob("*.basis"):
+    for path in cache_folder("bases").glob("*.basis"):
         with suppress(OSError):  # another process may be evicting
             if _ENTRY.fullmatch(path.name):
                 found.append((path.stat().st_mtime_ns, path, path.stat().st_size))
     return [(path, size) for _, path, size in sorted(found, reverse=True)]
 
 
-def shrink(limit: int) -> None:
+def shrink_cache(limit: int) -> None:
     """Remove the least recently used files until the rest take at most `limit` bytes."""
     total = 0
-    for path, size in entries():
+    for path, size in cache_entries():
         total += size
         if total > limit or limit == 0:
             with suppress(OSError):
@@ -58,10 +54,7 @@ def shrink(limit: int) -> None:
 
 def cached_embed(graph: Graph, **settings: Any) -> tuple[Basis, bool]:
     """`embed(graph, **settings)`, and whether it came from the cache."""
-    from sparsebandit.graph.laplacian import choose_laplacian
-
-    kind = choose_laplacian(graph) if settings.get("laplacian", "auto") == "auto" else ""
-    key = digest(f"{__version__} {sorted(settings.items())} {kind}", graph_arrays(graph).values())
+    key = digest(f"{__version__} {sorted(settings.items())}", graph_arrays(graph).values())
     return cached(key, lambda: embed(graph, **settings), graph)
 
 
@@ -70,10 +63,10 @@ def cached(key: str, make: Callable[[], Basis], graph: Graph | None = None) -> t
 
     `key` is a `digest` of all that `make` depends on. A caller that has the basis's `graph` spares its copy.
     """
-    limit = size_limit()
+    limit = cache_limit()
     if limit == 0:
         return make(), False
-    path = folder() / f"{key[:40]}.basis"
+    path = cache_folder("bases") / f"{key[:40]}.basis"
     with suppress(InputError, OSError):
         basis = Basis.load(path)
         if graph is not None:
@@ -89,7 +82,7 @@ def cached(key: str, make: Callable[[], Basis], graph: Graph | None = None) -> t
         return basis, False
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        shrink(limit - size)
+        shrink_cache(limit - size)
         basis.save(path)
     except (InputError, OSError):
         progress.remark("The basis could not be cached. Set SPARSEBANDIT_CACHE to a writable folder.")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Vectors = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 
 ROWS = 2048  # at a time: float32 sums drift over more than this
 PIECE_ROWS = 1 << 17  # that travel together on a cluster
@@ -24,7 +25,7 @@ def _by_chunks(work: Callable[[slice], Any], n: int, threads: int) -> Any:
         return sum(pool.map(some, range(0, n, 8 * ROWS)))
 
 
-def overlaps(vectors: Vectors, threads: int = 1) -> NDArray[np.float64]:
+def overlaps(vectors: Vectors, threads: int = 1) -> Doubles:
     """V'V"""
     return _by_chunks(lambda rows: vectors[rows].T @ vectors[rows], len(vectors), threads)
 

@@ -12,7 +12,7 @@ from sparsebandit.checks import whole_number
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike, check_writable
 from sparsebandit.resources import cache_folder, single_blas_thread
-from sparsebandit.spectrum.basis import Basis, save_in_pieces
+from sparsebandit.spectrum.basis import Basis
 
 SOLVERS = ("auto", "shift-invert", "lobpcg", "chebyshev", "lanczos", "dense")
 _CLUSTER_SOLVERS = ("auto", "lobpcg", "chebyshev")
@@ -68,9 +68,7 @@ def embed(
     # BLAS rounds differently on each number of threads, and its idle ones would spin against the kernels.
     if scheduler is None:
         with single_blas_thread():
-            found = Job(*settings).run(solver)
-            vectors = found.vectors()
-        basis = Basis(graph, found.values, vectors, found.laplacian, found.evidence())
+            basis = Job(*settings, None).run(solver).basis()
         if output is not None:
             basis.save(output)
         return basis
@@ -79,8 +77,7 @@ def embed(
 
     path = _temporary_file() if output is None else output
     with connected(scheduler) as cluster, single_blas_thread():
-        found = Job(*settings, cluster).run(solver)
-        save_in_pieces(path, graph, found.values, found.pieces(), found.laplacian, found.evidence)
+        Job(*settings, cluster).run(solver).save(path)
     basis = Basis.load(path)
     basis.graph, basis.ids = graph, graph.ids
     if output is None:

@@ -10,13 +10,11 @@ from scipy.sparse.csgraph import dijkstra
 
 from sparsebandit import progress
 from sparsebandit.errors import InputError
-from sparsebandit.graph import Graph
+from sparsebandit.graph import Graph, as_graph
 from sparsebandit.graph.laplacian import Laplacian, laplacian
 from sparsebandit.resources import single_blas_thread
-from sparsebandit.spectrum.columns import ROWS, overlaps
+from sparsebandit.spectrum.columns import ROWS, Doubles, Vectors, overlaps
 
-Vectors = NDArray[np.float32]
-Doubles = NDArray[np.float64]
 Rows = NDArray[np.int64]
 
 STALE = 0.3
@@ -27,8 +25,9 @@ _EIGEN_SWEEPS = 2  # few, since they diverge on a new cluster that deserves an e
 _CHECKED_COLUMNS = 8
 
 
-def extend(basis: Any, graph: Graph) -> tuple[Any, ...] | None:
-    """For `Basis.extend`: the new basis's arguments after its graph, or None if nothing has changed."""
+def extend(basis: Any, graph: Any) -> Any:
+    """`Basis.extend`. That class imports this module, so it is not named here."""
+    graph = as_graph(graph)
     sources = basis.graph.find_rows(graph.ids)
     kept = sources >= 0
     if not kept.any():
@@ -43,20 +42,20 @@ def extend(basis: Any, graph: Graph) -> tuple[Any, ...] | None:
                 "the basis carries features, which the new nodes would lack. Make the basis again from the "
                 "whole table, or extend `basis.with_features(None)`."
             )
-        features = replace(features, matrix=features.matrix[sources])
+        settings = features.settings and replace(features.settings, codes=features.settings.codes[sources])
+        features = replace(features, matrix=features.matrix[sources], settings=settings)
     changed = _change(basis.graph, graph, sources)
     same_rows = np.array_equal(sources, np.arange(basis.n_nodes))
     if same_rows and not (graph.adjacency != basis.graph.adjacency).nnz:
-        return None
+        return basis
 
     matrix = laplacian(graph, basis.laplacian)
     vectors = np.asarray(basis.vectors).take(sources, axis=0)
     known = kept & vectors.any(axis=1)  # a node of a tiny component has no row yet, and may have been joined
     # Under the scaled Laplacians an entry is a smooth function times the root of the node's degree.
     growth = matrix.ground / laplacian(basis.graph, basis.laplacian).ground[sources]
-    vectors *= (growth / np.median(growth[known]) * known if known.any() else known).astype(np.float32)[
-        :, None
-    ]
+    scales = growth / np.median(growth[known]) * known if known.any() else known
+    vectors *= scales.astype(np.float32)[:, None]
     unreached = _interpolate(matrix, basis.eigenvalues / matrix.unit, vectors, known)
     with single_blas_thread():
         vectors, columns = _orthonormalised(vectors)
@@ -78,20 +77,16 @@ def extend(basis: Any, graph: Graph) -> tuple[Any, ...] | None:
         changed=min(basis.evidence.changed + changed, 1.0),
     )
     stranded = int((unreached & ~kept & (np.diff(graph.adjacency.indptr) > 0)).sum())
+    doubt = None
     if evidence.changed > STALE:
-        progress.caution(
-            f"About {evidence.changed:.0%} of the graph has changed since it was embedded. {_ADVICE}"
-        )
+        doubt = f"About {evidence.changed:.0%} of the graph has changed since it was embedded."
     elif drift.mean() > STALE:
-        progress.caution(f"The new edges join or part regions that shaped the old eigenvectors. {_ADVICE}")
+        doubt = "The new edges join or part regions that shaped the old eigenvectors."
     elif stranded * len(columns) > graph.n_nodes:  # their share of the nodes would earn a vector
-        progress.caution(
-            f"{stranded:,} new nodes have no path to an embedded one, and got zero rows. {_ADVICE}"
-        )
-    return values, vectors, basis.laplacian, evidence, features
-
-
-_ADVICE = "Embed the graph again for better picks."
+        doubt = f"{stranded:,} new nodes have no path to an embedded one, and got zero rows."
+    if doubt:
+        progress.caution(f"{doubt} Embed the graph again for better picks.")
+    return type(basis)(graph, values, vectors, basis.laplacian, evidence, features)
 
 
 def _change(old: Graph, new: Graph, sources: Rows) -> float:
@@ -121,12 +116,10 @@ def _interpolate(
     edges.eliminate_zeros()
     reach = edges @ (matrix.ground * known)
     reach[reach <= 1e-30 * matrix.diagonal[rows] * matrix.ground[rows]] = 0  # nothing in float32
-    if not (reach > 0).any():
+    if not (border := np.flatnonzero(reach)).size:
         return unreached
     among = edges[:, rows]
-    nearest = dijkstra(
-        among, indices=np.flatnonzero(reach), unweighted=True, min_only=True, return_predecessors=True
-    )[2]
+    nearest = dijkstra(among, indices=border, unweighted=True, min_only=True, return_predecessors=True)[2]
     reached = np.flatnonzero(nearest >= 0)
     rows, nearest = rows[reached], nearest[reached]
     diagonal = np.maximum(matrix.diagonal[rows], np.finfo(float).tiny)
@@ -143,9 +136,8 @@ def _interpolate(
     for _ in range(_AVERAGING_SWEEPS):
         x = pull + among @ x
     # Where an eigenvalue nears a node's own diagonal entry, the equation would put the whole vector on it.
-    gain = (diagonal[:, None] / np.maximum(diagonal[:, None] - values, diagonal[:, None] / 2)).astype(
-        np.float32
-    )
+    own = diagonal[:, None]
+    gain = (own / np.maximum(own - values, own / 2)).astype(np.float32)
     for _ in range(_EIGEN_SWEEPS):
         x = gain * (pull + among @ x)
     vectors[rows], unreached[rows] = x, False
@@ -172,6 +164,5 @@ def _orthonormalised(vectors: Vectors) -> tuple[Vectors, Rows]:
 def _energies(matrix: Laplacian, vectors: Vectors) -> Doubles:
     """Rayleigh quotients of unit columns, in float64, since a smooth column's terms nearly cancel."""
     x = vectors.astype(np.float64)
-    return matrix.unit * (
-        np.einsum("i,ij,ij->j", matrix.diagonal, x, x) - np.einsum("ij,ij->j", x, matrix.coupling @ x)
-    )
+    own = np.einsum("i,ij,ij->j", matrix.diagonal, x, x)
+    return matrix.unit * (own - np.einsum("ij,ij->j", x, matrix.coupling @ x))

@@ -1,5 +1,6 @@
 """What an embedding will need, known before any of it is spent."""
 
+from bisect import bisect
 from collections.abc import Callable
 
 from sparsebandit import resources
@@ -77,14 +78,11 @@ def estimate_memory(n_nodes: int, n_edges: int, k: int) -> int:
     return max(solver_memory(solver, n_nodes, n_edges, k) for solver in solvers)
 
 
-def require(need: Callable[[int], int], k: int, free: int, hint: str = "") -> None:
-    """Refuse a job whose `need(k)` is more than `free` bytes, and name the largest k that would fit."""
-    if need(k) <= free:
+def require(need: Callable[[int], int], k: int, hint: str) -> None:
+    """Refuse a job whose `need(k)` is more bytes than are free, and name the largest k that would fit."""
+    if need(k) <= (free := resources.available_memory()):
         return
-    fits, too_many = 0, k
-    while too_many - fits > 1:
-        middle = (fits + too_many) // 2
-        fits, too_many = (middle, too_many) if need(middle) <= free else (fits, middle)
+    fits = bisect(range(1, k), free, key=need)
     advice = f"k = {fits} would fit." if fits else "No k would fit: free some memory."
     sizes = f"about {need(k) / 1e9:,.2f} GB of memory, and {free / 1e9:,.2f} GB is free"
     raise LimitError(f"k = {k} needs {sizes}. {advice}{hint}")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import math
+import os
+import stat
 import struct
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 from zlib import crc32
 
@@ -23,20 +24,23 @@ NEWEST_VERSION = 2  # adds the features. A basis without them is written as vers
 _MAGIC = b"\x89SBBASIS"
 _PREFIX = struct.Struct("<8sIII")  # magic, version, the header's length, the header's CRC-32
 _ALIGNMENT = 64
+ADJACENCY = ("offsets", "neighbours", "weights")
+FEATURE_MATRIX = ("feature_offsets", "feature_columns", "feature_values")
 _TYPES = ("<f4", "<f8", "<i4", "<i8", "|u1")
 # Larger arrays are checked when first used, so that opening takes milliseconds at any size.
 _CHECKED_AT_ONCE = 16 << 20
 
 
-def is_basis(path: PathLike) -> bool:
-    """Whether `path` is a regular file that starts as a basis does. A pipe is left unread."""
+def why_not_a_basis(path: PathLike) -> str:
+    """Empty if `path` is a regular file that starts as a basis does. A pipe is left unread."""
     try:
-        if not Path(path).is_file():
-            return False
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            return "it is a folder or a device"
         with open(path, "rb") as file:
-            return file.read(len(_MAGIC)) == _MAGIC
-    except OSError:
-        return False
+            start = file.read(len(_MAGIC))
+    except (OSError, ValueError) as error:
+        return str(getattr(error, "strerror", error)).lower()
+    return "" if start == _MAGIC else "it is not a basis file" if start else "it is empty"
 
 
 def raw(array: NDArray[Any]) -> memoryview:
@@ -51,14 +55,12 @@ class Pieces(NamedTuple):
     rows: Iterable[NDArray[Any]]
 
 
-def write(
-    path: PathLike,
-    version: int,
-    facts: Mapping[str, Any],
-    arrays: Mapping[str, NDArray[Any] | Pieces],
-    late_facts: Callable[[], Mapping[str, Any]] | None = None,
-) -> None:
-    """The header goes in last, with the checksums and with `late_facts`, which may take up 2,000 bytes."""
+Facts = dict[str, Any]
+Arrays = Mapping[str, NDArray[Any] | Pieces]
+
+
+def write(path: PathLike, facts: Facts, arrays: Arrays, late: Callable[[], Facts] | None = None) -> None:
+    """The header goes in last, with the checksums and with the `late` facts, of up to 2,000 bytes."""
     table, size = {}, 0
     for name, array in arrays.items():
         size += -size % _ALIGNMENT
@@ -66,7 +68,7 @@ def write(
         table[name] = {"type": kind, "shape": array.shape, "offset": size, "crc32": 2**32}
         size += math.prod(array.shape) * array.dtype.itemsize
     facts = {**facts, "arrays": table, "size": size}
-    length = len(json.dumps(facts)) + (2000 if late_facts else 0)
+    length = len(json.dumps(facts)) + (2000 if late else 0)
     length += -(_PREFIX.size + length) % _ALIGNMENT
     with whole_file(path) as scratch, scratch.open("wb") as file:
         file.seek(_PREFIX.size + length)
@@ -77,10 +79,14 @@ def write(
                 file.write(piece)
                 checksum = crc32(piece, checksum)
             table[name]["crc32"] = checksum
-        header = json.dumps({**facts, **(late_facts() if late_facts else {})}).encode().ljust(length)
+        header = json.dumps({**facts, **(late() if late else {})}).encode().ljust(length)
         assert len(header) == length
         file.seek(0)
-        file.write(_PREFIX.pack(_MAGIC, version, length, crc32(header)) + header)
+        file.write(_PREFIX.pack(_MAGIC, _version(facts), length, crc32(header)) + header)
+
+
+def _version(facts: Facts) -> int:
+    return 2 if "factor_names" in facts else 1
 
 
 class StoredArrays:
@@ -88,49 +94,38 @@ class StoredArrays:
 
     def __init__(self, path: PathLike) -> None:
         self._path = path
-        if not is_basis(path):
-            raise InputError(f"cannot read {path}: {_why_not(path)}. `sparsebandit embed` makes a basis.")
+        if reason := why_not_a_basis(path):
+            raise InputError(f"cannot read {path}: {reason}. `sparsebandit embed` makes a basis.")
         with open(path, "rb") as file:
-            self._open(file)
-        self.check(_CHECKED_AT_ONCE)
+            self._open(file, os.fstat(file.fileno()).st_size)
+        self.shapes = {name: array.shape for name, array in self._arrays.items()}
+        for name, array in self._arrays.items():
+            if array.nbytes <= _CHECKED_AT_ONCE:
+                self[name]
 
-    def _open(self, file: BinaryIO) -> None:
-        content = np.memmap(file, dtype=np.uint8, mode="r")
-        if len(content) < _PREFIX.size:
+    def _open(self, file: BinaryIO, end: int) -> None:
+        if end < _PREFIX.size:
             raise self.damaged("it is cut short")
-        _, version, length, checksum = _PREFIX.unpack(content[: _PREFIX.size].tobytes())
+        _, version, length, checksum = _PREFIX.unpack(file.read(_PREFIX.size))
         if not 1 <= version <= NEWEST_VERSION:
             raise InputError(
                 f"{self._path} is a basis of format {version}, and this sparsebandit reads up to "
                 f"{NEWEST_VERSION}. Upgrade sparsebandit, or make the basis again."
             )
-        header, body = content[_PREFIX.size :][:length].tobytes(), content[_PREFIX.size + length :]
-        if crc32(header) != checksum:
+        if crc32(header := file.read(min(length, end))) != checksum:
             raise self.damaged("it is cut short" if len(header) < length else "its header has changed")
         try:
-            self.facts: dict[str, Any] = json.loads(header)
-            size, table = int(self.facts["size"]), self.facts["arrays"]
-            self._unchecked = {name: entry["crc32"] for name, entry in table.items()}
-            self._arrays = {name: _view(body, entry) for name, entry in table.items() if len(body) == size}
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            self.facts: Facts = json.loads(header)
+            body, table = _PREFIX.size + length, self.facts["arrays"]
+            if not (missing := body + int(self.facts["size"]) - end):
+                self._unchecked = {name: entry["crc32"] for name, entry in table.items()}
+                self._arrays = {name: _mapped(file, body, name, entry) for name, entry in table.items()}
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
             raise self.damaged("its header makes no sense") from error
-        if len(body) != size:
-            raise self.damaged("it is cut short" if len(body) < size else "it is longer than it should be")
-        if (version == 2) != ("factor_names" in self.facts):  # no checksum covers the version
+        if missing:
+            raise self.damaged("it is cut short" if missing > 0 else "it is longer than it should be")
+        if version != _version(self.facts):  # no checksum covers the version
             raise self.damaged("its version has changed")
-        self.shapes = {name: array.shape for name, array in self._arrays.items()}
-        # The others are copy-on-write, since numba compiles a kernel anew for read-only arrays. The vectors
-        # stay read-only: the system refuses a writable mapping that is larger than its memory.
-        for name, array in self._arrays.items():
-            if name != "vectors" and array.size:
-                offset = _PREFIX.size + length + table[name]["offset"]
-                self._arrays[name] = np.memmap(file, array.dtype, "c", offset, array.shape)
-
-    def check(self, largest: float = np.inf) -> None:
-        """Check every array of at most `largest` bytes now."""
-        for name, array in self._arrays.items():
-            if array.nbytes <= largest:
-                self[name]
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         array, checksum = self._arrays[name], self._unchecked.get(name)
@@ -145,20 +140,13 @@ class StoredArrays:
         )
 
 
-def _view(body: NDArray[np.uint8], entry: Mapping[str, Any]) -> NDArray[Any]:
-    kind = np.dtype(_TYPES[_TYPES.index(entry["type"])])
-    size = int(np.prod(entry["shape"])) * kind.itemsize
-    return body[entry["offset"] : entry["offset"] + size].view(kind).reshape(entry["shape"])
-
-
-def _why_not(path: PathLike) -> str:
-    try:
-        if Path(path).exists() and not Path(path).is_file():
-            return "it is a folder or a device"
-        with open(path, "rb") as file:
-            return "it is not a basis file" if file.read(1) else "it is empty"
-    except OSError as error:
-        return str(error.strerror).lower()
+def _mapped(file: BinaryIO, body: int, name: str, entry: Facts) -> NDArray[Any]:
+    """Copy-on-write, since numba compiles a kernel anew for read-only arrays. The vectors stay read-only:
+    the system refuses a writable mapping that is larger than its memory."""
+    kind, shape = _TYPES[_TYPES.index(entry["type"])], tuple(entry["shape"])
+    if 0 in shape:
+        return np.empty(shape, kind)
+    return np.memmap(file, kind, "r" if name == "vectors" else "c", body + entry["offset"], shape)
 
 
 def checked_features(features: Any, n_nodes: int) -> GroupedFeatures:
@@ -190,25 +178,11 @@ def checked_features(features: Any, n_nodes: int) -> GroupedFeatures:
     return GroupedFeatures(matrix, groups, factors, tuple(map(str, features.names)), features.settings)
 
 
-def feature_arrays(features: GroupedFeatures) -> dict[str, NDArray[Any]]:
-    """The same whichever index type SciPy chose."""
-    matrix = features.matrix
+def csr_arrays(matrix: Any, names: tuple[str, ...]) -> dict[str, NDArray[Any]]:
+    """The offsets, columns and values under these `names`, the same whichever index type SciPy chose."""
     index = np.int32 if max(matrix.nnz, *matrix.shape) < 2**31 else np.int64
-    return {
-        "feature_offsets": matrix.indptr.astype(index, copy=False),
-        "feature_columns": matrix.indices.astype(index, copy=False),
-        "feature_values": matrix.data,
-        "feature_groups": features.groups,
-        "factors": features.factors,
-    }
-
-
-def settings_arrays(features: GroupedFeatures | None) -> dict[str, NDArray[Any]]:
-    """These are stored, but are no part of the fingerprint."""
-    if features is None or (settings := features.settings) is None:
-        return {}
-    words = json.dumps([settings.names, settings.levels, settings.results]).encode()
-    return {"setting_words": np.frombuffer(words, np.uint8), "setting_codes": settings.codes}
+    parts = matrix.indptr.astype(index, copy=False), matrix.indices.astype(index, copy=False), matrix.data
+    return dict(zip(names, parts, strict=True))
 
 
 def read_features(stored: StoredArrays, n_nodes: int) -> GroupedFeatures | None:
@@ -218,7 +192,7 @@ def read_features(stored: StoredArrays, n_nodes: int) -> GroupedFeatures | None:
 
     from sparsebandit.graph.node_features import GroupedFeatures, Settings
 
-    names = ("feature_values", "feature_columns", "feature_offsets", "feature_groups", "factors")
+    names = (*reversed(FEATURE_MATRIX), "feature_groups", "factors")
     *parts, groups, factors = (np.asarray(stored[name]) for name in names)
     try:
         matrix = sparse.csr_array(tuple(parts), shape=(n_nodes, len(groups)))

@@ -55,6 +55,7 @@ def test_several_users(cli, grid, tmp_path, source):
         (["--users", 3], "3 users need as many columns"),
         (["--ratings", "r.csv"], "Leave out GRAPH"),
         (["--seeds", 10**9], "over the limit"),
+        (["--html", "out/page.txt"], "End its name in .html"),
         (["-o", "edges.csv"], "not a writable folder"),
     ],
 )

@@ -64,6 +64,7 @@ def test_studies_that_share_a_folder_keep_their_runs_apart(reproduce, monkeypatc
     )
     assert first["regret"]["random"] != second["regret"]["random"]
     assert second["published"] == {"spectral-ucb": 3.8, "linear-ucb": 14}
+    assert "1 seed, 10 steps" in reproduce("lattice", "--seeds", 1, "-o", tmp_path).stdout
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,9 @@ import sparsebandit as sb
 from sparsebandit import progress
 from sparsebandit.spectrum import assembly
 from sparsebandit.spectrum.blocks import arrays
-from sparsebandit.spectrum.blocks.space import Space
-from sparsebandit.spectrum.solvers import chebyshev, choice, lanczos, lobpcg, multigrid, ritz
-from sparsebandit.spectrum.solvers.accuracy import Goal
+from sparsebandit.spectrum.blocks.problem import Space
+from sparsebandit.spectrum.solvers import chebyshev, choice, lobpcg, multigrid, ritz, shift_invert
+from sparsebandit.spectrum.solvers.ritz import Goal
 from tests.spectrum import reference as ref
 from tests.spectrum.test_kernels import problem_of
 
@@ -128,7 +128,7 @@ def test_a_real_graph_against_scipy(data):
     [
         ("lobpcg", lobpcg, "MAX_ITERATIONS"),
         ("chebyshev", chebyshev, "MAX_DEGREE"),
-        ("lanczos", lanczos, "MAX_PRODUCTS"),
+        ("lanczos", shift_invert, "MAX_PRODUCTS"),
     ],
 )
 def test_running_out_of_iterations_is_an_error(monkeypatch, solver, module, limit):

@@ -2,12 +2,14 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import sparsebandit as sb
+from sparsebandit.graph.node_features import Settings
 from tests.spectrum import reference as ref
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
@@ -91,6 +93,14 @@ def test_what_cannot_be_extended_is_refused():
             old.extend(graph)
     turned = described.extend(sb.Graph(ref.path(4), [40, 30, 20, 10]))
     assert (turned.features.matrix.toarray() == described.features.matrix.toarray()[::-1]).all()
+
+
+def test_a_tables_cells_follow_their_nodes():
+    described = sb.Basis.load(Path(__file__).parent.parent / "stored" / "path-features-2.basis")
+    settings = Settings(("node",), [[10, 20, 30, 40]], np.arange(4, dtype=np.int32)[:, None], ())
+    basis = described.with_features(replace(described.features, settings=settings))
+    turned = basis.extend(sb.Graph(ref.path(4), [40, 30, 20, 10]))
+    assert [turned.features.settings.record(row)["node"] for row in range(4)] == turned.ids.tolist()
 
 
 def test_the_command_and_a_campaign_that_moves_onto_its_basis(cli, tmp_path, monkeypatch):

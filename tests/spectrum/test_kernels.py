@@ -8,10 +8,10 @@ from scipy.special import eval_jacobi
 import sparsebandit as sb
 from sparsebandit.graph.laplacian import laplacian
 from sparsebandit.kernels.runtime.threads import thread_limit
+from sparsebandit.spectrum.assembly import Components
 from sparsebandit.spectrum.blocks import arrays
+from sparsebandit.spectrum.blocks.arrays import unpack
 from sparsebandit.spectrum.blocks.problem import Problem
-from sparsebandit.spectrum.blocks.unpacking import unpack
-from sparsebandit.spectrum.components import Components
 from sparsebandit.spectrum.solvers import chebyshev
 from sparsebandit.spectrum.solvers.chebyshev import estimate_density
 from sparsebandit.spectrum.solvers.factor import Factoriser, fill_reducing_order

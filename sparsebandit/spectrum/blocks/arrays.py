@@ -14,14 +14,17 @@ from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.simd import PANEL, add_product, lane, load, prefetch_line, store, zeros
 from sparsebandit.kernels.runtime.threads import split, thread_count
 from sparsebandit.resources import release_freed_memory
+from sparsebandit.spectrum.columns import Doubles
 
 Block = NDArray[np.float32]
 Panel = NDArray[np.float32]
-Doubles = NDArray[np.float64]
+Labels = NDArray[np.int32]
 
 GRAIN = 8192  # rows worth a thread
 _PARTIAL_SUMS = 1 << 20  # numbers held at once by a sum over rows
 _PRODUCTS_PER_CALL = 50_000_000  # of one row by two panels: under a second, so that Ctrl-C is heard
+_CHUNK = 128  # rows that are summed in float32: two panels' worth stay in the first-level cache
+_TILE = 1024  # rows that are unpacked at once, and stay in the cache across all panels
 
 
 def panels_for(columns: int) -> int:
@@ -68,15 +71,6 @@ def randomise(panel: Panel, key: np.uint64) -> None:
     split(_fill_random, panel.size, panel.reshape(-1), key, grain=GRAIN * PANEL)
 
 
-def _by_rows(work: Callable[[int, int], Any], n: int, products: int) -> list[Any]:
-    step = max(_PRODUCTS_PER_CALL // max(products, 1), 1024)
-    results = []
-    for first in range(0, n, step):
-        size = min(step, n - first)
-        results += split(lambda a, b, at: work(at + a, at + b), size, first, grain=GRAIN // products + 256)
-    return results
-
-
 def summed(
     kernel: Callable[..., None], shape: tuple[int, ...], n: int, products: int, *operands: Any
 ) -> Doubles:
@@ -111,10 +105,13 @@ def combine(source: Block, weights: Doubles, out: Block, *, add: bool = False) -
     table = new_block(len(out), len(source) * PANEL)
     table[:] = shaped
 
-    def work(start: int, stop: int) -> None:
-        _combine(start, stop, source, table, out, add, new_block(len(out), 64))
+    def work(start: int, stop: int, first: int) -> None:
+        _combine(first + start, first + stop, source, table, out, add, new_block(len(out), 64))
 
-    _by_rows(work, source.shape[1], len(source) * len(out))
+    n, products = source.shape[1], len(source) * len(out)
+    step = max(_PRODUCTS_PER_CALL // max(products, 1), 1024)
+    for first in range(0, n, step):
+        split(work, min(step, n - first), first, grain=GRAIN // products + 256)
 
 
 def project_out(basis: Block, block: Block) -> Doubles:
@@ -157,10 +154,6 @@ def pack(vectors: NDArray[Any], out: Block) -> None:
     for place in range(panels_for(vectors.shape[1])):
         part = vectors[:, place * PANEL : (place + 1) * PANEL]
         out[place, :, : part.shape[1]] = part
-
-
-Labels = NDArray[np.int32]
-_CHUNK = 128  # rows that are summed in float32: two panels' worth stay in the first-level cache
 
 
 @kernel
@@ -272,3 +265,57 @@ def _fill_random(start: int, stop: int, out: Block, key: np.uint64) -> None:
         z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         out[np.uint64(i)] = np.float32(np.int32(z >> np.uint64(32))) * np.float32(2.0**-31)
+
+
+def room_to_unpack(n: int, k: int) -> int:
+    """The numbers that a block must have in reserve, for `unpack` to need no copy."""
+    return panels_for(k) * -(-n // _TILE) * _TILE * PANEL
+
+
+def unpack(block: Block, rows: NDArray[np.int32], columns: NDArray[Any], shape: tuple[int, int]) -> Block:
+    """An array with `block`'s row i and column c at [rows[i], columns[c]], else 0. The block is used up.
+
+    A second array would double the peak, and touching new memory takes longer than these three passes.
+    """
+    (n, k), solved = shape, block.shape[1]
+    tiles, panels = -(-n // _TILE), panels_for(k)
+    flat = reallocated(block, room_to_unpack(n, k))
+    _spread_rows(flat.reshape(panels, -1, PANEL), rows, solved, panels_for(len(columns)))
+    _transpose(flat.reshape(panels * tiles, -1), tiles)
+    runs = np.split(np.arange(len(columns)), np.flatnonzero(np.diff(columns) != 1) + 1)
+    wide = np.empty((_TILE, panels, PANEL), dtype=np.float32)
+    out, unused = flat[: tiles * _TILE * k].reshape(tiles, _TILE, k), np.setdiff1d(np.arange(k), columns)
+    for tile, source in zip(out, flat.reshape(tiles, panels, _TILE, PANEL), strict=True):
+        # k is at most a tile's width, so no later tile is overwritten.
+        cells(wide)[:] = cells(source).T
+        tile[:, unused] = 0
+        for run in filter(len, runs):
+            tile[:, columns[run[0]] :][:, : len(run)] = wide.reshape(_TILE, -1)[:, run[0] : run[-1] + 1]
+    return reallocated(flat, n * k).reshape(n, k)
+
+
+def _spread_rows(block: Block, rows: NDArray[np.int32], solved: int, panels: int) -> None:
+    """Give the first `panels`, which lie packed with `solved` rows each, all rows in the graph's order."""
+    source = np.full(block.shape[1], solved)
+    source[rows] = np.arange(solved)
+    packed, saved = block.reshape(-1, PANEL), new_block(1, solved + 1)[0]
+
+    def gather(start: int, stop: int, panel: Block) -> None:
+        saved.take(source[start:stop], axis=0, out=panel[start:stop], mode="clip")
+
+    for place in reversed(range(panels)):
+        copy(saved[:solved], packed[place * solved : (place + 1) * solved])
+        split(gather, len(source), block[place], grain=GRAIN)
+
+
+def _transpose(pieces: NDArray[np.float32], width: int) -> None:
+    """Reorder the pieces of a (height, width) table into a (width, height) one, a cycle at a time."""
+    source = np.arange(len(pieces)).reshape(-1, width).T.ravel().tolist()
+    for start in range(len(pieces)):
+        if source[start] == start:
+            continue
+        saved, place = pieces[start].copy(), start
+        while source[place] != start:
+            following = source[place]
+            pieces[place], source[place], place = pieces[following], place, following
+        pieces[place], source[place] = saved, place

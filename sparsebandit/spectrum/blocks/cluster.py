@@ -15,16 +15,16 @@ from operator import getitem
 from typing import Any
 
 import numpy as np
+from distributed import get_worker
 from numpy.typing import NDArray
 
 from sparsebandit import __version__
-from sparsebandit.cluster import Cluster, check_version, make_room, worker_threads
+from sparsebandit.cluster import Cluster, check_version, make_room
 from sparsebandit.kernels.runtime.threads import thread_limit
 from sparsebandit.resources import single_blas_thread
 from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.arrays import PANEL, Block, Doubles, Panel
-from sparsebandit.spectrum.blocks.problem import Problem
-from sparsebandit.spectrum.blocks.space import Space, Task
+from sparsebandit.spectrum.blocks.problem import Problem, Space, Task
 from sparsebandit.spectrum.columns import PIECE_ROWS, fix_signs
 
 Future = Any
@@ -68,7 +68,7 @@ class ClusterSpace(Space):
         self.n, self.nulls, self.rows = problem.n, problem.nulls, problem.rows
         self._cluster, self._cuts = cluster, _cuts(problem.n)
         cluster.await_workers()
-        parts = problem.parts()
+        parts = problem.__getstate__()
         for name, array in parts.items():
             if isinstance(array, np.ndarray):
                 messages = enumerate(np.array_split(array, -(-array.nbytes // _MESSAGE)))
@@ -161,7 +161,7 @@ def _by_rows(block: Remote) -> Iterator[tuple[Future, ...]]:
 
 def _on_worker(function: Callable[..., Any], version: str, /, *arguments: Any, **options: Any) -> Any:
     check_version(version)
-    with _one_at_a_time, thread_limit(worker_threads()), single_blas_thread():
+    with _one_at_a_time, thread_limit(get_worker().state.nthreads), single_blas_thread():
         return function(*arguments, **options)
 
 

@@ -14,11 +14,10 @@ from scipy.special import eval_jacobi
 
 from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.arrays import PANEL, Doubles, Panel
-from sparsebandit.spectrum.blocks.problem import Problem
-from sparsebandit.spectrum.blocks.space import Panels, Space
+from sparsebandit.spectrum.blocks.problem import Panels, Problem, Space
 from sparsebandit.spectrum.memory import block_panels
 from sparsebandit.spectrum.solvers import ritz
-from sparsebandit.spectrum.solvers.accuracy import Goal, Solution, Stalled
+from sparsebandit.spectrum.solvers.ritz import Goal, Solution, Stalled
 
 _FIRST_STEPS = 14
 # The most eigenvalues, in blocks, that a node may stand for: at the block's edge, and at a quarter of it.
@@ -238,9 +237,8 @@ class _Plan:
     def _close(self, values: Doubles, angles: Doubles, shortfall: Doubles) -> None:
         last, top = _edge(self.goal, values), float(self.goal.smallest(values)[-1])
         guess, edge = self.density.quantile([self.goal.wanted, _WIDEN * len(values)])
-        choices = self._choices(
-            top, min(last, max(edge, top + edge - guess, top + (last - top) / 4)), _CLOSING_ALPHA
-        )
+        edge = min(last, max(edge, top + edge - guess, top + (last - top) / 4))
+        choices = self._choices(top, edge, _CLOSING_ALPHA)
         needs = _first(2 * choices.gain(values) >= np.log(np.maximum(_MARGIN * shortfall, 1)))
         needs[shortfall <= 0.5] = -1
         unproven = self.unproven(values)
@@ -249,10 +247,8 @@ class _Plan:
         )
         allowed = self._lock(choices, max(needs.max(), proof), values, angles, shortfall)
         # A vector may yet trade places with the first few of the next panel.
-        places = np.minimum(
-            np.maximum.accumulate(needs).take(np.arange(PANEL + 2, len(needs) + 3, PANEL), mode="clip"),
-            allowed,
-        )
+        ends = np.arange(PANEL + 2, len(needs) + 3, PANEL)
+        places = np.minimum(np.maximum.accumulate(needs).take(ends, mode="clip"), allowed)
         places[min(self.goal.wanted - 1, int(values.searchsorted(top))) // PANEL :] = allowed
         self._adopt(choices, places)
 

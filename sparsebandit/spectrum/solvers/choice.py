@@ -13,12 +13,11 @@ from sparsebandit.errors import ConvergenceError
 from sparsebandit.resources import single_blas_thread
 from sparsebandit.spectrum import memory
 from sparsebandit.spectrum.blocks.arrays import PANEL
-from sparsebandit.spectrum.blocks.problem import Problem
-from sparsebandit.spectrum.blocks.space import Space
+from sparsebandit.spectrum.blocks.problem import Problem, Space
 from sparsebandit.spectrum.solvers import chebyshev, lobpcg, shift_invert
-from sparsebandit.spectrum.solvers.accuracy import Goal, Solution, Stalled
 from sparsebandit.spectrum.solvers.chebyshev import Density
 from sparsebandit.spectrum.solvers.factor import BYTES_PER_ENTRY, Factoriser, fill_reducing_order
+from sparsebandit.spectrum.solvers.ritz import Goal, Solution, Stalled
 
 _MOST_OPERATIONS = 3e12  # in one factorisation: several minutes
 _SURVEY_STEPS = 130  # a filter's degree is about four times the steps that resolve its edge
@@ -87,9 +86,8 @@ class SolverChoice:
         if self.problem.nulls and self.problem.depth > 8 * _SURVEY_STEPS:
             return False
         density = chebyshev.survey(self._space, self.goal, self.rng, _SURVEY_STEPS)
-        if density.nodes.shape[1] < _SURVEY_STEPS or density.resolves(
-            memory.block_panels(self.goal.wanted) * PANEL
-        ):
+        width = memory.block_panels(self.goal.wanted) * PANEL
+        if density.nodes.shape[1] < _SURVEY_STEPS or density.resolves(width):
             self._density = density
         return self._density is not None
 
@@ -125,10 +123,8 @@ class SolverChoice:
         if solver == "lobpcg":
             return lobpcg.solve(self._space, self.goal, self.rng)
         if solver == "lanczos":
-            from sparsebandit.spectrum.solvers import lanczos  # the only user of ARPACK
-
             factoriser = self._factorised(20)
-            return lanczos.solve(self.problem, factoriser, self.goal, self.rng)
+            return shift_invert.solve_by_arpack(self.problem, factoriser, self.goal, self.rng)
         if (factoriser := self._factorised(np.inf)) is None:
             raise Stalled("its factor would take too long")
         return shift_invert.solve(factoriser, self.goal, self.rng)

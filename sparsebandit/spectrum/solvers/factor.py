@@ -17,13 +17,14 @@ from numpy.typing import NDArray
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.simd import add_product, load, store, zeros
 from sparsebandit.spectrum.blocks import arrays
-from sparsebandit.spectrum.blocks.arrays import Panel
-from sparsebandit.spectrum.blocks.problem import Problem
+from sparsebandit.spectrum.blocks.arrays import Doubles, Panel
+from sparsebandit.spectrum.blocks.problem import Indices, Longs, Matrix, Problem
 from sparsebandit.spectrum.interruptible import in_background
 from sparsebandit.spectrum.solvers import minimum_degree
 
 Integers = NDArray[np.int32]
-Doubles = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Pattern = tuple[Longs, Longs, Indices]
 
 BYTES_PER_ENTRY = 14  # a float64 value, its float32 copy, and a share of the supernode's rows
 
@@ -144,11 +145,6 @@ class Factoriser:
         return Inverse(shift, (self._pattern, exact.astype(np.float32), (pivots**-0.5).astype(np.float32)))
 
 
-Indices = NDArray[np.uint32]
-Longs = NDArray[np.int64]
-Singles = NDArray[np.float32]
-
-
 @kernel
 def elimination_tree(
     offsets: Indices, columns: Indices, order: Integers, position: Integers, parent: Integers, root: Integers
@@ -209,9 +205,9 @@ def trace_rows(
 
 @kernel
 def factorise(
-    matrix: tuple[Indices, Indices, Doubles, Doubles],
+    matrix: Matrix,
     shift: float,
-    pattern: tuple[Longs, Longs, Indices],
+    pattern: Pattern,
     leader: Integers,
     values: Doubles,
     pivots: Doubles,
@@ -270,7 +266,7 @@ def factorise(
 
 
 @kernel
-def add_subtrees(pattern: tuple[Longs, Longs, Indices], weights: Doubles) -> None:
+def add_subtrees(pattern: Pattern, weights: Doubles) -> None:
     """Add to each node's weight those of its descendants. A column's first row is its parent."""
     ends, where, rows = pattern
     for j in range(len(weights)):
@@ -279,7 +275,7 @@ def add_subtrees(pattern: tuple[Longs, Longs, Indices], weights: Doubles) -> Non
 
 
 @kernel
-def forward(pattern: tuple[Longs, Longs, Indices], values: Singles, scales: Singles, x: Singles) -> None:
+def forward(pattern: Pattern, values: Singles, scales: Singles, x: Panel) -> None:
     """Overwrite the panel x with diag(scales) L^-1 x."""
     ends, where, rows = pattern
     for j in range(uint64(len(x))):
@@ -291,7 +287,7 @@ def forward(pattern: tuple[Longs, Longs, Indices], values: Singles, scales: Sing
 
 
 @kernel
-def backward(pattern: tuple[Longs, Longs, Indices], values: Singles, scales: Singles, x: Singles) -> None:
+def backward(pattern: Pattern, values: Singles, scales: Singles, x: Panel) -> None:
     """Overwrite the panel x with L'^-1 diag(scales) x."""
     ends, where, rows = pattern
     for j in range(len(x) - 1, -1, -1):

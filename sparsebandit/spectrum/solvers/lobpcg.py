@@ -8,10 +8,9 @@ from scipy.linalg import eigvalsh_tridiagonal
 from sparsebandit.spectrum import memory
 from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.arrays import GRAIN, PANEL, Doubles, Panel
-from sparsebandit.spectrum.blocks.problem import Problem
-from sparsebandit.spectrum.blocks.space import Panels, Space
+from sparsebandit.spectrum.blocks.problem import Panels, Problem, Space
 from sparsebandit.spectrum.solvers import ritz
-from sparsebandit.spectrum.solvers.accuracy import Goal, Solution, Stalled
+from sparsebandit.spectrum.solvers.ritz import Goal, Solution, Stalled
 
 MAX_ITERATIONS = 300
 _PATIENCE = 30  # iterations in which the error must halve
@@ -19,6 +18,10 @@ _REFRESH = 6  # updates after which rounding in the carried Gram matrices is cle
 _POOR = 0.01  # the least eigenvalue of T K, with a poor preconditioner
 _ACTIVE = 0.5  # the shortfall past which a panel is corrected: a margin for the probe's verdict
 _NARROW_SWEEPS = 12  # a narrow window is widened once more than these seem to be left
+_STEPS = 2000  # of the probe's conjugate gradients
+_RUNS = PANEL // 2  # a panel holds their residuals, and then their directions
+# Each run hides a direction this well with a chance of at most 0.3, and far less if T is of any use on it.
+_VANISHED = 0.01
 
 
 def solve(space: Space, goal: Goal, rng: np.random.Generator) -> Solution:
@@ -140,14 +143,8 @@ class _State:
     def _correct(self, start: int, stop: int) -> None:
         """Put T r of these panels after those held, and note each r'T r."""
         shifts, out = self.values.reshape(-1, PANEL)[start:stop], self.block[self.held :][: stop - start]
-        sizes = self.space.write(
-            _correction,
-            out,
-            self.block[start:stop],
-            shifts,
-            precondition=self.precondition,
-            least=self.probed or 1,
-        )
+        shared = {"precondition": self.precondition, "least": self.probed or 1}
+        sizes = self.space.write(_correction, out, self.block[start:stop], shifts, **shared)
         self.sizes[start * PANEL : stop * PANEL] = np.abs(sizes).ravel()
 
     def _update(self, start: int, stop: int) -> None:
@@ -166,11 +163,63 @@ class _State:
 
     def probe(self) -> None:
         """It takes the place of the last steps."""
-        block, corner = self.block[: self.panels + 2], (slice(len(self.values)),) * 2
+        corner = (slice(len(self.values)),) * 2
         self.held, self.overlaps, self.energies = self.panels, self.overlaps[corner], self.energies[corner]
-        self.probed = probe(self.space, self.goal, block, self.values, self.precondition, self.pole, self.rng)
+        self.probed = self._search()
         if self.probed is None:
             self._restart(self.values[0])
+
+    def _search(self) -> float | None:
+        """Search for eigenvalues that the Ritz vectors have missed.
+
+        K is M - threshold, with the block's own Ritz values lifted above the threshold. It is positive
+        definite only if nothing below the threshold lies outside the block. Conjugate gradients on K x = b
+        cannot shrink the part of the residual along a negative direction without meeting negative curvature.
+        So if several random residuals all fall well below the size of such a part, there is none.
+
+        That size does not depend on how good the preconditioner T is. With D the diagonal of M - pole, every
+        T here has T^-1 <= 4 D. So if b has entries of variance D / 3, any direction adds 1 / 12 or more to
+        b'T b.
+
+        Returns the least eigenvalue of T K: with r a residual, r'T r over it bounds a Ritz value's error. Or
+        returns None, and then the last Ritz panel leads to a missed eigenvector.
+        """
+        space, goal, values, pole = self.space, self.goal, self.values, self.pole
+        block = self.block[: self.panels + 2]
+        threshold, state, scratch = goal.threshold(values), block[-2:-1], block[-1:]
+        # T magnifies a vector by 1 / (value - pole). Lifting the low ones less keeps T K well conditioned.
+        share = np.clip(2 * (values - pole) / (values[-1] - pole), 0.05, 1)
+        height = share * (values[-1] - threshold + 0.2 * (values[-1] - values[0]))
+        height += 4 * goal.allowed(values) + max(values[0] - pole - 0.05 * np.ptp(values), 0)
+        lift = (threshold + height - values)[:, None]
+        sizes: list[Doubles] = []
+        steps: list[Doubles] = []
+        residuals, directions = np.split(np.eye(PANEL), 2, axis=1)  # these pick out the halves of a panel
+        space.write(_right_hand_sides, state, ritz.random_keys(self.rng, 1), pole=pole)
+        for _ in range(_STEPS):
+            sizes.append(space.write(_sizes, scratch, state, precondition=self.precondition)[0][:_RUNS])
+            if (sizes[-1] < 0).any():  # rounding has made T indefinite, so r'T r no longer measures r
+                break
+            if steps and (sizes[-1] < _VANISHED).all():
+                return _least_eigenvalue(np.array(sizes), np.array(steps))
+            kept = directions * (sizes[-1] / sizes[-2] if steps else 0)
+            space.combine(block[-2:], np.block([[residuals, kept], [0 * residuals, residuals]]), state)
+            space.write(Problem.multiply, scratch, state, shift=threshold)
+            products = space.inner(block, state)[:, _RUNS:]
+            along = products[: len(values)]
+            curvature = np.diag(products[-_RUNS:]) + (lift * along**2).sum(axis=0)
+            if not (np.isfinite(curvature) & (sizes[-1] > 0)).all():
+                break
+            if (curvature <= 0).any():
+                space.write(_sizes, scratch, state, precondition=self.precondition)
+                halves = np.block([[0 * residuals, directions], [residuals, 0 * directions]])
+                space.combine(block[-2:], halves, block[-3:-2])
+                return None
+            steps.append(sizes[-1] / curvature)
+            weights = np.zeros((len(products), PANEL))
+            weights[:, :_RUNS] = -steps[-1] * np.vstack([lift * along, 0 * directions, directions])
+            space.combine(block, weights, state, add=True)
+        raise Stalled("it could not show that no eigenvalue was missed")
 
     def solution(self, iterations: int) -> Solution:
         block = self.space.resized(self.block, self.panels)
@@ -202,70 +251,6 @@ def _next_space(overlaps: Doubles, energies: Doubles, width: int, first: int) ->
     others = turn[:, width:]
     steps = others @ np.linalg.qr(others.T @ overlaps @ moved)[0]
     return values[:width], np.hstack([turn[:, :width], steps])
-
-
-_STEPS = 2000
-_RUNS = PANEL // 2  # a panel holds their residuals, and then their directions
-# Each run hides a direction this well with a chance of at most 0.3, and far less if T is of any use on it.
-_VANISHED = 0.01
-
-
-def probe(
-    space: Space,
-    goal: Goal,
-    block: Panels,
-    values: Doubles,
-    precondition: Any,
-    pole: float,
-    rng: np.random.Generator,
-) -> float | None:
-    """Search for eigenvalues that the Ritz vectors have missed. `block` has two spare panels after those.
-
-    K is M - threshold, with the block's own Ritz values lifted above the threshold. It is positive definite
-    only if nothing below the threshold lies outside the block. Conjugate gradients on K x = b cannot shrink
-    the part of the residual along a negative direction without meeting negative curvature. So if several
-    random residuals all fall well below the size of such a part, there is none.
-
-    That size does not depend on how good the preconditioner T is. With D the diagonal of M - pole, every T
-    here has T^-1 <= 4 D. So if b has entries of variance D / 3, any direction adds 1 / 12 or more to b'T b.
-
-    Returns the least eigenvalue of T K: with r a residual, r'T r over it bounds a Ritz value's error. Or
-    returns None, and then the last Ritz panel leads to a missed eigenvector.
-    """
-    threshold, state, scratch = goal.threshold(values), block[-2:-1], block[-1:]
-    # T magnifies a vector by 1 / (value - pole). Lifting the low ones less keeps T K well conditioned.
-    share = np.clip(2 * (values - pole) / (values[-1] - pole), 0.05, 1)
-    height = share * (values[-1] - threshold + 0.2 * (values[-1] - values[0]))
-    height += 4 * goal.allowed(values) + max(values[0] - pole - 0.05 * np.ptp(values), 0)
-    lift = (threshold + height - values)[:, None]
-    sizes: list[Doubles] = []
-    steps: list[Doubles] = []
-    residuals, directions = np.split(np.eye(PANEL), 2, axis=1)  # these pick out the halves of a panel
-    space.write(_right_hand_sides, state, ritz.random_keys(rng, 1), pole=pole)
-    for _ in range(_STEPS):
-        sizes.append(space.write(_sizes, scratch, state, precondition=precondition)[0][:_RUNS])
-        if (sizes[-1] < 0).any():  # rounding has made T indefinite, so r'T r no longer measures r
-            break
-        if steps and (sizes[-1] < _VANISHED).all():
-            return _least_eigenvalue(np.array(sizes), np.array(steps))
-        kept = directions * (sizes[-1] / sizes[-2] if steps else 0)
-        space.combine(block[-2:], np.block([[residuals, kept], [0 * residuals, residuals]]), state)
-        space.write(Problem.multiply, scratch, state, shift=threshold)
-        products = space.inner(block, state)[:, _RUNS:]
-        along = products[: len(values)]
-        curvature = np.diag(products[-_RUNS:]) + (lift * along**2).sum(axis=0)
-        if not (np.isfinite(curvature) & (sizes[-1] > 0)).all():
-            break
-        if (curvature <= 0).any():
-            space.write(_sizes, scratch, state, precondition=precondition)
-            halves = np.block([[0 * residuals, directions], [residuals, 0 * directions]])
-            space.combine(block[-2:], halves, block[-3:-2])
-            return None
-        steps.append(sizes[-1] / curvature)
-        weights = np.zeros((len(products), PANEL))
-        weights[:, :_RUNS] = -steps[-1] * np.vstack([lift * along, 0 * directions, directions])
-        space.combine(block, weights, state, add=True)
-    raise Stalled("it could not show that no eigenvalue was missed")
 
 
 def _right_hand_sides(problem: Problem, out: Panel, key: np.uint64, pole: float) -> None:

@@ -20,19 +20,16 @@ from scipy import sparse
 
 from sparsebandit.kernels.runtime.compiler import kernel
 from sparsebandit.kernels.runtime.simd import add_product, load, store, zeros
-from sparsebandit.spectrum.blocks import arrays, sparse_kernels
+from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.arrays import PANEL, Doubles, Panel
-from sparsebandit.spectrum.blocks.problem import Problem, unsigned
+from sparsebandit.spectrum.blocks.problem import Csr, Problem, multiply_rows, unsigned
 from sparsebandit.spectrum.solvers import ritz
-from sparsebandit.spectrum.solvers.accuracy import Stalled
+from sparsebandit.spectrum.solvers.ritz import Stalled
 
 _COARSEST = 2000  # rows that are solved densely
 _SMALL = 250  # a level this many times smaller than the graph costs little to find eigenvectors on
 _DESCENT_STEPS = 3
 _EXTRA = 1e-6  # of the diagonal, which keeps a rounded matrix positive definite
-
-
-Csr = tuple[Any, Any, Any]
 
 
 @kernel
@@ -123,9 +120,8 @@ class Multigrid:
                 small.append((len(self._levels), matrix, mass, up))
             if up.shape[1] > 0.9 * up.shape[0]:
                 raise Stalled("the graph would not coarsen")
-            self._levels.append(
-                _Level(matrix, mass, up, len(self._levels[-1].upper[1]) if self._levels else 0)
-            )
+            above = len(self._levels[-1].upper[1]) if self._levels else 0
+            self._levels.append(_Level(matrix, mass, up, above))
             down = sparse.csr_array(up.T)
             matrix, mass = down @ (matrix @ up), down @ (up if mass is None else mass @ up)
         self._inverse, self.gap, modes = _coarsest(problem, matrix, mass, columns + problem.nulls, rng)
@@ -145,7 +141,7 @@ class Multigrid:
             return self._cycle(x, depth)
         residual, factors = x.copy(), arrays.factors(np.float32, -1, 0, 1)
         sizes = self._cycle(x, depth)
-        sparse_kernels.multiply(0, len(x), level.matrix, factors, x, residual, residual, 0)
+        multiply_rows(0, len(x), level.matrix, factors, x, residual, residual, 0)
         sizes += arrays.dots(x, residual)
         self._cycle(residual, depth)
         x += residual

@@ -11,14 +11,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from sparsebandit.spectrum import memory
 from sparsebandit.spectrum.blocks import arrays
 from sparsebandit.spectrum.blocks.arrays import PANEL, Block, Doubles, Panel
-from sparsebandit.spectrum.blocks.problem import Problem
-from sparsebandit.spectrum.blocks.space import Space
-from sparsebandit.spectrum.memory import condensed_size, is_large, krylov_panels, lobpcg_panels, ritz_panels
+from sparsebandit.spectrum.blocks.problem import Problem, Space
 from sparsebandit.spectrum.solvers import lobpcg, ritz
-from sparsebandit.spectrum.solvers.accuracy import ABSOLUTE, Goal, Solution, Stalled
 from sparsebandit.spectrum.solvers.factor import Factoriser, Inverse
+from sparsebandit.spectrum.solvers.ritz import ABSOLUTE, Goal, Solution, Stalled
+
+MAX_SHIFTS, MAX_PRODUCTS = 12, 50_000
+_ATTEMPTS = 3  # each after one more inverse iteration, which is far cheaper than LOBPCG
 
 
 class Condensation:
@@ -36,7 +38,7 @@ class Condensation:
                 weights = np.einsum("ij,ij->i", panel, panel).astype(np.float64)
                 trunk = inverse.trunk(weights, size)
                 # A long strip is eliminated from its ends, and has no such coordinates.
-                if is_large(problem.n) or weights[trunk].sum() > 0.98 * weights.sum():
+                if memory.is_large(problem.n) or weights[trunk].sum() > 0.98 * weights.sum():
                     kept, self._trunk = trunk, inverse.on(trunk)
                     mass = inverse.lumped_mass(trunk, problem.ground, panel)
         self._kept, self._labels, self.size = np.flatnonzero(kept), problem.labels[kept], len(mass)
@@ -79,7 +81,7 @@ class Krylov:
     def __init__(self, operator: Condensation, goal: Goal, rng: np.random.Generator) -> None:
         self.operator, self._rng = operator, rng
         self._shift, self._nulls = operator.inverse.shift, operator.problem.nulls
-        room = min(krylov_panels(goal.wanted), (operator.size - self._nulls) // PANEL - 1)
+        room = min(memory.krylov_panels(goal.wanted), (operator.size - self._nulls) // PANEL - 1)
         self._basis = arrays.new_block(room, operator.size)
         self._projection = np.zeros((room * PANEL, room * PANEL))
         self.size = 0
@@ -135,7 +137,7 @@ class Krylov:
         raise Stalled("its vectors stayed dependent")
 
     def _estimate(self, wanted: int) -> None:
-        end, count = self.size * PANEL, ritz_panels(wanted) * PANEL
+        end, count = self.size * PANEL, memory.ritz_panels(wanted) * PANEL
         inverted, turn = np.linalg.eigh(self._projection[:end, :end], UPLO="U")
         inverted = np.maximum(inverted[::-1], 1e-9 * inverted[-1])
         self._turn = turn[:, ::-1][:, :count]
@@ -164,22 +166,15 @@ class Krylov:
         return arrays.resized(basis, panels, shrink=True)
 
 
-MAX_SHIFTS = 12
-_ATTEMPTS = 3  # each after one more inverse iteration, which is far cheaper than LOBPCG
-
-
 def solve(factoriser: Factoriser, goal: Goal, rng: np.random.Generator) -> Solution:
     problem, space = factoriser.problem, Space(factoriser.problem)
     krylov, steps = _lanczos(factoriser, goal, rng)
-    inverse, short, converged = (
-        krylov.operator.inverse,
-        krylov.finish(),
-        goal.met(krylov.values, krylov.errors),
-    )
+    inverse, short = krylov.operator.inverse, krylov.finish()
+    converged = goal.met(krylov.values, krylov.errors)
     # The count needs a second factor, so it is taken before the long vectors exist.
     point = _widest_gap(krylov.values[goal.wanted - 1 :][:5])
     count = factoriser.count_below(point) if converged else None
-    panels, room = lobpcg_panels(problem.n, goal.wanted)
+    panels, room = memory.lobpcg_panels(problem.n, goal.wanted)
     block = krylov.operator.expanded(short, krylov.values, max(room * problem.n * PANEL, goal.reserve))
     del short
     for attempt in range(_ATTEMPTS if converged else 0):
@@ -210,11 +205,10 @@ def solve(factoriser: Factoriser, goal: Goal, rng: np.random.Generator) -> Solut
 def _lanczos(factoriser: Factoriser, goal: Goal, rng: np.random.Generator) -> tuple[Krylov, int]:
     """A Krylov space with unchecked Ritz pairs, and the steps that it took with all shifts."""
     problem = factoriser.problem
-    inverse, steps = first_inverse(factoriser, goal), 0
+    inverse, steps = _first_inverse(factoriser, goal), 0
     for attempt in range(MAX_SHIFTS):
-        krylov = Krylov(
-            Condensation(problem, inverse, condensed_size(problem.n, goal.wanted), rng), goal, rng
-        )
+        size = memory.condensed_size(problem.n, goal.wanted)
+        krylov = Krylov(Condensation(problem, inverse, size, rng), goal, rng)
         better = krylov.run(goal, may_move=attempt < MAX_SHIFTS - 1)
         steps += krylov.size
         if better is None:
@@ -237,13 +231,13 @@ def _widest_gap(marks: Doubles) -> float:
     return float(marks[widest : widest + 2].mean())
 
 
-def first_shift(problem: Problem, goal: Goal) -> float:
+def _first_shift(problem: Problem, goal: Goal) -> float:
     """A few hundredths of λ_k below zero, if the eigenvalues grow as they do in the plane."""
     return -0.02 * float(problem.diagonal.mean()) * max(goal.wanted, PANEL) / problem.n
 
 
-def first_inverse(factoriser: Factoriser, goal: Goal) -> Inverse:
-    if (inverse := factoriser.inverse(first_shift(factoriser.problem, goal))) is None:
+def _first_inverse(factoriser: Factoriser, goal: Goal) -> Inverse:
+    if (inverse := factoriser.inverse(_first_shift(factoriser.problem, goal))) is None:
         raise Stalled("its shifted matrix was not positive definite")
     return inverse
 
@@ -262,3 +256,50 @@ def _complete(factoriser: Factoriser, goal: Goal, values: Doubles) -> bool:
     high = low + 0.75 * goal.allowed(values)
     point = _widest_gap(np.concatenate([[low], values[(low < values) & (values < high)], [high]]))
     return factoriser.count_below(point) == factoriser.problem.nulls + int((values < point).sum())
+
+
+def solve_by_arpack(
+    problem: Problem, factoriser: Factoriser | None, goal: Goal, rng: np.random.Generator
+) -> Solution:
+    """SciPy's Lanczos, one vector at a time: on the inverse where there is a factor, else on 2 - M.
+
+    It drops copies of repeated eigenvalues without notice, so its vectors only start the block iteration,
+    which finds what is missing and otherwise ends at once.
+    """
+    from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+    problem = factoriser.problem if factoriser else problem
+    pole = _first_shift(problem, goal)
+    matrix, panel, products = problem.as_scipy(), arrays.new_block(1, problem.n)[0], 0
+
+    def jacobi(x: Panel) -> Doubles:
+        b = x.copy()
+        return arrays.dots(b, np.divide(b, (problem.diagonal - pole).astype(np.float32)[:, None], out=x))
+
+    precondition = _first_inverse(factoriser, goal) if factoriser else jacobi
+
+    def operator(x: Doubles) -> Doubles:
+        nonlocal products
+        products += 1
+        if products > MAX_PRODUCTS:
+            raise Stalled(f"it did not converge in {MAX_PRODUCTS:,} products")
+        if factoriser:
+            panel[:, 0] = x
+            precondition(panel)
+        y = panel[:, 0].astype(np.float64) if factoriser else 2 * x - matrix @ x
+        if problem.nulls:
+            y -= problem.ground * np.bincount(problem.labels, problem.ground * y)[problem.labels]
+        return y
+
+    panels = memory.block_panels(goal.wanted)
+    count, start = panels * arrays.PANEL, operator(rng.standard_normal(problem.n))
+    linear = LinearOperator(matrix.shape, operator, dtype=np.float64)
+    try:
+        vectors = eigsh(linear, count, which="LA", v0=start, tol=goal.tol * (1 if factoriser else 0.01))[1]
+    except ArpackError as error:
+        raise Stalled(f"ARPACK failed ({error})") from error
+    block = arrays.new_block(panels, problem.n)
+    arrays.pack(vectors, block)
+    del vectors
+    solution = lobpcg.refine(Space(problem), goal, block, precondition, pole, rng)
+    return replace(solution, iterations=products + solution.iterations)
