@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Name = str | int
 Trials = int | Iterable[int | Mapping[str, Any]]
+_PICTURES = (".png", ".svg", ".pdf", ".html", ".htm")
 
 
 class Campaign:
@@ -352,9 +353,14 @@ class Campaign:
         return make_report(self._cache, user, plot, html)
 
     def check_output(self, path: PathLike) -> None:
-        """Raise `InputError` if `path` cannot be written, or is the campaign's own ledger or basis."""
+        """Raise `InputError` if `path` cannot be written, is the campaign's own ledger or basis, or is a
+        sheet with results that have not been told."""
         with self._cache.begin("read") as tx:
             tx.check_output(path)
+        if os.path.isfile(path) and os.path.getsize(path) and not os.fspath(path).lower().endswith(_PICTURES):
+            from sparsebandit.campaign.sheet import refuse_untold
+
+            refuse_untold(self._cache, path, self.goal)
 
     def __repr__(self) -> str:
         form = "{policy} on {nodes:,} nodes, {recorded:,} recorded, {pending:,} pending"

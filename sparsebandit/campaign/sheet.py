@@ -3,6 +3,8 @@
 import math
 import os
 import re
+import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparsebandit import checks, formats
+from sparsebandit import checks, formats, progress
 from sparsebandit.campaign.records import FAILED, or_blank
 from sparsebandit.campaign.transaction import Cache, refuse_addresses
-from sparsebandit.campaign.wording import EXPORT_COLUMNS
+from sparsebandit.campaign.wording import EXPORT_COLUMNS, may_have_become
 from sparsebandit.checks import LARGEST_REWARD
 from sparsebandit.errors import InputError
 from sparsebandit.ids import id_text, is_missing
+from sparsebandit.output import PathLike
 
 if TYPE_CHECKING:
     from sparsebandit.formats import Table
@@ -27,6 +30,10 @@ _COLUMNS = ("trial", "user", "node", "reward")
 _LIKE_USER = ("users", "user id", "user name", "username", "uid", "customer", "customer id")
 _FATES = ("recorded", "corrected", "unchanged", "blank", "failed", "unknown")
 _COUNTS = (*_FATES, "unchanged_by_node", "new_users")
+_EVER_TOLD = (  # a null result is a failure
+    "trials JOIN (SELECT id AS trial, reward AS result FROM trials WHERE told IS NOT NULL UNION ALL SELECT "
+    "trial, old_reward FROM corrections UNION ALL SELECT trial, reward FROM events) AS results ON trial = id"
+)
 
 
 @dataclass(slots=True)
@@ -80,6 +87,10 @@ class Sheet:
             raise self.error_at(len(self.entries), str(error)) from None
         number = int(trial) if trial == trial else None
         self.entries.append(Entry(len(self.entries), number, user, node, or_blank(reward), others))
+
+
+def same_reward(one: Any, other: Any) -> bool:
+    return math.isclose(one, other, rel_tol=1e-14)  # a spreadsheet keeps 15 digits
 
 
 def _kept_as(name: str, is_export: bool) -> str | None:
@@ -227,3 +238,27 @@ def _read_plain(sheet: Sheet, rows: list[Mapping[str, Any]]) -> None:
         kept = ((_kept_as(str(name), "asked_at" in row), value) for name, value in row.items())
         others = {name: text for name, value in kept if name and (text := _text(value))}
         sheet.add(trial, _text(row.get("user")), _text(row.get("node")), reward, others)
+
+
+def refuse_untold(cache: Cache, path: PathLike, goal: str | None) -> None:
+    """A file may be replaced only if the ledger has each of its results, be it as one since corrected."""
+    sheet, names = Sheet("", None, False, False, goal), ("trial", "reward", goal or "reward")
+    advice = "Writing it would lose results. `tell` it first, or choose another name."
+    try:
+        with warnings.catch_warnings(action="ignore"), progress.shown(False):
+            table = formats.read_table(path, expect=names)
+            if table.find(*names) is not None or "trial," in table.columns[0]:
+                _read_table(sheet, table)
+    except InputError as error:  # we write no sheet that cannot be read, so someone has worked on it
+        raise InputError(f"{path} may have been filled in. {advice} {error}") from error
+    filled, known = [entry for entry in sheet.entries if entry.reward is not None], defaultdict(list)
+    trials, nodes = {e.trial for e in filled if e.trial}, {e.node for e in filled if not e.trial}
+    with cache.begin("read") as tx:
+        for column, listed, kind in (("id", trials, "TRUE"), ("node", nodes, "by_node = 1")):
+            query = f"SELECT {column}, node, result FROM {_EVER_TOLD} WHERE {kind} AND {column} IN (...)"
+            for key, node, reward in tx.db.among(query, listed):
+                known[key].append((node, FAILED if reward is None else reward))
+    for entry in filled:
+        told = known[entry.trial or entry.node]
+        if not any(same_reward(old, entry.reward) and may_have_become(n, entry.node or n) for n, old in told):
+            raise table.error(entry.position, f"this result is not in the ledger. {advice}")

@@ -1,7 +1,6 @@
 """The rules by which rewards enter the ledger. They run in one transaction, so an error undoes them all."""
 
 import hashlib
-import math
 import re
 import warnings
 from collections import defaultdict
@@ -15,7 +14,7 @@ import numpy as np
 
 from sparsebandit import progress
 from sparsebandit.campaign.records import FAILED, Outcomes, Trial, User, add_user, find_trials, find_user
-from sparsebandit.campaign.sheet import Entry, Sheet, read_rows
+from sparsebandit.campaign.sheet import Entry, Sheet, read_rows, same_reward
 from sparsebandit.campaign.transaction import Cache, Transaction
 from sparsebandit.campaign.wording import TableWords, as_number, garbled, may_have_become
 
@@ -244,10 +243,6 @@ class Observations:
         self._counts["unchanged_by_node"] += 1
 
 
-def _same(one: Any, other: Any) -> bool:
-    return math.isclose(one, other, rel_tol=1e-14)  # a spreadsheet keeps 15 digits
-
-
 def _shown(reward: Any) -> str:
     return '"failed"' if reward == FAILED else f"{reward:.15g}"
 
@@ -362,7 +357,7 @@ def _answers(sheet: Sheet, numbered: list[tuple[Trial, Entry]]) -> list[tuple[Tr
         if entry.reward is None:
             sheet.counts["blank"] += 1
         elif (first := found.setdefault(trial, entry)) is not entry:
-            if not _same(first.reward, entry.reward):
+            if not same_reward(first.reward, entry.reward):
                 both = f"{_shown(first.reward)} in an earlier row and {_shown(entry.reward)} here"
                 raise sheet.refusal(entry, f"trial {trial.id} has the reward {both}. Keep one.")
             sheet.counts["unchanged"] += 1
@@ -374,7 +369,7 @@ def _answer(sheet: Sheet, outcomes: Outcomes, trial: Trial, entry: Any) -> None:
     if old is None:
         outcomes.settle(trial, new)
         sheet.counts["failed" if new == FAILED else "recorded"] += 1
-    elif _same(old, new):
+    elif same_reward(old, new):
         sheet.counts["unchanged"] += 1
     elif sheet.correct:
         outcomes.correct(trial, new)
@@ -389,7 +384,7 @@ def _warn_if_withdrawn(tx: Transaction, rewards: dict[int, float | None]) -> Non
     """A sheet that is told daily would otherwise bring a withdrawn mistake back in silence."""
     query = "SELECT DISTINCT trial, reward FROM events WHERE reward IS NOT NULL AND trial IN (...)"
     for trial, old in tx.db.among(query, rewards):
-        if _same(old, rewards[trial]):
+        if same_reward(old, rewards[trial]):
             warnings.warn(
                 f"trial {trial} gets the reward {old:.15g} that was withdrawn from it. If it is still "
                 "wrong, withdraw it again, and clear it from the file.",

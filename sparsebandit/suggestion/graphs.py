@@ -69,7 +69,7 @@ def suggest_nodes(
     ]
     summary = {"results": len(rows), "candidates": left, "method": "model" if len(rows) else "spread"}
     columns = {} if features is None else features.descriptions()
-    return Suggestions(records, picks, columns, {"notes": notes, **summary})
+    return Suggestions(records, picks, columns, {"notes": notes, **summary}, to_fill=("reward",))
 
 
 def _listed(only: Any, graph: Graph, reading: dict[str, Any]) -> Rows:

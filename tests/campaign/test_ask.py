@@ -225,6 +225,6 @@ def test_the_command_loads_only_what_it_needs(start, path):
         "scipy.special",
         "sparsebandit.population",
         "campaign.reports.",
-        "campaign.telling",
+        "campaign.tell",
     ]
     assert [name for name in unwanted if name in loaded] == []

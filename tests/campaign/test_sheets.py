@@ -7,6 +7,7 @@ import shutil
 import time
 
 import numpy as np
+import openpyxl
 import pytest
 
 import sparsebandit as sb
@@ -166,3 +167,60 @@ def test_results_beside_a_blank_reward_column_are_not_passed_over(start, tell):
     assert "--role result=reward" in tell(sheet, status=2).stderr
     tell(sheet, "--role", "result=reward")
     assert rewards(campaign) == [1, 0]
+
+
+@pytest.mark.parametrize("command", ["ask", "export", "top"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "trial,reward\n1,1\n2,0\n",
+        "trial,reward\n1,2\n",
+        "trial,reward\n2,failed\n",
+        "trial,reward\n2,good\n",
+        "trial,reward\n1,1\n2,0,5\n",
+        "trial,reward,result\n2,,1\n",
+        "trial,user,node,reward;\n2,,1003,1;\n",
+        "trial,node,reward\n1,1006,1\n",
+        "node,reward\n1000,1\n",
+    ],
+)
+@file_only
+def test_results_that_were_not_told_are_never_overwritten(start, cli, path, tmp_path, command, text):
+    campaign, sheet = start(), tmp_path / "picks.csv"
+    campaign.ask(only=[1000]), campaign.ask(only=[1003])
+    campaign.tell([{"trial": 1, "reward": 1}])
+    sheet.write_text(text)
+    before = contents(path)
+    assert "would lose results" in cli("campaign", command, path, "-o", sheet, status=2).stderr
+    assert (sheet.read_text(), contents(path)) == (text, before)
+
+
+def test_a_sheet_that_is_blank_or_told_may_be_replaced(start, cli, path, tmp_path):
+    campaign, sheet = start(), tmp_path / "picks.csv"
+    for _ in range(2):
+        cli("campaign", "ask", path, "-n", 3, "-o", sheet)
+    sheet.write_text(
+        sheet.read_text().replace(",\n", ",0.1\n", 1).replace(",\n", ",failed\n", 1) + ",,1000,,,2\n"
+    )
+    assert "line 2" in cli("campaign", "ask", path, "-o", sheet, status=2).stderr
+    campaign.tell(sheet)
+    cli("campaign", "export", path, "-o", sheet)
+    campaign.tell([{"trial": 4, "reward": 3}], correct=True)
+    campaign.withdraw(7)
+    for command in ("top", "top", "ask"):
+        cli("campaign", command, path, "-o", sheet)
+    assert sheet.read_text().splitlines()[1].startswith("8,")
+
+
+@file_only
+def test_a_filled_workbook_and_a_list_of_candidates_are_kept(start, cli, path, tmp_path):
+    campaign, sheet, stock = start(goal="yield"), tmp_path / "picks.xlsx", tmp_path / "stock.csv"
+    cli("campaign", "ask", path, "-o", sheet)
+    book = openpyxl.load_workbook(sheet)
+    book.active["F2"] = 41
+    book.save(sheet)
+    assert "row 2" in cli("campaign", "ask", path, "-o", sheet, status=2).stderr
+    campaign.tell(sheet)
+    cli("campaign", "ask", path, "-o", sheet)
+    stock.write_text("node\n1000\n")
+    assert "would overwrite" in cli("campaign", "ask", path, "--only", stock, "-o", stock, status=2).stderr

@@ -140,3 +140,12 @@ def test_a_bare_graph_loads_no_code_for_tables_attributes_or_plots(basis, tmp_pa
     assert b"sparsebandit.suggestion.graphs" in done.stderr
     for unused in (b"build.columns", b"attributes.reading", b"suggestion.sheet", b"sparsebandit.plots"):
         assert unused not in done.stderr
+
+
+def test_a_list_to_which_rewards_were_added_is_not_overwritten(basis, tmp_path):
+    picks = sb.suggest(basis, [22, 23], 2)
+    for _ in range(2):
+        picks.save(path := tmp_path / "next.csv")
+    pd.read_csv(path).assign(reward=[1, 0]).to_csv(path, index=False)
+    with pytest.raises(sb.InputError, match="has been filled in"):
+        picks.save(path)

@@ -13,6 +13,7 @@ from sparsebandit.cli.options import Command
 from sparsebandit.cli.printing import json_option, print_json
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal
+from sparsebandit.output import check_distinct
 
 _INPUTS = ("prior_mean", "features", "cost", "history")
 _UNITS = {"day": 86_400, "hour": 3600, "minute": 60}
@@ -35,9 +36,10 @@ def on_campaign(function: Command) -> click.Command:
 
         campaign = Campaign(path, basis)
         if (file := options.get("output")) not in (None, "-"):
-            campaign.check_output(str(file))
             if str(file).lower().endswith(_NOT_CSV):
                 raise InputError(f"cannot write {file} in that format. End its name in .csv or .xlsx.")
+            check_distinct(str(file), map(options.get, ("only", "users")))
+            campaign.check_output(str(file))
         function(campaign, **options)
 
     basis = click.option("--basis", metavar="PATH", help=_BASIS_HELP)
