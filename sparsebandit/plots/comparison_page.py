@@ -4,12 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from sparsebandit import numerals
 from sparsebandit.output import PathLike
 from sparsebandit.plots.page import Content, definitions, name_of, section, table, tag, write_page
-from sparsebandit.plots.page_chart import Line, line_chart
+from sparsebandit.plots.page_chart import Series, chart
 from sparsebandit.plots.simulations import Band
 
 Summary = Mapping[str, tuple[float, float]]
@@ -38,19 +36,18 @@ _TERMS = {
 }
 
 
-def _verdict(ranked: Sequence[str], lead: Lead | None) -> tuple[str, list[Content], str]:
+def _verdict(ranked: Sequence[str], lead: Lead | None) -> Content:
     if lead is None:
-        advice = "Add a second policy to compare it with."
-        return "alone", ["Only ", name_of(ranked[0]), " was played"], advice
+        advice = tag("p", "Add a second policy to compare it with.")
+        return tag("div.verdict", tag("b", "Only ", name_of(ranked[0]), " was played"), advice)
     (measure, gap, margin), (first, second) = lead, ranked[:2]
     ahead = f"by {numerals.with_margin(gap, margin, 3)} in {measure}"
     if gap > margin:
-        return "better", [name_of(first), " did best"], f"It leads {second} {ahead}, more than luck explains."
-    headline: list[Content] = ["No clear winner between ", name_of(first), " and ", name_of(second)]
-    caveat = (
-        "luck could explain that" if math.isfinite(margin) else "one run cannot show whether that is luck"
-    )
-    return "unclear", headline, f"The first leads {ahead}, and {caveat}."
+        text = tag("p", f"It leads {second} {ahead}, more than luck explains.")
+        return tag("div.verdict.better", tag("b", name_of(first), " did best"), text)
+    headline = tag("b", "No clear winner between ", name_of(first), " and ", name_of(second))
+    luck = "luck could explain that" if math.isfinite(margin) else "one run cannot show whether that is luck"
+    return tag("div.verdict", headline, tag("p", f"The first leads {ahead}, and {luck}."))
 
 
 def _figures(measure: str, mean: float, margin: float) -> tuple[str, str]:
@@ -85,31 +82,20 @@ def write_comparison_page(
     curves: Mapping[str, Band],
 ) -> None:
     """`ranked` are the policies, best first. `curves` hold the regret at `points`, which count `unit`."""
-    headings, rows = table_of(measures)
-
-    def row(policy: str) -> list[Content]:
-        return [
-            name_of(policy),
-            *(tag("span", value, tag("small", margin)) for value, margin in rows[policy]),
-        ]
-
+    (first, *headings), rows = table_of(measures)
+    columns = {first: [name_of(policy) for policy in ranked]}
+    for heading, *figures in zip(headings, *(rows[policy] for policy in ranked), strict=True):
+        columns[heading] = [tag("span", value, tag("small", margin)) for value, margin in figures]
     lines = [
-        Line(policy, np.asarray(points), mean, mean - margin, mean + margin, policy == "random")
-        for policy, (mean, margin) in curves.items()
+        Series(policy, points, mean, "guide" if policy == "random" else "line", (mean - half, mean + half))
+        for policy, (mean, half) in curves.items()
     ]
     caption = "Lower is better. A line flattens once its policy finds good nodes. Bands are 95% intervals."
-    results = table(headings, map(row, ranked))
-    chart = line_chart(lines, unit, "regret so far", caption)
-    kind, headline, text = _verdict(ranked, lead)
-    write_page(
-        path,
-        f"Comparison of policies: {title}",
-        tag("p.kind", "Comparison of policies"),
-        tag("h1", name_of(title)),
-        tag("p", _INTRODUCTION),
-        tag(f"div.verdict.{kind}", tag("b", *headline), tag("p", text)),
-        section("results", "Results, best first", results),
-        section("progress", "Reward missed as the runs went on", chart),
+    body = (
+        _verdict(ranked, lead),
+        section("results", "Results, best first", table(columns)),
+        section("progress", "Reward missed over the runs", chart(lines, unit, "regret so far", caption)),
         section("details", "What was simulated", definitions(setup)),
         section("terms", "The words on this page", definitions(_TERMS.items())),
     )
+    write_page(path, "Comparison of policies", title, tag("p", _INTRODUCTION), *body)

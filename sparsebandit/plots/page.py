@@ -3,7 +3,7 @@
 A page is built as a tree of elements and serialised once, so users' text can never become markup.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
@@ -41,15 +41,17 @@ def name_of(value: object) -> Element:
     return tag("bdi", text if len(text) <= _LONGEST_NAME else f"{text[:_LONGEST_NAME]}…")
 
 
-def section(key: str, heading: str, *children: Content) -> Element:
-    return tag("section", tag("h2", heading), *children, id=key)
+def section(key: str, heading: str, *children: Content) -> Element | None:
+    return tag("section", tag("h2", heading), *children, id=key) if children else None
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Content]]) -> Element:
-    """The first column names each row, and the others hold figures."""
-    head = tag("tr", *(tag("th", heading, scope="col") for heading in headings))
-    body = (tag("tr", tag("th", row[0], scope="row"), *(tag("td", cell) for cell in row[1:])) for row in rows)
-    return tag("div.table", tag("table", tag("thead", head), tag("tbody", *body)))
+def table(columns: Mapping[str, Sequence[Content]]) -> Element:
+    """The first column names each row. A cell knows its heading, which a narrow screen shows beside it."""
+    head, body = tag("tr", *(tag("th", heading, scope="col") for heading in columns)), tag("tbody")
+    for first, *others in zip(*columns.values(), strict=True):
+        cells = (tag("td", cell, data_name=name) for name, cell in zip([*columns][1:], others, strict=True))
+        body.append(tag("tr", tag("th", first, scope="row"), *cells))
+    return tag("div.table", tag("table", tag("thead", head), body))
 
 
 def definitions(pairs: Iterable[tuple[str, Content]]) -> Element:
@@ -58,10 +60,8 @@ def definitions(pairs: Iterable[tuple[str, Content]]) -> Element:
 
 def tiles(figures: Iterable[tuple[str, str, Content]]) -> Element:
     """Headline figures, each a label, a value and a remark."""
-    made = (
-        tag("div", tag("span", label), tag("b", value), tag("small", more)) for label, value, more in figures
-    )
-    return tag("div.tiles", *made)
+    made = (map(tag, ("span", "b", "small"), figure) for figure in figures)
+    return tag("div.tiles", *(tag("div", *parts) for parts in made))
 
 
 def check_page_path(path: PathLike) -> None:
@@ -71,7 +71,7 @@ def check_page_path(path: PathLike) -> None:
     check_writable(path)
 
 
-def write_page(path: PathLike, title: str, *body: Content) -> None:
+def write_page(path: PathLike, kind: str, title: str, *body: Content, user: str | None = None) -> None:
     check_page_path(path)
     style = Element("style")
     style.text = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
@@ -81,10 +81,12 @@ def write_page(path: PathLike, title: str, *body: Content) -> None:
         tag("meta", http_equiv="Content-Security-Policy", content=_CONTENT_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("link", rel="icon", href="data:,"),  # or browsers ask the server for one
-        tag("title", title),
+        tag("title", f"{kind}: {title}"),
         style,
     )
+    heading = tag("h1", name_of(title), *() if user is None else (", for ", name_of(user)))
+    main = tag("main", tag("p.kind", kind), heading, *body)
     footer = tag("footer", f"Made by sparsebandit {__version__}. This file is complete, and works offline.")
-    document = tag("html", head, tag("body", tag("main", *body), footer), lang="en")
+    document = tag("html", head, tag("body", main, footer), lang="en")
     with whole_file(path) as scratch:
         scratch.write_text(f"<!DOCTYPE html>\n{tostring(document, 'unicode', 'html')}\n", encoding="utf-8")

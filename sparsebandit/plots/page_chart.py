@@ -1,6 +1,7 @@
-"""Charts for a page. The drawings stretch with the page, while the labels are HTML and keep their size."""
+"""Charts for a page. Unlike Matplotlib's, they stretch with the page while their labels keep their size."""
 
 from collections.abc import Iterable, Sequence
+from itertools import cycle, product
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -18,40 +19,40 @@ _DASHES = ("none", "6 4", "2 3")
 _SIZE = 1000
 
 
-class Line(NamedTuple):
-    """NaN marks what is not known. `low` and `high` bound a band."""
+class Series(NamedTuple):
+    """A `line`, a grey dashed `guide`, or dots of a class in page.css: `best`, `other`, `out` or `next`."""
 
     label: str
     x: Values
     y: Values
-    low: Values
-    high: Values
-    is_reference: bool = False
-    """Drawn grey and dashed, as random play is."""
-
-
-class Dots(NamedTuple):
-    """`kind` is a class of page.css: best, other, out or next."""
-
-    label: str
-    x: Values
-    y: Values
-    kind: str
+    """NaN marks what is not known."""
+    kind: str = "line"
+    band: Sequence[Values] = ()
+    """Its lower and upper edges."""
 
 
 def legend(entries: Iterable[tuple[Element, Content]]) -> Element:
     return tag("ul.legend", *(tag("li", key, label) for key, label in entries))
 
 
+def range_bar(start: float, stop: float, mark: float, scale: Values) -> Element:
+    """A bar with a mark on it, in a track that spans the values of `scale`."""
+    low, high, at = 100 * (np.array([*sorted([start, stop]), mark]) - scale.min()) / (np.ptp(scale) or 1)
+    bar = tag("i", style=f"left:{low:.1f}%;width:{high - low:.1f}%")
+    return tag("div.range", bar, tag("b", style=f"left:{at:.1f}%"))
+
+
 class _Axis:
     """From values to places in the drawing, which run from 0 to `_SIZE`: rightwards, or downwards for y."""
 
-    def __init__(self, name: str, low: float, high: float, whole: bool = False) -> None:
+    def __init__(self, name: str, values: Values) -> None:
         from matplotlib.ticker import MaxNLocator
 
-        self._ends = (high, low) if name == "y" else (low, high)
-        ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high))
-        ticks, side = ticks[(ticks >= low) & (ticks <= high)], "top" if name == "y" else "left"
+        room = 0.06 * (np.nanmax(values) - np.nanmin(values) or abs(values[0]) or 1)
+        low, high = np.nanmin(values) - room, np.nanmax(values) + room
+        self._ends, side = ((high, low), "top") if name == "y" else ((low, high), "left")
+        locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=name == "x" and not (values % 1).any())
+        ticks = np.array([tick for tick in locator.tick_values(low, high) if low <= tick <= high])
         self.ticks, digits = self(ticks), numerals.digits_between(low, high)
         self.labels = [
             tag(f"span.{name}", numerals.number(tick, digits), style=f"{side}:{place / 10:.1f}%")
@@ -62,61 +63,35 @@ class _Axis:
         return _SIZE * (values - self._ends[0]) / (self._ends[1] - self._ends[0]) + 0.0
 
 
-def _path(x: Values, y: Values) -> str:
-    return "M" + " ".join(f"{across:.1f},{down:.1f}" for across, down in zip(x, y, strict=True))
+def chart(series: Sequence[Series], x_label: str, y_label: str, caption: str = "") -> Element | None:
+    """None if nothing has a point."""
+    if not (drawn := [(each, known) for each in series if (known := np.isfinite(each.x + each.y)).any()]):
+        return None
+    across = _Axis("x", np.concatenate([each.x[known] for each, known in drawn]))
+    down = _Axis("y", np.concatenate([y[known] for each, known in drawn for y in (each.y, *each.band)]))
 
+    def points(x: Values, y: Values) -> list[str]:
+        return [f"{a:.1f},{b:.1f}" for a, b in zip(across(x), down(y), strict=True) if np.isfinite(a + b)]
 
-def _padded(*parts: Values) -> tuple[float, float]:
-    values = np.concatenate(parts)
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    room = 0.06 * (high - low or abs(high) or 1)
-    return low - room, high + room
-
-
-def _chart(across: _Axis, down: _Axis, shapes: list[Element], keys: Element, *texts: str) -> Element:
-    x_label, y_label, caption = texts
+    shapes, keys, pens = [], [], cycle(product(_DASHES, _COLOURS))
+    for (label, x, y, kind, band), _ in drawn:
+        if kind in ("line", "guide"):
+            dashes, colour = next(pens) if kind == "line" else (_DASHES[1], "#566070")
+            pen = {"stroke": colour, "stroke_dasharray": dashes, "stroke_width": "2.2"}
+            if band and (edge := points(np.append(x, x[::-1]), np.append(band[0], band[1][::-1]))):
+                shapes.insert(0, tag("path.band", d=f"M{' '.join(edge)}Z", style=f"fill:{colour}"))
+            shapes.append(tag("path.line", d="M" + " ".join(line := points(x, y)), **pen))
+            if kind == "line" or len(line) == 1:
+                shapes.append(tag("path.dots", d=f"M{line[-1]}h0", stroke=colour, stroke_width="7"))
+            key = tag("path", d="M0,7H24", **pen)
+        else:
+            shapes.append(tag(f"path.mark.{kind}", d="".join(f"M{point}h0" for point in points(x, y))))
+            key = tag(f"path.mark.{kind}", d="M12,7h0")
+        keys += [(tag("svg.key", key), name_of(label))] if label else []
     grid = tag("path", d="".join(f"M0,{y:.1f}H{_SIZE}" for y in down.ticks), stroke="#dfe3e9")
     frame = {"viewBox": f"0 0 {_SIZE} {_SIZE}", "preserveAspectRatio": "none", "overflow": "visible"}
-    drawing = tag("svg", grid, *shapes, role="img", aria_label=caption, **frame)
+    drawing = tag("svg", grid, *shapes, role="img", aria_label=caption or y_label, **frame)
     margin = max(len(label.text or "") for label in down.labels) + 0.5
     plot = tag("div.plot", drawing, *down.labels, *across.labels, style=f"margin-left:{margin}ch")
     axes = tag("div.axis", y_label), plot, tag("div.axis.x", x_label)
-    return tag("figure", keys, *axes, tag("figcaption", caption))
-
-
-def line_chart(lines: Sequence[Line], x_label: str, y_label: str, caption: str) -> Element:
-    """At least one line must have a point."""
-    across = _Axis("x", 0, right := max(line.x.max() for line in lines), whole=right > 5)
-    down = _Axis("y", *_padded(*(part for line in lines for part in (line.y, line.low, line.high))))
-    bands, strokes, keys = [], [], []
-    for index, (label, x, y, low, high, is_reference) in enumerate(lines):
-        lap, turn = divmod(index, len(_COLOURS))
-        colour, dashes = ("#566070", _DASHES[1]) if is_reference else (_COLOURS[turn], _DASHES[lap % 3])
-        pen = {"stroke": colour, "stroke_dasharray": dashes, "stroke_width": "2.2"}
-        edge_x, edge_y = across(np.append(x, x[::-1])), down(np.append(low, high[::-1]))
-        if (known := np.isfinite(edge_y + edge_y[::-1])).any():
-            outline = _path(edge_x[known], edge_y[known])
-            bands.append(tag("path.band", d=f"{outline}Z", style=f"fill:{colour}"))
-        if (known := np.isfinite(y)).any():
-            x, y = across(x[known]), down(y[known])
-            strokes.append(tag("path.line", d=_path(x, y), **pen))
-            strokes.append(tag("path.dots", d=f"{_path(x[-1:], y[-1:])}h0", stroke=colour, stroke_width="7"))
-            keys.append((tag("svg.key", tag("path", d="M0,7H24", **pen)), name_of(label)))
-    return _chart(across, down, bands + strokes, legend(keys), x_label, y_label, caption)
-
-
-def scatter_chart(groups: Sequence[Dots], x_label: str, y_label: str, caption: str) -> Element | None:
-    """A group whose kind is `trace` or `guide` is a line through its points. None if nothing has a point."""
-    groups = [g._replace(x=g.x[k], y=g.y[k]) for g in groups if (k := np.isfinite(g.x + g.y)).any()]
-    if not groups:
-        return None
-    every_x, shapes, keys = np.concatenate([group.x for group in groups]), [], []
-    across = _Axis("x", *_padded(every_x), whole=not (every_x % 1).any() and bool(np.ptp(every_x)))
-    down = _Axis("y", *_padded(*(group.y for group in groups)))
-    for label, x, y, kind in groups:
-        path, key = _path(across(x), down(y)), "M0,7H24"
-        if kind not in ("trace", "guide"):
-            path, key = f"{path.replace(' ', 'h0M')}h0", "M12,7h0"
-        shapes.append(tag(f"path.mark.{kind}", d=path))
-        keys += [(tag("svg.key", tag(f"path.mark.{kind}", d=key)), label)] * bool(label)
-    return _chart(across, down, shapes, legend(keys), x_label, y_label, caption)
+    return tag("figure", legend(keys), *axes, tag("figcaption", caption))

@@ -36,7 +36,8 @@ def _directions(vectors: Points, eigenvalues: Points, rows: Rows) -> Points:
 
 
 def _nearest(points: Points, landmarks: Points, count: int) -> tuple[Rows, Points]:
-    """Each point's `count` nearest landmarks, nearest first, and their squared distances."""
+    """Each point's `count` nearest landmarks, nearest first, and their squared distances. In so many
+    dimensions, SciPy's KDTree is slower (benchmarks/test_page.py)."""
     lengths, found, distances = np.square(landmarks).sum(axis=1), [], []
     for start in range(0, len(points), _BLOCK):
         block = points[start : start + _BLOCK]
@@ -98,8 +99,6 @@ def layout(vectors: Points, eigenvalues: Points, rows: Rows) -> Points:
     return 0.5 + 0.88 * (positions + 0.022 * _scatter(rows))
 
 
-Mask = NDArray[np.bool_]
-
 _WIDTH, _HEIGHT = 1200, 900
 _MOST_NODES, _MOST_TRIALS, _MOST_EDGES = 12_000, 30_000, 2_000
 _BADGE = 48  # the room that a badge needs on a phone, in the map's units
@@ -119,22 +118,15 @@ def _dots(points: Points, colour: str, size: float) -> Element:
     return tag("path.dots", d=path, stroke=colour, stroke_width=f"{size:.1f}")
 
 
-def _key(colour: str) -> Element:
-    return tag("svg.key.dot", _dots(np.array([[6.0, 7.0]]), colour, 10))
-
-
-def _grades(rewards: Points, minimize: bool) -> list[tuple[Mask, str, str]]:
+def _grades(rewards: Points, minimize: bool) -> list[tuple[NDArray[np.bool_], str, str]]:
     """The trials in groups by their rewards, worst first: each group's members, colour and label."""
     gains, grades = -rewards if minimize else rewards, [(np.isnan(rewards), _WAITING, "no result")]
-    known = gains[~np.isnan(gains)]
-    if len(known):
-        levels = np.unique(known)
-        good = max(np.quantile(known, 0.9, method="higher"), levels[min(1, len(levels) - 1)])
+    if len(levels := np.unique(known := gains[~np.isnan(gains)])):
+        best = gains >= max(np.quantile(known, 0.9, method="higher"), levels[min(1, len(levels) - 1)])
         poor = levels[0] if len(levels) <= 3 else np.quantile(known, 0.5, method="lower")
-        best = gains >= good
-        worst = ~best & (gains <= poor)
         digits = numerals.digits_between(levels[0], levels[-1]) - 1
-        for members, colour in ((worst, _POOR), (~best & (gains > poor), _MIDDLING), (best, _GOOD)):
+        groups = {_POOR: ~best & (gains <= poor), _MIDDLING: ~best & (gains > poor), _GOOD: best}
+        for colour, members in groups.items():
             if members.any():
                 ends = [numerals.number(end(rewards[members]), digits) for end in (np.min, np.max)]
                 grades.append((members, colour, f"reward {' to '.join(dict.fromkeys(ends))}"))
@@ -167,7 +159,7 @@ def graph_map(basis: Basis, tried: Rows, rewards: Points, minimize: bool, best: 
     points = layout(basis.vectors, basis.eigenvalues, rows) * [_WIDTH, _HEIGHT]
     nodes, trials, marks = np.split(points, [len(sample), len(sample) + len(shown)])
 
-    shapes, keys = [], [(_key(_UNTRIED), "not tried")]
+    shapes, colours = [], [(_UNTRIED, "not tried")]
     if len(sample) == graph.n_nodes and graph.n_edges <= _MOST_EDGES:
         ends = np.column_stack(graph.adjacency.nonzero())
         lines = nodes[ends[ends[:, 0] < ends[:, 1]]].reshape(-1, 4)
@@ -177,11 +169,12 @@ def graph_map(basis: Basis, tried: Rows, rewards: Points, minimize: bool, best: 
     size = max(0.8 * size, np.clip(300 / np.sqrt(len(shown) + 1), 4, 24))
     for members, colour, label in _grades(rewards, minimize):
         shapes.append(_dots(trials[members[shown]], colour, size))
-        keys.append((_key(colour), f"{label} ({members.sum():,})"))
+        colours.append((colour, f"{label} ({members.sum():,})"))
     badges = [badge(index) for index in range(len(best))]
     badges += [badge(index, is_next=True) for index in range(len(coming))]
     badges = [one for one, row in zip(badges, marked, strict=True) if row >= 0]
     shapes += [_badges(marks, badges), _dots(marks, "#1c2430", 6)]
+    keys = [(tag("svg.key.dot", _dots(np.array([[6, 7]]), colour, 10)), label) for colour, label in colours]
     keys += [(badge(0), "best so far")] if len(best) else []
     keys += [(badge(0, is_next=True), "next to try")] if len(coming) else []
 

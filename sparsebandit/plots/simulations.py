@@ -12,7 +12,7 @@ from sparsebandit.plots.figure import figure
 
 Band = tuple[Any, Any]
 """Means, and the half-widths of their intervals (NaN where there is none)."""
-
+Values = NDArray[np.float64]
 _MOST_NAMES_INSIDE = 7
 
 
@@ -21,8 +21,9 @@ def spaced_steps(steps: int, most: int) -> NDArray[np.int64]:
     return np.unique(np.linspace(1, steps, most).round().astype(np.int64))
 
 
-def _colour(place: int) -> str:
-    return f"C{place % 10}"
+def thinned(values: Values, most: int = 2000) -> tuple[Values, Values]:
+    steps = spaced_steps(len(values), most)
+    return steps.astype(float), values[steps - 1]
 
 
 def draw_curves(axes: Any, x: ArrayLike, curves: Mapping[str, Band], **style: Any) -> None:
@@ -30,8 +31,8 @@ def draw_curves(axes: Any, x: ArrayLike, curves: Mapping[str, Band], **style: An
     for place, band in enumerate(curves.values()):
         mean, margin = map(np.asarray, band)
         dashes = ["-", "--", ":"][place // 10 % 3]
-        lines += axes.plot(x, mean, color=_colour(place), linestyle=dashes, **style)
-        axes.fill_between(x, mean - margin, mean + margin, color=_colour(place), alpha=0.18, linewidth=0)
+        lines += axes.plot(x, mean, color=f"C{place}", linestyle=dashes, **style)
+        axes.fill_between(x, mean - margin, mean + margin, color=f"C{place}", alpha=0.18, linewidth=0)
     beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(curves) > _MOST_NAMES_INSIDE else {}
     # Given explicitly, since Matplotlib would skip a label that starts with an underscore.
     axes.legend(lines, [for_plot(name) for name in curves], **beside)
@@ -40,23 +41,14 @@ def draw_curves(axes: Any, x: ArrayLike, curves: Mapping[str, Band], **style: An
 def draw_bars(axes: Any, bars: Mapping[str, tuple[float, float]]) -> None:
     """One horizontal bar a policy, in the colours of `draw_curves`."""
     means, margins = np.array(list(bars.values())).T
-    places = range(len(bars))
-    drawn = axes.barh(places, means, xerr=np.nan_to_num(margins), color=[*map(_colour, places)], height=0.6)
+    places, colours = range(len(bars)), [f"C{place}" for place in range(len(bars))]
+    drawn = axes.barh(places, means, xerr=np.nan_to_num(margins), color=colours, height=0.6)
     axes.bar_label(drawn, [f"{float(f'{mean:.3g}'):,g}" for mean in means], padding=3)
     axes.set_yticks(places, [for_plot(name) for name in bars])
     axes.invert_yaxis()
     axes.margins(x=0.12)
     axes.set_xlim(left=0)
     axes.grid(axis="y", visible=False)
-
-
-Values = NDArray[np.float64]
-_MOST_POINTS = 2000
-
-
-def _thinned(values: Values) -> tuple[NDArray[np.int64], Values]:
-    steps = spaced_steps(len(values), _MOST_POINTS)
-    return steps, values[steps - 1]
 
 
 def plot_run(
@@ -69,14 +61,14 @@ def plot_run(
     recent = (totals[ends] - totals[starts]) / (ends - starts)
     baseline = {"linestyle": "--", "color": "0.4", "linewidth": 1, "label": "random play"}
     with figure(path, columns=2) as (left, right):
-        left.plot(*_thinned(rewards), ".", color="C0", alpha=0.25, markersize=3, markeredgewidth=0)
-        left.plot(*_thinned(recent), label=f"mean of the last {window:,}")
-        left.plot(*_thinned(best), ":", color="C2", label="best possible")
-        left.plot(*_thinned(random), **baseline)
+        left.plot(*thinned(rewards), ".", color="C0", alpha=0.25, markersize=3, markeredgewidth=0)
+        left.plot(*thinned(recent), label=f"mean of the last {window:,}")
+        left.plot(*thinned(best), ":", color="C2", label="best possible")
+        left.plot(*thinned(random), **baseline)
         left.set(xlabel="step", ylabel="reward" + " (lower is better)" * (sign < 0), title=for_plot(title))
         left.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=3, columnspacing=1)
-        right.plot(*_thinned(sign * np.cumsum(best - means)), label="this run")
-        right.plot(*_thinned(sign * np.cumsum(best - random)), **baseline)
+        right.plot(*thinned(sign * np.cumsum(best - means)), label="this run")
+        right.plot(*thinned(sign * np.cumsum(best - random)), **baseline)
         right.set(xlabel="step", ylabel="cumulative regret")
         right.legend(loc="upper left")
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from itertools import combinations, cycle
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -14,10 +14,9 @@ from sparsebandit import numerals
 from sparsebandit.bandit import Rows, Values
 from sparsebandit.build.columns.column import Column, Numbers
 from sparsebandit.build.columns.sequences import Sequences
-from sparsebandit.escaping import for_terminal
 from sparsebandit.output import PathLike
 from sparsebandit.plots.page import Content, definitions, name_of, section, table, tag, tiles, write_page
-from sparsebandit.plots.page_chart import Dots, scatter_chart
+from sparsebandit.plots.page_chart import Series, chart, range_bar
 from sparsebandit.suggestion.forecast import Learned
 from sparsebandit.suggestion.result import Suggestions
 from sparsebandit.suggestion.sheet import Sheet
@@ -38,24 +37,17 @@ def write_report(path: PathLike, plan: Plan, picks: Suggestions) -> None:
     asked = "; ".join(f"{each.name}: {each.describe()}" for each in (*sheet.criteria, *sheet.levels))
     title = Path(picks.sources[0]).name if picks.sources else "Experiments"
     held_out = {model: model.held_out() for model in plan.models.values() if not model.why_blank()}
-    sections = [
-        ("progress", "Best result so far", _progress(sheet, picks)),
-        ("trade-off", "The trade-off", _trade_off(plan)),
-        ("effects", "Which settings matter", _effects(sheet, held_out)),
-        ("held-out", "How well it predicts", _held_out(held_out)),
-        ("next", "Run these next", _next(plan, picks)),
-        ("terms", "How the columns were read", [definitions(picks.columns.items())]),
-    ]
-    write_page(
-        path,
-        title,
-        tag("p.kind", "Experiments"),
-        tag("h1", name_of(title)),
-        tag("p", f"{asked}."),
+    body = (
         tiles(_headlines(sheet, picks)),
         *(tag("p.warning", note) for note in picks.summary["notes"]),
-        *(section(key, heading, *body) for key, heading, parts in sections if (body := list(parts))),
+        section("progress", "Best result so far", *_progress(sheet, picks)),
+        section("trade-off", "The trade-off", *_trade_off(plan)),
+        section("effects", "Which settings matter", *_effects(sheet, held_out)),
+        section("held-out", "How well it predicts", *_held_out(held_out)),
+        section("next", "Run these next", *_next(plan, picks)),
+        section("terms", "How the columns were read", definitions(picks.columns.items())),
     )
+    write_page(path, "Experiments", title, tag("p", f"{asked}."), *body)
 
 
 def _headlines(sheet: Sheet, picks: Suggestions) -> Iterator[tuple[str, str, Content]]:
@@ -75,17 +67,12 @@ def _cell(value: Any) -> str:
 
 def _records(sheet: Sheet, records: list[dict[str, Any]], figures: dict[str, list[str]]) -> Element:
     """The figures come before the settings, which may be too many for the screen."""
-    roles = sheet.candidates.roles
-    names = [name for name in records[0] if roles.get(name) == "setting" and name not in figures]
-    rows: Iterator[list[Content]] = (
-        [str(i + 1), *(cells[i] for cells in figures.values()), *(name_of(_cell(each[n])) for n in names)]
-        for i, each in enumerate(records[:_MOST_ROWS])
-    )
+    listed = records[:_MOST_ROWS]
+    columns: dict[str, Any] = {name: cells[:_MOST_ROWS] for name, cells in figures.items()}
+    names = [n for n in records[0] if sheet.candidates.roles.get(n) == "setting" and n not in figures]
+    columns |= {name: [name_of(_cell(each[name])) for each in listed] for name in names}
     more = tag("p.note", f"And {len(records) - _MOST_ROWS:,} more.") if len(records) > _MOST_ROWS else None
-    made = table(["", *figures, *names], rows)
-    for cell, name in zip(made.iter("td"), cycle([*figures, *names])):  # a narrow screen has no header row
-        cell.set("data-name", for_terminal(name))
-    return tag("div.records", made, more)
+    return tag("div.records", table({"": [str(i + 1) for i in range(len(listed))], **columns}), more)
 
 
 def _in_order(sheet: Sheet) -> tuple[Rows, str]:
@@ -112,11 +99,11 @@ def _progress(sheet: Sheet, picks: Suggestions) -> Iterator[Content]:
         records = np.flatnonzero(utilities > np.maximum.accumulate(np.append(-np.inf, utilities))[:-1])
         steps = np.repeat(np.append(x[records], x[-1]), 2)[1:-1], np.repeat(y[records], 2)
         dots = [
-            Dots("not within the limits", x[~within], y[~within], "out"),
-            Dots("result", x[within], y[within], "other"),
-            Dots("best so far", *steps, "trace"),
+            Series("not within the limits", x[~within], y[~within], "out"),
+            Series("result", x[within], y[within], "other"),
+            Series("best so far", *steps),
         ]
-        charts.append(scatter_chart(dots, f"experiment, {order}", goal.name, ""))
+        charts.append(chart(dots, f"experiment, {order}", goal.name))
     yield tag("div.panels", *charts)
     if best := picks.summary["best"]:
         yield tag("h3", "The best result" if len(best) == 1 else "The results that no other beats")
@@ -136,13 +123,12 @@ def _trade_off(plan: Plan) -> Iterator[Content]:
     groups += [("beaten", sheet.feasible & ~best, "other"), ("unbeaten", best, "best")]
     for up, across in [pair for pair in combinations(sheet.modelled, 2) if pair[0].aim is not None][:6]:
         x, y = sheet.values[across.name], sheet.values[up.name]
-        dots = [Dots(label, x[rows], y[rows], kind) for label, rows, kind in groups]
-        dots.append(Dots("next, as predicted", expected[across.name], expected[up.name], "next"))
+        dots = [Series(label, x[rows], y[rows], kind) for label, rows, kind in groups]
+        dots.append(Series("next, as predicted", expected[across.name], expected[up.name], "next"))
         if len(heights := y[seen & ~np.isnan(y)]):
             ends = np.array([heights.min(), heights.max()])
-            dots += [Dots("", np.full(2, limit), ends, "guide") for limit in (across.low, across.high)]
-        labels = (f"{each.name} ({each.describe()})" for each in (across, up))
-        charts.append(scatter_chart(dots, next(labels), next(labels), ""))
+            dots += [Series("", np.full(2, limit), ends, "guide") for limit in (across.low, across.high)]
+        charts.append(chart(dots, *(f"{each.name} ({each.describe()})" for each in (across, up))))
     yield tag("p", "A result is beaten if another within the limits is better in one goal and worse in none.")
     yield tag("div.panels", *charts)
 
@@ -183,11 +169,8 @@ def _effects(sheet: Sheet, models: HeldOut) -> Iterator[Content]:
     if not factors:
         yield tag("p", "Each candidate has settings of its own, so there are no levels to compare.")
         return
-    yield tag(
-        "p",
-        "Each figure is the average prediction for the candidates with that level. The percentage is the "
-        "share of the variation in the predictions that goes with the setting alone.",
-    )
+    yield tag("p", "Each figure is the average prediction for the candidates with that level.")
+    yield tag("p", "A percentage is the share of the predictions' variation that goes with a setting alone.")
     for model in models:
         values, found, unvaried = model.values(settings[rows[:size]]), [], []
         given = ~np.isnan(sheet.values[model.criterion.name][tried])
@@ -222,9 +205,7 @@ def _effect(
     hidden = len(order) - _MOST_LEVELS
     items, digits = [], numerals.digits_between(scale.min(), scale.max()) - 1
     for level in order if hidden <= 0 else [*order[: _MOST_LEVELS // 2], *order[-_MOST_LEVELS // 2 :]]:
-        here, middle = 100 * (np.array([means[level], scale[-1]]) - scale.min()) / (np.ptp(scale) or 1.0)
-        bar = tag("i", style=f"left:{min(here, middle):.1f}%;width:{abs(here - middle):.1f}%")
-        drawing = tag("div.range", bar, tag("b", style=f"left:{here:.1f}%"))
+        drawing = range_bar(scale[-1], means[level], means[level], scale)
         figure = tag("span", numerals.number(means[level], digits))
         items.append(tag("li", name_of(labels[level]), drawing, figure, title=labels[level]))
     if hidden > 0:
@@ -244,10 +225,10 @@ def _held_out(models: HeldOut) -> Iterator[Content]:
             said = f"The predictions explain {explained:.0%} of the variation"
         inside = int((np.abs(errors) <= 1.96 * deviations[known]).sum())
         ends = np.array([measured.min(), measured.max()])
-        dots = [Dots("exact", ends, ends, "guide"), Dots("result", measured, means[known], "other")]
+        dots = [Series("exact", ends, ends, "guide"), Series("result", measured, means[known], "other")]
         caption = f"{said}, and {inside:,} of {len(measured):,} results lie within their 95% intervals."
         name = model.criterion.name
-        charts.append(scatter_chart(dots, f"measured {name}", f"predicted {name}", caption))
+        charts.append(chart(dots, f"measured {name}", f"predicted {name}", caption))
     if charts:
         yield tag("p", "Each fifth of the results is predicted by a model that saw only the others.")
         yield tag("div.panels", *charts)

@@ -5,7 +5,7 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit.plots.page import section, write_page
-from sparsebandit.plots.page_chart import Line, line_chart
+from sparsebandit.plots.page_chart import Series, chart
 from sparsebandit.plots.page_map import layout
 from tests.experiment.worlds import grid_basis, hill
 
@@ -73,8 +73,11 @@ def test_a_best_node_that_left_the_graph_keeps_the_others_numbers(tmp_path):
 
 
 def test_the_chart_puts_a_value_level_with_its_label(opened, tmp_path):
-    lines = [Line("a", np.arange(9.0), *np.outer([y, y - 0.5, y + 0.5], np.ones(9))) for y in (3, 1)]
-    write_page(tmp_path / "c.html", "", section("progress", "", line_chart(lines, "x", "y", "")))
+    lines = [
+        Series("a", np.arange(9.0), np.full(9, y), band=[np.full(9, y + d) for d in (-0.5, 0.5)])
+        for y in (3, 1)
+    ]
+    write_page(tmp_path / "c.html", "", "", section("progress", "", chart(lines, "x", "y")))
     with opened(tmp_path / "c.html") as page:
         for line, value in zip(page.locator("#progress .line").all(), "31", strict=True):
             label = page.locator("#progress .y").get_by_text(value, exact=True)
@@ -132,7 +135,8 @@ def test_neighbours_lie_close_on_the_map(side):
 
 def test_a_page_needs_its_suffix(tmp_path):
     with pytest.raises(sb.InputError, match=r"End its name in \.html"):
-        told(tmp_path, [1]).report(html=tmp_path / "trials.db")
+        told(tmp_path, [1]).report(plot=tmp_path / "lift.png", html=tmp_path / "trials.db")
+    assert not (tmp_path / "lift.png").exists()
 
 
 @pytest.mark.parametrize("width", [1000, 360])

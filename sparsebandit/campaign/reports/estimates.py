@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.campaign.records import STANDING, User, trials_of
 from sparsebandit.campaign.transaction import Settings, Transaction
 from sparsebandit.errors import InputError
 from sparsebandit.numerals import number
 
-Values = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 FEWEST = 10
 """Rewards that each group needs before there is an interval."""
 MISSING_REWARDS = (
@@ -72,7 +73,7 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
     )
 
 
-def _are_losses(gains: Values, costs: Values, random: NDArray[np.bool_]) -> bool:
+def _are_losses(gains: Values, costs: Values, random: Flags) -> bool:
     """Whether neither group gains on average. A loss divided by its cost looks better the dearer it was."""
     groups = [group for group in (random & ~np.isnan(gains), ~random & ~np.isnan(gains)) if group.any()]
     gaining = (gains[group].mean() > 0 and (gains[group] / costs[group]).mean() > 0 for group in groups)
@@ -225,10 +226,6 @@ def summarise(picks: Picks, settings: Settings) -> dict[str, Any]:
     }
 
 
-Flags = NDArray[np.bool_]
-_HOW = "Ask for a batch with `random=True`, without `only=`, and tell its rewards."
-
-
 class Tried(NamedTuple):
     """One entry for each node that was tried, in the order of their first trials."""
 
@@ -236,7 +233,7 @@ class Tried(NamedTuple):
     """NaN where none has come."""
     random: Flags
     """Whether the first trial was drawn from the whole graph, and has its reward."""
-    batch_start: NDArray[np.int64]
+    batch_start: Rows
     """How many nodes had been tried before that trial's batch."""
     in_graph: Flags
 
@@ -331,7 +328,8 @@ def remaining(tx: Transaction, user: User | None) -> dict[str, Any]:
             message += f", going by {picks:,} random picks."
     elif picks < FEWEST:
         needs = f"{FEWEST} rewards of random picks from the whole graph, and there are {picks}"
-        message = f"{cannot} yet: it takes {needs}. The model's own picks would overstate it. {_HOW}"
+        message = f"{cannot} yet: it takes {needs}. The model's own picks would overstate it. "
+        message += "Ask for a batch with `random=True`, without `only=`, and tell its rewards."
     elif not np.ptp(known):
         message = f"{cannot} yet: every reward so far is {known[0]:.6g}, which gives no scale."
     else:

@@ -7,19 +7,12 @@ import numpy as np
 
 from sparsebandit import checks
 from sparsebandit.bandit import Rows, Values
-from sparsebandit.campaign.records import (
-    JOINED,
-    Predictions,
-    User,
-    find_user,
-    known_user,
-    or_blank,
-    user_name,
-)
+from sparsebandit.campaign import records
+from sparsebandit.campaign.records import JOINED, Predictions, User, known_user, or_blank, user_name
 from sparsebandit.campaign.replay import Replay, replaying
 from sparsebandit.campaign.transaction import Cache
 from sparsebandit.errors import InputError
-from sparsebandit.ids import NodeId
+from sparsebandit.ids import NodeId, examples
 from sparsebandit.numerals import number
 
 _SOURCES = {
@@ -35,16 +28,16 @@ _SOURCES = {
     "trials": "the results of similar nodes",
 }
 _DEVIATIONS_95 = 1.959964
-_NAMED = 10
 _SMALLEST_SHARE = 0.02
 """Of all that moved the mean. Smaller parts are not worth a sentence."""
 _UNTRACED = "No trials are named: a pooled mean comes from all users' rewards together, not from single ones."
 
 
 class Beliefs:
-    """A user's model after their first `known` rewards, for looking only."""
+    """A user's model now, or after their first `known` rewards, for looking only."""
 
-    def __init__(self, replay: Replay, user: User, known: int, pool_known: int | None = None) -> None:
+    def __init__(self, replay: Replay, user: User, known: int | None = None, pool_known: int | None = None):
+        known = user.rewards if known is None else known
         self._replay, self._graph, self._user = replay, replay.basis.graph, user
         self.core, self.told = replay.as_of(user, known, pool_known), replay.rewards(user, 0, known)
 
@@ -152,7 +145,7 @@ class Beliefs:
 
 def _user(replay: Replay, given: object) -> User:
     """In a pooled campaign, those who are only in the history can be looked at too, and so can a newcomer."""
-    if find_user(replay.db, name := user_name(given)) or not replay.settings.pooled:
+    if records.find_user(replay.db, name := user_name(given)) or not replay.settings.pooled:
         return known_user(replay.db, name)
     if name and not len(replay.known_rows(User(0, name))):  # it may be misspelt
         warnings.warn(f"user {name!r} has no trials, so this is what any newcomer gets.", stacklevel=4)
@@ -162,16 +155,14 @@ def _user(replay: Replay, given: object) -> User:
 def top(cache: Cache, name: object, count: int, tried: bool | None) -> Predictions:
     with replaying(cache, "read") as replay:
         user = _user(replay, name)
-        beliefs, size = Beliefs(replay, user, user.rewards), replay.basis.n_nodes
+        beliefs, size = Beliefs(replay, user), replay.basis.n_nodes
         counts, totals = (np.bincount(beliefs.told.rows, each, size) for each in (None, beliefs.told.values))
         has_reward, failed = counts > 0, replay.failed_rows(user)
         has_reward[replay.known_rows(user)] = True
         listed = np.ones(size, dtype=bool) if tried is None else has_reward == tried
         listed[list(failed)] &= tried is None or bool(tried)
         nodes = beliefs.ranked(np.flatnonzero(listed), checks.whole_number("count", count, 1))
-    if marked := [repr(node["node"]) for row, node in nodes.items() if row in failed]:
-        more = f" and {len(marked) - _NAMED:,} more" if len(marked) > _NAMED else ""
-        named = ", ".join(marked[:_NAMED]) + more
+    if named := examples(replay.basis.ids[[row for row in nodes if row in failed]], 10):
         warnings.warn(f"some nodes listed failed, and are not offered again: {named}.", stacklevel=3)
     for row, node in nodes.items():
         node["rewards"] = rewards = counts.item(row)
@@ -187,8 +178,7 @@ def explain(cache: Cache, trial: Any, node: NodeId | None, user: object, count: 
     with replaying(cache, "read") as replay:
         if node is not None:
             unpicked = {"trial": None, "source": None, "rebased": False, "mean_when_picked": None}
-            asker = _user(replay, user)
-            return unpicked | Beliefs(replay, asker, asker.rewards).explained(node, count)
+            return unpicked | Beliefs(replay, _user(replay, user)).explained(node, count)
         query = f"SELECT name, node, source, mean, basis, known, pool_known FROM {JOINED} WHERE trials.id = ?"
         if not (found := replay.db.row(query, trial := checks.whole_number("trial", trial))):
             raise InputError(f"{replay.no_such_trial(trial)} Give a trial's number, or `node=` for a node.")

@@ -13,16 +13,12 @@ from sparsebandit.campaign.reports.estimates import Picks, leading_figure, remai
 from sparsebandit.campaign.transaction import Cache, Transaction
 from sparsebandit.numerals import digits_between, number
 from sparsebandit.output import PathLike
-from sparsebandit.plots.figure import figure
+from sparsebandit.plots import page as pages
+from sparsebandit.plots.figure import check_figure_path, figure
 from sparsebandit.plots.page import Content, definitions, name_of, section, table, tag, tiles, write_page
-from sparsebandit.plots.page_chart import Line, Values, line_chart
+from sparsebandit.plots.page_chart import Series, Values, chart, range_bar
 from sparsebandit.plots.page_map import badge, graph_map
-from sparsebandit.plots.simulations import spaced_steps
-
-
-def _band(axes: Any, picks: Values, curve: Values, colour: str, label: str) -> None:
-    axes.fill_between(picks, curve[:, 1], curve[:, 2], color=colour, alpha=0.2, linewidth=0)
-    axes.plot(picks, curve[:, 0], color=colour, label=label, marker="o", markersize=4, markevery=[-1])
+from sparsebandit.plots.simulations import thinned
 
 
 def plot_lift(path: PathLike, picks: Values, curves: Values, title: str, per: str) -> None:
@@ -37,9 +33,10 @@ def plot_lift(path: PathLike, picks: Values, curves: Values, title: str, per: st
                 axes.set_yticks([])
                 axes.annotate("nothing to compare yet", (0.5, 0.5), xycoords=axes, ha="center", color="0.4")
             return
-        _band(means, picks, curves[:, 0], "tab:blue", "the model's picks")
-        _band(means, picks, curves[:, 1], "0.35", "random play")
-        _band(lift, picks, curves[:, 2], "tab:green", "lift")
+        lines = (means, "C0", "the model's picks"), (means, "0.35", "random play"), (lift, "C2", "lift")
+        for (axes, colour, label), (value, low, high) in zip(lines, curves.transpose(1, 2, 0), strict=True):
+            axes.fill_between(picks, low, high, color=colour, alpha=0.2, linewidth=0)
+            axes.plot(picks, value, color=colour, label=label, marker="o", markersize=4, markevery=[-1])
         lift.axhline(0, color="black", linewidth=0.8)
         means.legend()
 
@@ -74,11 +71,6 @@ _TERMS = {
 }
 
 
-def _plain_line(label: str, values: Any, is_reference: bool = False) -> Line:
-    unknown = np.full(len(steps := spaced_steps(len(values), 200)), np.nan)
-    return Line(label, steps.astype(float), values[steps - 1], unknown, unknown, is_reference)
-
-
 class Page:
     """It reads the ledger when it is made, and draws in `write`, so that no transaction waits for the map."""
 
@@ -86,14 +78,12 @@ class Page:
         from sparsebandit.campaign.replay import replay_of
         from sparsebandit.campaign.reports.predictions import Beliefs
 
-        self._report, self._picks, self._status = report, picks, records.status(tx, user)
-        self._title, self._basis, self._left = tx.ledger.title, tx.basis, report["remaining"]
-        self._user = None if user is None else records.user_name(user)
+        self._tx, self._report, self._picks, self._status = tx, report, picks, records.status(tx, user)
+        self._user, self._left = None if user is None else records.user_name(user), report["remaining"]
         self._settings = tx.words.names if tx.words else []
         self._goal = tx.settings.goal or ("result" if tx.words else "reward")
         self._average = f"average {self._goal} per {'unit of cost' if picks.per_cost else 'pick'}"
-        self._minimize = tx.settings.minimize
-        self._end, self._better = ("lowest", "Lower") if self._minimize else ("highest", "Higher")
+        self._end, self._better = ("lowest", "Lower") if tx.settings.minimize else ("highest", "Higher")
         standing = f"{records.trials_of(tx.db, user)} AND {records.STANDING}"
         trials = tx.db.execute(f"SELECT node, reward FROM trials WHERE {standing} ORDER BY id").fetchall()
         rows, rewards = tx.rows([node for node, _ in trials]), np.array([trial[1] for trial in trials], float)
@@ -103,7 +93,7 @@ class Page:
         """Enough to tell this campaign's rewards apart."""
         self._best, self._next = records.best(tx, user, _LISTED), records.Predictions()
         if chooser := records.only_user(tx.db, user):
-            beliefs = Beliefs(replay := replay_of(tx), chooser, chooser.rewards)
+            beliefs = Beliefs(replay := replay_of(tx), chooser)
             tried, costs = np.append(self._rows, replay.known_rows(chooser)), beliefs.core.cost
             untried = np.delete(np.arange(tx.basis.n_nodes), tried)
             nodes = [
@@ -113,15 +103,13 @@ class Page:
             self._next = records.Predictions(tx.worded(nodes), beliefs.core.blank_reason())
 
     def write(self, path: PathLike) -> None:
-        whose: list[Content] = [] if self._user is None else [", for ", name_of(self._user)]
-        introduction = (
-            f"This campaign searches {self._basis.n_nodes:,} candidates"
+        aim = (
+            f"This campaign searches {self._status['nodes']:,} candidates"
             f"{'' if self._settings else ', called nodes,'} for those with the {self._end} {self._goal}. It "
             "tries a few at a time, and a model learns from each result which ones to try next."
         )
         body = self._of_a_table() if self._settings else self._of_a_graph()
-        head = tag("p.kind", "Campaign report"), tag("h1", name_of(self._title), *whose)
-        write_page(path, f"Campaign report: {self._title}", *head, tag("p", introduction), *body)
+        write_page(path, "Campaign report", self._tx.ledger.title, tag("p", aim), *body, user=self._user)
 
     def _of_a_graph(self) -> Iterator[Content]:
         yield from self._verdict()
@@ -130,24 +118,21 @@ class Page:
         yield section("best", "The best nodes so far", *self._best_nodes())
         yield section("next", "What to try next, and why", *self._next_nodes())
         yield section("remaining", "What remains", tiles(self._remaining()), tag("p", self._left["message"]))
-        best, coming = ([row["node"] for row in rows] for rows in (self._best, self._next))
-        drawn = graph_map(self._basis, self._rows, self._rewards, self._minimize, best, coming)
+        marked = ([row["node"] for row in rows] for rows in (self._best, self._next))
+        drawn = graph_map(self._tx.basis, self._rows, self._rewards, self._status["minimize"], *marked)
         yield section("map", "Where the trials went", drawn)
         yield self._details()
         yield section("terms", "The words on this page", definitions(_TERMS.items()))
 
     def _of_a_table(self) -> Iterator[Content]:
         """A lab wants the one best result, and not their sum, so that comes first."""
-        lead, progress = [tag("b", "There is no result yet")], tag("p", "There is no result yet.")
         if best := self._report["best"]:
-            lead = [tag("b", best["headline"]), *self._settings_of(best)]
-        if len(self._results):
-            so_far = (np.minimum if self._minimize else np.maximum).accumulate(self._results)
-            labels = "results", f"best {self._goal} so far", f"{self._better} is better."
-            progress = line_chart([_plain_line("the best so far", so_far)], *labels)
-        yield tag("div.verdict", *lead)
+            yield tag("div.verdict", tag("b", best["headline"]), *self._settings_of(best))
         yield tiles(self._headline_figures())
-        yield section("progress", "Progress", progress)
+        if len(self._results):
+            so_far = (np.minimum if self._status["minimize"] else np.maximum).accumulate(self._results)
+            labels = "results", f"best {self._goal} so far", f"{self._better} is better."
+            yield section("progress", "Progress", chart([Series("", *thinned(so_far, 200))], *labels))
         yield section("best", "The best results so far", *self._best_nodes())
         yield section("next", "What to try next, and why", *self._next_nodes())
         if self._report["verdict"] != "no-holdout":
@@ -188,25 +173,22 @@ class Page:
             spent = status["spent"]
             yield "Budget used", f"{spent / budget:.0%}", f"{number(spent)} of {number(budget)}"
 
-    def _progress(self) -> Element:
+    def _progress(self) -> Content:
         (stops, curves), rewards = self._picks.curves(), self._picks.rewards
-        caption = f"{self._better} is better. "
-        if np.isfinite(curves).any():
-            lines = [Line("the model's picks", stops, *curves[:, 0].T)]
-            lines += [Line("random play", stops, *curves[:, 1].T)._replace(is_reference=True)]
-            caption += "Bands are 95% intervals: where they do not overlap, luck is an unlikely cause."
-            if np.isnan(curves[1]).any():
-                caption += " The lines begin once there are enough results of both kinds."
-        elif np.isfinite(rewards).any():
-            lines = []
-            for label, is_random in (("the model's picks", False), ("random picks", True)):
-                counts = (counted := (self._picks.random == is_random) & ~np.isnan(rewards)).cumsum()
-                means = np.where(counted, rewards, 0).cumsum() / np.where(counts, counts, np.nan)
-                lines.append(_plain_line(label, means, is_random))
-            caption += "These are plain averages. There is not yet the evidence to draw their uncertainty."
-        else:
+        if not np.isfinite(rewards).any():
             return tag("p", "No pick has a result yet.")
-        return line_chart(lines, "picks made", f"{self._average} so far", caption)
+        lines, caption = [], "Bands are 95% intervals: where they do not overlap, luck is an unlikely cause."
+        if np.isfinite(curves).any():
+            (ours, *our_band), (theirs, *their_band), _ = curves.transpose(1, 2, 0)
+            lines += [Series("the model's picks", stops, ours, "line", our_band)]
+            lines += [Series("random play", stops, theirs, "guide", their_band)]
+        else:
+            caption = "These are plain averages. There is not yet the evidence to draw their uncertainty."
+            for group, (label, kind) in enumerate([("the model's picks", "line"), ("random picks", "guide")]):
+                counts = (counted := (self._picks.random == group) & ~np.isnan(rewards)).cumsum()
+                means = np.where(counted, rewards, 0).cumsum() / np.where(counts, counts, np.nan)
+                lines.append(Series(label, *thinned(means, 200), kind))
+        return chart(lines, "picks made", f"{self._average} so far", f"{self._better} is better. {caption}")
 
     def _best_nodes(self) -> list[Content]:
         if not (best := self._best):
@@ -226,7 +208,7 @@ class Page:
         columns["Trial"] = [name_of(node["trial"]) for node in best]
         if len({node["user"] for node in best}) > 1:
             columns["User"] = [name_of(node["user"] or "") for node in best]
-        return [tag("p", text), table(list(columns), zip(*columns.values(), strict=True))]
+        return [tag("p", text), table(columns)]
 
     def _next_nodes(self) -> list[Content]:
         if not (nodes := self._next):
@@ -234,13 +216,11 @@ class Page:
                 return [tag("p", "Each user has candidates of their own. A report for one user lists them.")]
             return [tag("p", "There is no candidate to show.")]
         figures, items = np.array([[node["mean"], node["low"], node["high"]] for node in nodes], float), []
-        places = 100 * (figures - figures.min()) / (np.ptp(figures) or 1)
-        for index, (node, (mean, low, high)) in enumerate(zip(nodes, places, strict=True)):
+        for index, (node, (mean, low, high)) in enumerate(zip(nodes, figures, strict=True)):
             bar, said = None, [] if node["cost"] is None else [f"costs {number(node['cost'])}"]
             if node["low"] is not None:
-                span = tag("i", style=f"left:{low:.1f}%;right:{100 - high:.1f}%")
-                bar = tag("div.range", span, tag("b", style=f"left:{mean:.1f}%"))
-                said.insert(0, "expected {}, likely {} to {}".format(*map(self._figure, figures[index])))
+                bar = range_bar(low, high, mean, figures)
+                said.insert(0, "expected {}, likely {} to {}".format(*map(self._figure, (mean, low, high))))
             name = self._settings_of(node) or [tag("b", badge(index, is_next=True), name_of(node["node"]))]
             why = tag("ul", *(tag("li", sentence) for sentence in node["why"]))
             items.append(tag("li", tag("div", *name, bar, tag("small", "; ".join(said))), why))
@@ -256,7 +236,7 @@ class Page:
     def _remaining(self) -> Iterator[tuple[str, str, Content]]:
         left = self._left
         if left["untried"] is not None:
-            yield "Nodes not tried", f"{left['untried']:,}", f"of {self._basis.n_nodes:,}"
+            yield "Nodes not tried", f"{left['untried']:,}", f"of {self._status['nodes']:,}"
         if left["estimate"] is not None:
             words, total = leading_figure(left["estimate"], *left["interval"])
             ends = " to ".join(number(end, 3) for end in left["interval"])
@@ -291,9 +271,10 @@ def _best(tx: Transaction, user: object) -> dict[str, Any] | None:
 
 def make_report(cache: Cache, user: object, plot: PathLike | None, html: PathLike | None) -> dict[str, Any]:
     with cache.lock, cache.begin("read") as tx:
-        for path in (plot, html):
+        for path, check_format in ((plot, check_figure_path), (html, pages.check_page_path)):
             if path is not None:
                 tx.check_output(path)
+                check_format(path)
         report = summarise(picks := Picks(tx, user), tx.settings)
         report["remaining"] = remaining(tx, records.only_user(tx.db, user))
         report |= {"goal": tx.settings.goal, "table": bool(tx.words), "best": _best(tx, user)}
