@@ -33,8 +33,7 @@ def ask(cache: Cache, count: int, only: Any, user: Any, users: Any, key: Any, ra
             tx.basis.graph  # noqa: B018 (loaded before other writers are locked out)
     with replaying(cache, "write") as replay:
         among = None if only is None else np.unique(replay.basis.graph.rows_of(only))
-        request = _Request(replay, count, among, checked_key(key), random)
-        return request.serve([add_user(replay.db, name) for name in names])
+        return _Request(replay, count, among, checked_key(key), random).serve(names)
 
 
 class _Request:
@@ -43,25 +42,24 @@ class _Request:
         self._count, self._among, self._key = count, among, key
         self._candidates = replay.basis.n_nodes if among is None else len(among)
         self._random_share = 1.0 if random else replay.settings.holdout
-        self._overspent: dict[str, float] = {}
+        self._spent: dict[str, float] = {}
         self._blank_reason: str | None = None
 
-    def serve(self, users: list[User]) -> Predictions:
+    def serve(self, names: list[str]) -> Predictions:
+        users = [add_user(self._db, name) for name in names]
         batches = self._earlier_batches(users) if self._key else {}
         unserved = [user for user in users if user not in batches]
         # A bar would cost a single request more than its pick.
         shown = progress.bar("Picking", unit="user", iterable=unserved) if len(unserved) > 1 else unserved
         for done, user in enumerate(shown):
             batches[user] = self._new_batch(user, len(unserved) - done)
-        if self._overspent:
-            name, spent = max(self._overspent.items(), key=lambda item: item[1])
-            whose, more = f" of user {name!r}" if name else "", len(self._overspent) - 1
-            others = f", and that of {more:,} more" if more else ""
-            warnings.warn(
-                f"these picks go past the budget{whose} ({spent:,.10g} of "
-                f"{self._settings.policy['budget']:,.10g}){others}. It is no hard limit, so they were made.",
-                stacklevel=4,
-            )
+        budget, spent = self._settings.policy.get("budget"), self._spent
+        if over := [name for name in spent if budget and spent[name] > budget * (1 + _ROUND_OFF)]:
+            name = max(over, key=spent.__getitem__)
+            whose = f"{f' of user {name!r}' if name else ''} ({spent[name]:,.10g} of {budget:,.10g})"
+            whose += f", and that of {len(over) - 1:,} more" if len(over) > 1 else ""
+            problem = f"these picks go past the budget{whose}. It is no hard limit, so they were made."
+            warnings.warn(problem, stacklevel=4)
         picks = [pick for user in users for pick in batches[user]]
         if self._blank_reason is None and any(pick["sd"] is None for pick in picks):
             self._blank_reason = "the rewards were too few, or too alike, when these picks were made"
@@ -165,6 +163,5 @@ class _Request:
             )
             batch.append(self._pick(user, model.last_trial, **shown))
         db.update("users", user.id, picks=core.picks, spent=core.used)
-        if core.budget is not None and core.used > core.budget * (1 + _ROUND_OFF):
-            self._overspent[user.name] = core.used
+        self._spent[user.name] = core.used
         return batch

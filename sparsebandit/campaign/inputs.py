@@ -63,6 +63,14 @@ class NodeValues(NamedTuple):
         values = self.values.arrays() if self.name == "features" else {self.name: self.values}
         return {"nodes": pack_ids(self.nodes), **values}
 
+    @classmethod
+    def of(cls, name: str, arrays: Arrays) -> "NodeValues":
+        if name != "features":
+            return cls(name, unpack_ids(arrays["nodes"]), arrays[name])
+        from sparsebandit.build.attributes.features import NodeFeatures  # which loads Arrow
+
+        return cls(name, nodes := unpack_ids(arrays["nodes"]), NodeFeatures.from_arrays(arrays, nodes))
+
     def warn_of_gaps(self, graph: Graph) -> None:
         if missing := int((self.positions(graph) < 0).sum()):
             filler = "blanks" if self.name == "features" else "the average"
@@ -76,13 +84,6 @@ class NodeValues(NamedTuple):
 def is_table(values: Any) -> bool:
     """A file, a mapping or a frame. Anything else is in the graph's order."""
     return isinstance(values, Mapping) or is_file_or_frame(values)
-
-
-def _features_type() -> Any:
-    """It loads Arrow, for which a campaign without features must not wait."""
-    from sparsebandit.build.attributes.features import NodeFeatures
-
-    return NodeFeatures
 
 
 def _dialect(reading: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,8 +100,10 @@ def _check_size(name: str, size: int) -> None:
 
 def _read(name: str, values: Any, graph: Graph, reading: Mapping[str, Any]) -> NodeValues:
     if name == "features":
+        from sparsebandit.build.attributes.features import NodeFeatures
+
         _check_size(name, getattr(values, "nbytes", 0))
-        features = _features_type()(values, graph.ids, **reading)
+        features = NodeFeatures(values, graph.ids, **reading)
         if is_table(values):
             progress.remark(f"Features: {features.describe()}.")
         listed = features.table.listed
@@ -108,7 +111,7 @@ def _read(name: str, values: Any, graph: Graph, reading: Mapping[str, Any]) -> N
         return NodeValues(name, graph.ids[rows], features.at(rows, graph.ids[rows]))
     if isinstance(values, Mapping):
         array = np.full(graph.n_nodes, np.nan)
-        array[graph.rows_of(list(values))] = checks.finite_array(name, list(values.values()))
+        array[graph.rows_of(list(values))] = checks.finite_array(name, list(values.values()), blanks=True)
     elif is_table(values):
         column = reading.get("reward_column") if name == "prior_mean" else None
         if column is None:
@@ -138,13 +141,7 @@ def store(db: Database, name: str, arrays: Arrays) -> None:
 
 
 def load(tx: Transaction) -> dict[str, NodeValues]:
-    loaded = {}
-    for name in PER_NODE:
-        if arrays := tx.input(name):
-            nodes = unpack_ids(arrays["nodes"])
-            values = _features_type().from_arrays(arrays, nodes) if name == "features" else arrays[name]
-            loaded[name] = NodeValues(name, nodes, values)
-    return loaded
+    return {name: NodeValues.of(name, arrays) for name in PER_NODE if (arrays := tx.input(name))}
 
 
 def for_policies(values: Mapping[str, NodeValues], graph: Graph) -> dict[str, Any]:

@@ -209,8 +209,7 @@ class PooledReplay(Replay):
     """One pool takes all users' rewards in the order told, and gives each request a short-lived policy."""
 
     def known_rows(self, user: User) -> Rows:
-        history = self._current().history
-        if history is None or user.name not in history.names:
+        if (history := self._current().history) is None or user.name not in history.names:
             return super().known_rows(user)
         return np.unique(history.rows[history.users == history.names.index(user.name)])
 

@@ -254,7 +254,7 @@ def refuse_untold(cache: Cache, path: PathLike, goal: str | None) -> None:
     filled, known = [entry for entry in sheet.entries if entry.reward is not None], defaultdict(list)
     trials, nodes = {e.trial for e in filled if e.trial}, {e.node for e in filled if not e.trial}
     with cache.begin("read") as tx:
-        for column, listed, kind in (("id", trials, "TRUE"), ("node", nodes, "by_node = 1")):
+        for column, listed, kind in (("trial", trials, "TRUE"), ("node", nodes, "by_node = 1")):
             query = f"SELECT {column}, node, result FROM {_EVER_TOLD} WHERE {kind} AND {column} IN (...)"
             for key, node, reward in tx.db.among(query, listed):
                 known[key].append((node, FAILED if reward is None else reward))

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -94,11 +94,8 @@ class Settings:
         return stored if self.text_ids or (number := as_integer(stored)) is None else number
 
 
-_SETTINGS = (
-    "SELECT policy, seed, holdout, created_at, half_life_seconds, edit_stamp, goal, id, fingerprint, "
-    "relative_path, absolute_path, nodes, text_ids, unit, pool_rewards "
-    "FROM settings, bases ORDER BY id DESC LIMIT 1"
-)
+_COLUMNS = ", ".join(each.name for each in fields(Settings)).replace("basis_number", "id")
+_SETTINGS = f"SELECT {_COLUMNS} FROM settings, bases ORDER BY id DESC LIMIT 1"
 
 
 class Cache:

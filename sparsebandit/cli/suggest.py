@@ -40,11 +40,9 @@ class _Sectioned(click.Command):
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
-        text = "One goal, to maximise. For a graph: the other end of each edge."
-        target = click.Option(
-            ["--target", "reading_target"], metavar="COLUMN", multiple=True, callback=_once, help=text
-        )
-        self.params = [target if each.name == target.name else each for each in self.params]
+        target: Any = next(each for each in self.params if each.name == "reading_target")
+        target.multiple, target.callback = True, _once
+        target.help = "One goal, to maximise. For a graph: the other end of each edge."
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
@@ -138,7 +136,7 @@ def command(
     if output is None and sys.stdout.isatty():
         print_rows(picks.texts())
     elif not to_file:
-        write_rows(None, list(picks[0]), picks.rounded())
+        write_rows(None, picks.rounded())
 
 
 def _summarise(picks: "Suggestions", saved: list[str]) -> None:

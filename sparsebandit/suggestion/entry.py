@@ -17,16 +17,11 @@ _TABLE_READING = ("id_column", *_DIALECT)
 _REWARD_READING = (*_TABLE_READING, "reward_column", "hit", "missing_reward", "ignore_unknown")
 
 
-class _Pandas(Protocol):
-    @property
-    def iloc(self) -> Any: ...
+class _PandasOrPolars(Protocol):
+    def to_numpy(self) -> Any: ...
 
 
-class _Polars(Protocol):
-    def hstack(self, columns: Any) -> Any: ...
-
-
-_Frame = TypeVar("_Frame", bound=_Pandas | _Polars)
+_Frame = TypeVar("_Frame", bound=_PandasOrPolars)
 _Eager = TypeVar("_Eager", covariant=True)
 
 

@@ -27,14 +27,11 @@ def suggest_nodes(
 ) -> Suggestions:
     """All input is read before any basis is computed, so that a fault in it shows at once."""
     graph = source if isinstance(source, Graph) else source.graph
-    if features is not None or ignore:
-        from sparsebandit.build.attributes.features import (
-            NodeFeatures,
-        )  # a bare graph does not wait for these
+    if features is not None or ignore:  # a bare graph does not wait for these imports
+        from sparsebandit.build.attributes.features import NodeFeatures
         from sparsebandit.build.attributes.reading import declarations
 
-        declared = declarations(reading)
-        features = NodeFeatures.of(features, graph.ids, ignore=ignore, **reading | declared)
+        features = NodeFeatures.of(features, graph.ids, ignore=ignore, **reading | declarations(reading))
     rows, rewards = formats.read_known(known, graph, minimize=request.minimize, **reading)
     side, notes = _side(graph, rows), []
     among = side if only is None else _listed(only, graph, reading)

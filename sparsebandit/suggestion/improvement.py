@@ -13,7 +13,7 @@ from sparsebandit.bandit import Rows, Values
 from sparsebandit.suggestion.forecast import Forecast
 from sparsebandit.suggestion.request import pareto_front
 
-_POINTS = 24  # for one goal; each further goal adds three times as many
+_RAYS = 24  # for one goal; each further goal adds three times as many
 _STEPS = (0.005, 1.5)  # how far they lie beyond the front, where a typical row is at 0 and the best at 1
 _TYPICAL = 0.5  # the quantile of the predictions from which gains are counted
 _WIDE = 0.5  # the share of rays that start below the whole front
@@ -47,7 +47,7 @@ class Improvement:
         expected = np.vstack([achieved, predicted[likely >= likely.max() / 2]])
         best = expected.max(axis=0)
         scales = np.maximum(best - typical, [0.1 * goal.spread for goal in self._goals])
-        count = _POINTS * (3 * min(goals, 4) - 2)
+        count = _RAYS * (3 * min(goals, 4) - 2)
         origins = np.tile(np.minimum(typical, best - scales), (count, 1))
         # From a typical row, the rays would miss the ends of a steep trade-off, so some start below them.
         worst = expected[pareto_front(expected)].min(axis=0)

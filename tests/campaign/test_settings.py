@@ -181,3 +181,11 @@ def test_new_costs_on_the_same_basis_are_a_change(start, ring):
     assert not campaign.rebase(ring)["changed"]
     result = campaign.rebase(ring, cost=2 * COSTS)
     assert (result["changed"], result["moved"]) == (True, False)
+
+
+@file_only
+def test_nan_in_a_dict_gets_the_average(start):
+    with pytest.warns(UserWarning, match="omits 118 nodes"):
+        campaign = start(cost={1000: 2.0, 1003: np.nan, 1006: 4.0})
+    campaign.ask(only=[1003])
+    assert column(campaign.export(), "cost") == [3]

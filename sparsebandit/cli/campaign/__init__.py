@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from sparsebandit import formats
-from sparsebandit.cli.campaign import options, reports
+from sparsebandit.cli.campaign import options
 from sparsebandit.cli.campaign.options import answer, counted, settings_in_words
+from sparsebandit.cli.campaign.reports import explain, export, report, status, top
 from sparsebandit.cli.options import Command, table_options
 from sparsebandit.cli.printing import json_option
 from sparsebandit.errors import InputError, SparseBanditError
@@ -69,9 +70,9 @@ def init(no_repeat: bool, model: str, as_json: bool, **given: Any) -> None:
 
     reading, chosen = _take_reading(given), PaperModel() if model == "paper" else None
     campaign = Campaign.create(repeat=not no_repeat, model=chosen, reading=reading, **given)
-    status = campaign.status()
-    policy = f"{status['policy']} on {counted(status['nodes'], 'node')}"
-    answer(as_json, status, f"Started {campaign.name}: {policy}, {settings_in_words(status)}.")
+    facts = campaign.status()
+    policy = f"{facts['policy']} on {counted(facts['nodes'], 'node')}"
+    answer(as_json, facts, f"Started {campaign.name}: {policy}, {settings_in_words(facts)}.")
 
 
 @click.command()
@@ -119,12 +120,11 @@ def copy(campaign: Any, to: str, as_json: bool) -> None:
     The copy has every trial and setting, and makes the same next picks. The two then go their own ways, so
     stop all writers first if you are moving it. The basis is not copied.
     """
-    status = (copied := campaign.copy(to)).status()
-    trials = counted(status["asked"] + status["elsewhere"], "trial")
-    answer(as_json, status, f"Copied {trials} with {counted(status['recorded'], 'reward')} to {copied.name}.")
+    facts = (copied := campaign.copy(to)).status()
+    trials = counted(facts["asked"] + facts["elsewhere"], "trial")
+    answer(as_json, facts, f"Copied {trials} with {counted(facts['recorded'], 'reward')} to {copied.name}.")
 
 
-_COLUMNS = ("trial", "user", "node", "mean", "sd", "reward")
 _FATES = {"unchanged": "already known", "blank": "left blank", "unknown": "not in the graph"}
 _trials = click.argument("trials", metavar="TRIAL...", nargs=-1, required=True, type=click.IntRange(min=1))
 
@@ -164,7 +164,7 @@ def ask(campaign: Any, output: str | None, table: dict[str, Any], as_json: bool,
         if output not in (None, "-") or not as_json:
             goal = campaign.goal or "reward"
             rows = [{goal if name == "reward" else name: pick[name] for name in pick} for pick in picks]
-            options.write_rows(output, list(rows[0]) if rows else _COLUMNS, rows)
+            options.write_rows(output, rows, ("trial", "user", "node", "mean", "sd", goal))
     except InputError as error:
         remedy = "The picks are recorded: `campaign export --pending` lists them."
         raise InputError(f"{error} {remedy}") from error
@@ -269,12 +269,7 @@ class _InOrderOfUse(click.Group):
 
 command = _InOrderOfUse(
     "campaign",
-    [
-        init,
-        *(ask, tell, fail, withdraw, expire),
-        *(reports.status, reports.top, reports.explain, reports.report, reports.export),
-        *(rebase, copy),
-    ],
+    [init, ask, tell, fail, withdraw, expire, status, top, explain, report, export, rebase, copy],
     help="""Run live trials: ask for nodes now, tell rewards later.
 
     \b

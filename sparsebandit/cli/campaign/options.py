@@ -55,18 +55,17 @@ def answer(as_json: bool, result: Mapping[str, Any], *lines: str) -> None:
     print_json(result) if as_json else say(*lines)
 
 
-def write_rows(output: str | None, columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+def write_rows(output: str | None, rows: Sequence[Mapping[str, Any]], usual: Sequence[str] = ()) -> None:
+    """The rows share their keys. Without a row, the header has the `usual` columns."""
     from sparsebandit.formats import write_csv
 
     if str(output).lower().endswith(".xlsx"):
         from sparsebandit.build.saving import save_records
 
-        save_records(str(output), [{name: row.get(name) for name in columns} for row in rows or [{}]])
-        return
-    cells = ([row[column] for column in columns] for row in rows)
+        return save_records(str(output), rows or [dict.fromkeys(usual)])
+    columns, cells = list(rows[0] if rows else usual), (list(row.values()) for row in rows)
     if output not in (None, "-"):
-        write_csv(str(output), columns, cells)
-        return
+        return write_csv(str(output), columns, cells)
     try:
         write_csv(sys.stdout, columns, cells)
         sys.stdout.flush()

@@ -72,17 +72,16 @@ def top(campaign: Any, output: str | None, as_json: bool, **given: Any) -> None:
     Until the rewards show a scale, the figures are blank. --untried leaves out nodes that failed.
     """
     nodes, figures = campaign.top(**given), ("mean", "sd", "low", "high", "rewards", "observed")
-    names = [name for name in (nodes[0] if nodes else ["node"]) if name not in figures]
     if output is not None and not (as_json and output == "-"):
-        options.write_rows(output, [*names, *figures], nodes)
+        options.write_rows(output, nodes, ("node", *figures))
     options.end_predictions(as_json, "nodes", nodes)
     if output is None and not as_json:
         mean = f"predicted {campaign.goal}" if campaign.goal else "mean"
-        names = names[1:] or names  # a table's settings, in place of the row's number
+        settings = [name for node in nodes[:1] for name in node if name not in ("node", *figures)]
         for node in nodes:
             node["95% interval"] = number(node["low"]) + _aside(" to {}", number(node["high"]))
             node |= {mean: number(node["mean"]), "observed": number(node["observed"])}
-        _print_table([*names, mean, "95% interval", "rewards", "observed"], nodes)
+        _print_table([*(settings or ["node"]), mean, "95% interval", "rewards", "observed"], nodes)
 
 
 def _print_table(names: list[str], rows: list[dict[str, Any]], indent: int = 0) -> None:
@@ -214,6 +213,6 @@ def export(campaign: Any, output: str | None, as_json: bool, **given: Any) -> No
 
     trials = campaign.export(**given)
     if output not in (None, "-") or not as_json:
-        options.write_rows(output, list(trials[0]) if trials else EXPORT_COLUMNS, trials)
+        options.write_rows(output, trials, EXPORT_COLUMNS)
     if as_json:
         print_json({"trials": trials})
