@@ -251,7 +251,10 @@ def refuse_untold(cache: Cache, path: PathLike, goal: str | None) -> None:
                 _read_table(sheet, table)
     except InputError as error:  # we write no sheet that cannot be read, so someone has worked on it
         raise InputError(f"{path} may have been filled in. {advice} {error}") from error
-    filled, known = [entry for entry in sheet.entries if entry.reward is not None], defaultdict(list)
+    filled, known = (
+        [entry for entry in sheet.entries if entry.reward is not None],
+        defaultdict[Any, Any](list),
+    )
     trials, nodes = {e.trial for e in filled if e.trial}, {e.node for e in filled if not e.trial}
     with cache.begin("read") as tx:
         for column, listed, kind in (("trial", trials, "TRUE"), ("node", nodes, "by_node = 1")):

@@ -166,7 +166,7 @@ class Observations:
             )
 
     def _groups(self) -> list[_Group]:
-        groups, nodes, users = {}, defaultdict(set), {}
+        groups, nodes, users = {}, defaultdict[str, set[str]](set), {}
         for entry in self.entries:
             if (name := entry.user) not in users:
                 self._counts["new_users"] += bool(name) and not find_user(self._db, name)

@@ -128,7 +128,7 @@ def _grades(rewards: Points, minimize: bool) -> list[tuple[NDArray[np.bool_], st
         groups = {_POOR: ~best & (gains <= poor), _MIDDLING: ~best & (gains > poor), _GOOD: best}
         for colour, members in groups.items():
             if members.any():
-                ends = [numerals.number(end(rewards[members]), digits) for end in (np.min, np.max)]
+                ends = [numerals.number(end, digits) for end in np.sort(rewards[members])[[0, -1]]]
                 grades.append((members, colour, f"reward {' to '.join(dict.fromkeys(ends))}"))
     return [grade for grade in grades if grade[0].any()]
 
