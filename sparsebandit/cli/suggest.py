@@ -7,11 +7,12 @@ import click
 
 from sparsebandit.advice import as_flags
 from sparsebandit.cli.bases import basis_for, open_source
-from sparsebandit.cli.campaign.options import counted, write_rows
+from sparsebandit.cli.campaign.options import write_rows
 from sparsebandit.cli.options import DIALECT, basis_options, graph_options, reward_options, split_names
 from sparsebandit.cli.printing import json_option, print_json, print_rows
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal
+from sparsebandit.numerals import counted
 
 if TYPE_CHECKING:
     from sparsebandit.suggestion import Suggestions

@@ -19,10 +19,11 @@ from tests.campaign.worlds import column, hill, sql
 
 def warm_up(ring, folder):
     """Import and compile all that the commands use, once for all forks."""
-    picks, paths = folder / "warm.csv", [folder / "plain.db", folder / "pooled.db"]
+    paths = [folder / "plain.db", folder / "pooled.db"]
     for path in paths:
         sb.Campaign.create(path, ring, repeat=False, holdout=0.2, pool=path.stem == "pooled")
     for path in paths * 3:
+        picks = path.with_suffix(".csv")
         main(["campaign", "ask", str(path), "-n", "20", "-o", str(picks)], standalone_mode=False)
         fill(picks, picks)
         main(["campaign", "tell", str(path), str(picks)], standalone_mode=False)

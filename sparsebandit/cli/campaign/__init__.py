@@ -7,11 +7,12 @@ import click
 
 from sparsebandit import formats
 from sparsebandit.cli.campaign import options
-from sparsebandit.cli.campaign.options import answer, counted, settings_in_words
+from sparsebandit.cli.campaign.options import answer, settings_in_words
 from sparsebandit.cli.campaign.reports import explain, export, report, status, top
 from sparsebandit.cli.options import Command, table_options
 from sparsebandit.cli.printing import json_option
 from sparsebandit.errors import InputError, SparseBanditError
+from sparsebandit.numerals import counted
 
 _POLICIES, _POLICY_HELP = ("spectral-ts", "spectral-ucb"), "Thompson sampling, or upper confidence bounds."
 _MODEL_HELP = "Learn the settings from the rewards, or follow the papers."

@@ -83,10 +83,6 @@ def end_predictions(as_json: bool, name: str, rows: Any) -> None:
         progress.remark(f"Predictions are blank: {rows.blank_reason}.")
 
 
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
-
-
 def _duration(seconds: float) -> str:
     unit, size = next((pair for pair in _UNITS.items() if seconds >= pair[1]), ("second", 1))
     return f"{seconds / size:g} {unit}{'s' * (seconds != size)}"

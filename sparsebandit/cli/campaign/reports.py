@@ -8,8 +8,9 @@ import click
 
 from sparsebandit.advice import as_flags
 from sparsebandit.cli.campaign import options
-from sparsebandit.cli.campaign.options import counted, number, say, settings_in_words
+from sparsebandit.cli.campaign.options import number, say, settings_in_words
 from sparsebandit.cli.printing import print_json, print_rows
+from sparsebandit.numerals import counted
 
 _INFLUENCE = ["trial", "node", "reward", "effect", "distance"]
 
