@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 
 from sparsebandit import checks, progress
 from sparsebandit.build.points import nearest_graph
-from sparsebandit.build.ratings import Ratings, frequent_items
+from sparsebandit.build.ratings import Ratings
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.graph import Graph
 from sparsebandit.kernels.runtime.compiler import kernel
@@ -68,6 +68,12 @@ def implicit_factors(matrix: sparse.csr_array, missing: float, rank: int, seed: 
     shifted = sparse.diags_array(np.maximum(np.diff(matrix.indptr), 1) ** -0.5) @ shifted
     items = np.multiply(*leading_vectors(shifted, rank, checks.whole_number("seed", seed)))
     return items / np.maximum(np.linalg.norm(items, axis=1, keepdims=True), 1e-300)
+
+
+def _checked(ratings: Ratings) -> Ratings:
+    if not isinstance(ratings, Ratings):
+        raise InputError(f"expected Ratings, not a {type(ratings).__name__}. Call read_ratings(path) first.")
+    return ratings
 
 
 def _checked_rank(rank: int) -> int:
@@ -137,7 +143,7 @@ def item_graph(
     graph = sb.item_graph(sb.read_ratings("ratings.csv"), min_ratings=5)
     ```
     """
-    kept = frequent_items(ratings, min_ratings)
+    kept = _checked(ratings).filter_items(min_ratings)
     if missing_reward is None and ratings.are_clicks:
         missing_reward = 0.0
     if missing_reward is None:
@@ -186,7 +192,7 @@ def simulate_users(
     world = sb.Environment(people.graph, people.rewards[0])
     ```
     """
-    kept = frequent_items(ratings, min_ratings)
+    kept = _checked(ratings).filter_items(min_ratings)
     if ratings.are_clicks:
         raise InputError("the log has no ratings to simulate users from. Choose them with `rating_column=`.")
     half = len(kept.users) // 2

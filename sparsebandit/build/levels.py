@@ -122,6 +122,10 @@ def _read_levels(source: Any, dialect: dict[str, Any]) -> Levels:
 
 def _exact(number: Any) -> Fraction:
     """The decimal that was meant, so that 0.1 and 0.2 sum to 0.3."""
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}|.*[.,].*[.,].*", str(number)):
+        raise InputError(
+            f"{shown(number)} may have a mark for thousands. Leave it out, or use a decimal point."
+        )
     return Fraction(f"{float(str(number).replace(',', '.')):.12g}")
 
 

@@ -101,16 +101,16 @@ class Log(NamedTuple):
         table, values = self.table, self.values
         if len(table) == 0:
             raise InputError(f"{table.name} holds no ratings. Give lines of user, item and rating.")
-        (users, rows), (items, columns) = factorize(table.ids(self.user)), factorize(table.ids(self.item))
-        keys, order = rows * len(items) + columns, np.arange(len(values))[::-1]
-        pairs, latest = np.unique(keys[order], return_index=True)
-        if len(pairs) < len(keys) and np.ptp(values) and (times := self.times) is not None:
-            order = np.argsort(times, kind="stable")[::-1]
-            latest = np.unique(keys[order], return_index=True)[1]
-        entries = values[order[latest]], np.divmod(pairs, len(items))
-        matrix = sparse.csr_array(entries, (len(users), len(items)))
+        (users, (rows,)), (items, (columns,)) = table.numbered([self.user]), table.numbered([self.item])
+        matrix = sparse.csr_array((values, (rows, columns)), (len(users), len(items)))  # repeats are summed
+        if not np.ptp(values):
+            matrix.data[:] = values[0]
+        elif matrix.nnz < len(values):
+            order = np.argsort(table.lines if (times := self.times) is None else times, kind="stable")[::-1]
+            pairs = rows.astype(np.int64) * len(items) + columns
+            matrix.data = values[order[np.unique(pairs[order], return_index=True)[1]]]
         names = tuple(table.columns[c] for c in (self.user, self.item, self.rating) if c is not None)
-        return Ratings(users, items, matrix, names, len(values) - len(pairs))
+        return Ratings(users, items, matrix, names, len(values) - matrix.nnz)
 
 
 def read_ratings(
@@ -154,8 +154,8 @@ def read_log(source: Any, **table_options: Any) -> Log:
     rating, time, count = map(roles.take, ("reward", "time", "count"))
     table = respelled(table, (user, item))
     for column in (user, item):
+        table.require_ids(column)
         if len(table) and table.integers(column) is None:
-            table.require_ids(column)
             check_ids(table, [column], np.asarray(pc.unique(table.strings(column)), dtype=object))
     values = np.ones(len(table)) if rating is None else table.amounts(rating)
     if rating is None or (not roles.is_named(rating, "rating") and (values == 1).all()):
@@ -168,12 +168,6 @@ def read_log(source: Any, **table_options: Any) -> Log:
     largest = checks.LARGEST_REWARD
     table.refuse(np.abs(values) > largest, f"a rating must lie within ±{largest:g}.")
     return Log(table, user, item, rating, values, time)
-
-
-def frequent_items(ratings: Ratings, min_ratings: int) -> Ratings:
-    if not isinstance(ratings, Ratings):
-        raise InputError(f"expected Ratings, not a {type(ratings).__name__}. Call read_ratings(path) first.")
-    return ratings.filter_items(min_ratings)
 
 
 def factorize(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:

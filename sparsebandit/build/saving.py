@@ -1,27 +1,16 @@
-"""Saves what was built: records as a workbook or as CSV, and a graph as a list of edges."""
+"""Saves records as a workbook or as CSV."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from scipy import sparse
-
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import for_terminal
-from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike, check_csv_output, check_distinct, check_writable, whole_file
-from sparsebandit.tables.reader import read_table
 from sparsebandit.tables.writing import write_csv
 
 _EXCEL_ROWS = 1_048_575  # below the header
-
-
-def write_edges(path: PathLike, graph: Graph) -> None:
-    """Each pair once, without weights."""
-    edges = sparse.triu(graph.adjacency, format="coo")
-    ends = (graph.ids[rows].tolist() for rows in (edges.row, edges.col))
-    write_csv(path, ["source", "target"], zip(*ends, strict=True))
 
 
 def _is_workbook(path: PathLike) -> bool:
@@ -40,12 +29,14 @@ def _refuse_filled(path: PathLike, results: set[str]) -> None:
     """Last week's command, run again, would replace a sheet into which results have since been typed."""
     if not results or not Path(path).is_file() or not Path(path).stat().st_size:
         return
+    from sparsebandit.tables.reader import read_table
+
     try:
         with warnings.catch_warnings(action="ignore"):
             table = read_table(path, expect=results, blanks=False)
         filled = any(not table.blank(c).all() for name in results if (c := table.find(name)) is not None)
-    except InputError:  # we write no workbook that cannot be read, so someone has worked on it
-        filled = _is_workbook(path)
+    except InputError:  # we write no file that cannot be read, so someone has worked on it
+        filled = True
     if filled:
         raise InputError(f"{path} has been filled in, and writing it would lose that. Choose a new name.")
 

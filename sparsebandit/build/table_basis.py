@@ -16,12 +16,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit import __version__, checks
-from sparsebandit.build.attributes import graph_of_ids
 from sparsebandit.build.candidates import CandidateTable, read_candidates
 from sparsebandit.build.columns.column import Codes, Column, Variable, principal_components
 from sparsebandit.build.interactions import table_features
 from sparsebandit.build.points import nearest_graph
-from sparsebandit.graph import Graph
+from sparsebandit.graph import Graph, graph_of_ids
 from sparsebandit.graph.adjacency import GraphParts
 from sparsebandit.graph.node_features import Settings
 from sparsebandit.spectrum import Basis, embed

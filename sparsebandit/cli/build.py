@@ -6,11 +6,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from sparsebandit.build.saving import check_table_output, save_records
 from sparsebandit.cli.options import split_names, table_options
 from sparsebandit.cli.printing import json_option, peak_memory, print_json, print_rows
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal
 from sparsebandit.output import check_csv_output, check_distinct, check_writable, whole_file
+from sparsebandit.tables.writing import write_csv
 
 _COUNT = click.IntRange(min=1)
 
@@ -26,6 +28,13 @@ def _shared_options(function: Any) -> Any:
     ):
         function = option(function)
     return function
+
+
+def _write_edges(path: str, graph: Any) -> None:
+    """Each pair once, without weights."""
+    edges = graph.adjacency.tocoo()
+    ends = (graph.ids[rows[edges.row < edges.col]].tolist() for rows in edges.coords)
+    write_csv(path, ["source", "target"], zip(*ends, strict=True))
 
 
 def _report(graph: Any, facts: dict[str, Any], lines: list[Any], started: float, as_json: bool) -> None:
@@ -69,7 +78,6 @@ def combine(source: str, output: str, table: dict[str, Any], as_json: bool, **op
     `40 to 100 step 20` stands for a range. A column with a name and no levels is for results.
     """
     from sparsebandit.build.levels import candidates
-    from sparsebandit.build.saving import check_table_output, save_records
 
     check_table_output(output, [source])
     rows = candidates(source, **options, **table)
@@ -143,7 +151,6 @@ def points(source: str, output: str, table: dict[str, Any], as_json: bool, **opt
     neighbours that were found.
     """
     from sparsebandit.build.points import join_nearest
-    from sparsebandit.build.saving import write_edges
     from sparsebandit.formats.nodes.points import read_points
 
     started = time.perf_counter()
@@ -151,7 +158,7 @@ def points(source: str, output: str, table: dict[str, Any], as_json: bool, **opt
     table["columns"] = split_names((columns,)) if (columns := options.pop("columns")) else None
     read = read_points(source, id_column=options.pop("id_column"), row_ids=options.pop("row_ids"), **table)
     graph, search = join_nearest(read, None, **options)
-    write_edges(output, graph)
+    _write_edges(output, graph)
     (n, dimensions), names = read.values.shape, read.columns
     coincide = f"; {search['duplicates']:,} coincide with another" * bool(search["duplicates"])
     lines = [("points", f"{n:,} of {dimensions} dimensions{coincide}"), ("ids", read.id_source)]
@@ -193,8 +200,6 @@ def ratings(source: str, output: str, rewards: str | None, table: Any, as_json: 
     """
     from sparsebandit.build.item_graph import item_graph, simulate_users
     from sparsebandit.build.ratings import read_ratings
-    from sparsebandit.build.saving import write_edges
-    from sparsebandit.formats import write_csv
 
     started = time.perf_counter()
     check_csv_output(output, [source])
@@ -209,13 +214,13 @@ def ratings(source: str, output: str, rewards: str | None, table: Any, as_json: 
     read = read_ratings(source, **columns, **table)
     if rewards is None:
         graph = item_graph(read, missing_reward=missing_reward, **options)
-        write_edges(output, graph)
+        _write_edges(output, graph)
     else:
         simulated = simulate_users(read, users=users, **options)
         graph, header = simulated.graph, ["node", *(f"user_{user}" for user in simulated.users)]
         with whole_file(rewards) as scratch:  # it appears only if the edges do
             write_csv(scratch, header, zip(graph.ids.tolist(), *simulated.rewards.tolist(), strict=True))
-            write_edges(output, graph)
+            _write_edges(output, graph)
     facts = {"ratings": read.matrix.nnz, "users": len(read.users), "items": len(read.items)}
     noun = "clicks" if read.are_clicks else "ratings"
     lines = [

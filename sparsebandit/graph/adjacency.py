@@ -8,6 +8,7 @@ instructions, several times faster than `argsort`. SciPy's own conversion can on
 from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from copy import copy
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -118,12 +119,9 @@ def _keep_largest(upper: sparse.csr_array) -> None:
     """Merge repeated entries in place. SciPy can only sum them, so all but the largest are made zero."""
     repeats = np.append(False, upper.indices[1:] == upper.indices[:-1])[: upper.nnz]
     repeats[upper.indptr[upper.indptr < upper.nnz]] = False
-    later = np.flatnonzero(repeats)
-    if len(later):
-        run_starts = np.flatnonzero(np.diff(later, prepend=-1) > 1)
-        firsts = later[run_starts] - 1
-        largest = np.maximum.reduceat(upper.data[later], run_starts)
-        upper.data[firsts] = np.maximum(upper.data[firsts], largest)
+    if len(later := np.flatnonzero(repeats)):
+        firsts = np.maximum.accumulate(np.where(repeats[later - 1], 0, later - 1))
+        np.maximum.at(upper.data, firsts, upper.data[later])
         upper.data[later] = 0
         upper.sum_duplicates()
 
@@ -147,20 +145,13 @@ def parts_from_rows(
 _FORMS = "edges must all be pairs (id, id), or all be triples (id, id, weight)."
 
 
-def summed_entries(matrix: Any) -> sparse.csr_array:
+def summed_entries(matrix: Any) -> sparse.coo_array:
     """A SciPy matrix with its repeated entries summed, which is what they mean, in a type that holds sums."""
-    kind = np.dtype({"b": bool, "c": complex}.get(matrix.dtype.kind, float))
-    if matrix.format in ("csr", "csc", "bsr"):
-        arrays = matrix.data.astype(kind, copy=False), matrix.indices, matrix.indptr
-        matrix = type(matrix)(arrays, matrix.shape)
-    else:
-        entries = matrix.tocoo()
-        matrix = sparse.coo_array((entries.data.astype(kind, copy=False), entries.coords), matrix.shape)
-    matrix = sparse.csr_array(matrix)
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return matrix
+    typed = copy(matrix.tocoo() if matrix.format in ("lil", "dok") else matrix)
+    # The matrix's own `astype` would sum them first, in the old type.
+    typed.data = typed.data.astype({"b": bool, "c": complex}.get(matrix.dtype.kind, float), copy=False)
+    entries = sparse.coo_array(typed)
+    return entries if getattr(typed, "has_canonical_format", False) else entries.tocsr().tocoo(copy=False)
 
 
 def _entries(adjacency: Any) -> sparse.coo_array:
@@ -169,7 +160,7 @@ def _entries(adjacency: Any) -> sparse.coo_array:
         raise InputError("the matrix has masked entries. Pass adjacency.filled(0) if they are no edges.")
     with suppress(TypeError, ValueError):
         if sparse.issparse(adjacency):
-            return summed_entries(adjacency).tocoo(copy=False)
+            return summed_entries(adjacency)
         # NumPy would make an array of a NetworkX graph's nodes.
         dense = np.asarray("" if hasattr(adjacency, "adj") else adjacency)
         dense = dense.astype(np.float64) if dense.dtype == object else dense

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
 from sparsebandit.graph.adjacency import GraphParts, checked_weights, parts_from_rows
-from sparsebandit.ids import IdIndex, Rows, number_ids
+from sparsebandit.ids import IdIndex, Rows
 from sparsebandit.progress import caution, remark
 from sparsebandit.tables.frames import is_default_index
 from sparsebandit.tables.layout import Row, key
@@ -273,21 +273,16 @@ def two_sided(left: NDArray[Any], right: NDArray[Any], sources: Rows, targets: R
     return Edges(np.array(ids, dtype=object), sources, targets + len(left), facts=facts)
 
 
-def _numbered(table: Table, columns: list[int]) -> tuple[NDArray[Any], list[Rows]]:
-    integers = [values for column in columns if (values := table.integers(column)) is not None]
-    return number_ids(integers if len(integers) == len(columns) else [table.strings(c) for c in columns])
-
-
 def _between(table: Table, ends: list[int], bipartite: bool | None) -> Edges:
     for end in ends:
         table.require_ids(end, "An edge needs two ids: fill it in, or remove the row.")
     table = respelled(table, ends)
     if bipartite:
-        (left, (sources,)), (right, (targets,)) = (_numbered(table, [end]) for end in ends)
+        (left, (sources,)), (right, (targets,)) = (table.numbered([end]) for end in ends)
         check_ids(table, ends[:1], left)
         check_ids(table, ends[1:], right)
         return two_sided(left, right, sources, targets)
-    ids, (sources, targets) = _numbered(table, ends)
+    ids, (sources, targets) = table.numbered(ends)
     edges, names = Edges(ids, sources, targets), [table.columns[end] for end in ends]
     may_repeat = table.has_header and ids.dtype == object
     row = pc.index(table.strings(ends[0]), names[0]).as_py() if may_repeat else -1

@@ -165,6 +165,11 @@ class Graph:
         return f"Graph({self.n_nodes:,} nodes, {self.n_edges:,} {kind}, ids {examples(self.ids, 3)})"
 
 
+def graph_of_ids(ids: NDArray[Any]) -> Graph:
+    """Without edges, as for the readers that match rows to nodes."""
+    return Graph(GraphParts(sparse.csr_array((len(ids), len(ids))), ids))
+
+
 def _spread(values: Any) -> dict[str, Any]:
     median, mean = float(np.median(values)), float((values / len(values)).sum())
     return {"min": values.min().item(), "median": median, "mean": mean, "max": values.max().item()}

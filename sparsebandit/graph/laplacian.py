@@ -73,12 +73,6 @@ def _is_heavy_tailed(values: NDArray[Any]) -> bool:
     return bool(values.size and values.std() > 0.7 * values.mean())
 
 
-def has_hubs(graph: Graph) -> bool:
-    """Whether the numbers of neighbours are heavy-tailed, as in social, web and citation graphs."""
-    counts = np.diff(graph.adjacency.indptr)
-    return _is_heavy_tailed(counts[counts > 0])
-
-
 def _has_many_weak_nodes(degrees: NDArray[np.float64]) -> bool:
     """Whether nodes with next to no weight, such as a Gaussian kernel's outliers, would take half of a basis.
 
@@ -95,10 +89,10 @@ def choose_laplacian(graph: Graph) -> str:
 
     Uneven weights alone are no reason: on a sparse mesh they mislead only the regularized Laplacian.
     """
-    adjacency = graph.adjacency
+    adjacency, counts = graph.adjacency, np.diff(graph.adjacency.indptr)
     if not adjacency.nnz or adjacency.data.min() == adjacency.data.max():
-        return "regularized" if has_hubs(graph) else "combinatorial"
-    starts = adjacency.indptr[:-1][np.diff(adjacency.indptr) > 0]
+        return "regularized" if _is_heavy_tailed(counts[counts > 0]) else "combinatorial"
+    starts = adjacency.indptr[:-1][counts > 0]
     weights = adjacency.data / adjacency.data.max()
     degrees = np.add.reduceat(weights, starts)
     squares = np.add.reduceat(np.square(weights, out=weights), starts)

@@ -59,9 +59,6 @@ class Block:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def row(self, index: int, most: int) -> list[str]:
-        return list(self.cells[self.starts[index] : self.starts[index + 1]][:most].to_pylist())
-
     def filled(self) -> NDArray[np.bool_]:
         """Which rows are more than bare separators."""
         return np.diff(raw(self.cells)[0].take(self.starts)) > 0

@@ -1,6 +1,7 @@
 """Recognises data frames and their labels, without importing pandas or polars."""
 
 from collections.abc import Collection, Mapping
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,9 @@ def is_frame(value: Any) -> bool:
     return any(hasattr(kind, sign) for sign in signs)
 
 
-def has_columns(value: Any) -> bool:
-    """Whether this is a frame, and not a single Series."""
-    is_series = hasattr(type(value), "to_frame")
-    return is_frame(value) and not is_series
+def is_file_or_frame(value: Any) -> bool:
+    """A single Series does not count."""
+    return isinstance(value, str | PathLike) or (is_frame(value) and not hasattr(type(value), "to_frame"))
 
 
 def is_default_index(index: Any) -> bool:

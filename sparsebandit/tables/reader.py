@@ -12,23 +12,14 @@ from sparsebandit.errors import InputError
 from sparsebandit.escaping import from_cell, shown
 from sparsebandit.output import PathLike
 from sparsebandit.progress import caution
+from sparsebandit.tables import layout
 from sparsebandit.tables.arrow import frame_table, read_parquet
 from sparsebandit.tables.cells import Block, Syntax, split
 from sparsebandit.tables.frames import is_frame
-from sparsebandit.tables.layout import (
-    SAMPLE_ROWS,
-    Row,
-    commented_names,
-    delimiter_name,
-    extent,
-    find_heading,
-    find_syntax,
-    has_row_names,
-    key,
-)
+from sparsebandit.tables.layout import SAMPLE_ROWS, Row, extent, key
 from sparsebandit.tables.numbers import UNCOMPUTED, is_number
 from sparsebandit.tables.roles import is_named
-from sparsebandit.tables.source import NO_TABLE, Source, empty, open_source, refuse_unread
+from sparsebandit.tables.source import NO_TABLE, Source, empty, refuse_unread, unpack
 from sparsebandit.tables.table import MOST_COLUMNS, Table, tabulate
 
 _SUMS = {"total", "totals", "sum", "grandtotal", "subtotal", "summe", "gesamt", "totale", "totaal"}
@@ -74,7 +65,7 @@ def count_totals(table: Table) -> int:
     rows = range(len(table) - 1, 1, -1)[:_MOST_ROWS]
     found = (_label_column(table.row(row, _COMPARED_COLUMNS)) for row in rows)
     labels: list[Any] = list(takewhile(lambda column: column is not None, found))
-    above = table.span(0, len(table) - len(labels)) if labels else table
+    above = table.span(0, len(table) - len(labels))
     sums = (_is_summary(table, row, label, above) for row, label in zip(rows, labels, strict=False))
     return sum(takewhile(bool, sums))
 
@@ -142,7 +133,9 @@ def _head(blocks: Iterator[Block]) -> tuple[list[Row], list[int], list[Block]]:
     for block in blocks:
         used.append(block)
         for index in block.filled().nonzero()[0][: SAMPLE_ROWS - len(rows)]:
-            rows.append(block.row(index, MOST_COLUMNS + 1))
+            rows.append(
+                block.cells[block.starts[index] : block.starts[index + 1]][: MOST_COLUMNS + 1].to_pylist()
+            )
             lines.append(int(block.lines[index]))
         if len(rows) == SAMPLE_ROWS:
             break
@@ -156,8 +149,8 @@ def _from_blocks(
     rows, lines, used = _head(blocks)
     if not rows:
         raise empty(name, "has no rows, only comments or empty lines")
-    top, first, _ = heading = find_heading(rows, lines, is_usual, header)
-    if syntax and header is not False and has_row_names(rows, heading, syntax):
+    top, first, _ = heading = layout.find_heading(rows, lines, is_usual, header)
+    if syntax and header is not False and layout.has_row_names(rows, heading, syntax):
         rows[0], top, first = ["", *rows[0]], 0, 1
         if not syntax.quoted_names:
             caution(
@@ -190,7 +183,7 @@ def _from_workbook(source: Source, is_usual: HeaderTest, dialect: Dialect) -> Ta
     sheets = read_sheets(source, dialect.sheet, _DECIMALS[dialect.decimal] or ".")
     heads = {title: _head(iter([sheet]))[:2] for title, sheet in sheets.items()}
     tables = [title for title, (rows, _) in heads.items() if sum(extent(row) > 1 for row in rows) > 1]
-    named = [title for title in tables or heads if find_heading(*heads[title], is_usual, None).named]
+    named = [title for title in tables or heads if layout.find_heading(*heads[title], is_usual, None).named]
     if len(titles := named or tables or list(sheets)) > 1:
         listed = ", ".join(map(shown, titles))
         raise InputError(f"{source.name} has tables on the sheets {listed}. Choose one with `sheet=`.")
@@ -203,14 +196,14 @@ def _from_text(source: Source, is_usual: HeaderTest, dialect: Dialect, blanks: b
     source.decode(dialect.encoding)
     if dialect.delimiter is None:
         refuse_unread(source, NO_TABLE)
-    syntax = find_syntax(source, dialect.delimiter, dialect.comments, blanks)
-    names = [] if dialect.header is False else commented_names(source.data, syntax.delimiter)
+    syntax = layout.find_syntax(source, dialect.delimiter, dialect.comments, blanks)
+    names = [] if dialect.header is False else layout.commented_names(source.data, syntax.delimiter)
     names = names if names and (is_usual(names) or not blanks or names[0] == "#") else []
     header = None if names else dialect.header
     table = _from_blocks(source.name, split(source, syntax), is_usual, header, syntax)
     if not table.has_header and len(names) == len(table.columns):
         table.columns, table.has_header = names, True
-    table.facts = {"format": "text", "delimiter": delimiter_name(syntax.delimiter), **table.facts}
+    table.facts = {"format": "text", "delimiter": layout.delimiter_name(syntax.delimiter), **table.facts}
     return table
 
 
@@ -266,4 +259,4 @@ def read_table(
         return any(key(cell) in names or (cell and is_named(cell, *usual)) for cell in row[:1000])
 
     is_open = isinstance(path, Source) or is_frame(path)
-    return parse_table(path if is_open else open_source(path), is_usual, dialect, blanks)
+    return parse_table(path if is_open else unpack(path), is_usual, dialect, blanks)

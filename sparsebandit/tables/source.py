@@ -41,11 +41,6 @@ def check_size(name: str, size: int, packed_size: int) -> None:
         )
 
 
-def damaged(name: str, error: object) -> InputError:
-    reason = for_terminal(str(error)[:200]).rstrip(". ") or type(error).__name__
-    return InputError(f"{name} is cut short or damaged ({reason}). Download or export it again.")
-
-
 def empty(name: str, problem: str = "is empty") -> InputError:
     return InputError(f"{name} {problem}. Check the export or download that made it.")
 
@@ -66,7 +61,10 @@ def parsing(name: str, sizes_checked: bool = False) -> Iterator[None]:
             raise
         if "allow_pickle" in str(error):
             raise InputError(f"{name} holds pickles, which could run code. Save numbers alone.") from None
-        raise damaged(name, error.__cause__ or error) from error
+        reason = for_terminal(str(error.__cause__ or error)[:200]).rstrip(". ") or type(error).__name__
+        raise InputError(
+            f"{name} is cut short or damaged ({reason}). Download or export it again."
+        ) from error
 
 
 def line_error(name: str, line: int, message: str) -> InputError:
@@ -105,6 +103,7 @@ class Source:
         """Make `data` UTF-8. A byte-order mark settles the encoding, and valid UTF-8 is left as it is."""
         if self._decoded:
             return
+        refuse_unread(self, _NEVER_READ)
         data, self._decoded = self.data, True
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             encoding = "utf-32" if data.startswith(codecs.BOM_UTF32_LE) else "utf-16"
@@ -160,8 +159,7 @@ def _decompressed(data: bytes, name: str) -> bytes:
     return content
 
 
-def load(path: PathLike) -> Source:
-    """Read a file, standard input (`-`) or a catalogue entry, whole."""
+def _load(path: PathLike) -> Source:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the name of a file or a data frame, not {type_name(path)}.")
     given = os.fspath(path)
@@ -234,10 +232,6 @@ def refuse_unread(source: Source, formats: Iterable[tuple[str, Any, str]]) -> No
             raise InputError(f"{source.name} is {kind}, which is not read. {advice}")
 
 
-def refuse_binary(source: Source) -> None:
-    refuse_unread(source, _NEVER_READ)
-
-
 _BESIDE_THE_DATA = re.compile(r"\..*|(readme|licen[cs]e|meta\.|ent\.|rel\.).*|.*\.(html?|md|pdf|png)", re.I)
 
 
@@ -277,16 +271,10 @@ def _untar(source: Source) -> Source:
 
 
 def unpack(path: PathLike) -> Source:
-    """As `load`, looking inside an archive."""
-    source = load(path)
+    """Read a file, standard input (`-`) or a catalogue entry whole, looking inside an archive."""
+    source = _load(path)
     with parsing(source.name):
         is_tar = source.data[257:263] in (b"ustar\0", b"ustar ") and b"\0" in source.data[:257]
         if is_tar and not source.data.startswith(ZIP):
             source = _untar(source)
         return _unzip(source) if source.data.startswith(ZIP) else source
-
-
-def open_source(path: PathLike) -> Source:
-    """As `unpack`, refusing by name the binary formats that are not read."""
-    refuse_binary(source := unpack(path))
-    return source

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import for_terminal, from_cell, shown
-from sparsebandit.ids import id_text
+from sparsebandit.ids import Rows, id_text, number_ids
 from sparsebandit.tables import numbers
 from sparsebandit.tables.cells import Block, in_threads, raw, starts_with
 from sparsebandit.tables.layout import SAMPLE_ROWS, key
@@ -198,6 +198,11 @@ class Table:
         self.require_ids(column)
         integers = self.integers(column)
         return self.strings(column).to_numpy() if integers is None else integers
+
+    def numbered(self, columns: list[int]) -> tuple[NDArray[Any], list[Rows]]:
+        """The distinct ids in some columns without blanks, in order, and each cell's place among them."""
+        integers = [values for column in columns if (values := self.integers(column)) is not None]
+        return number_ids(integers if len(integers) == len(columns) else [self.strings(c) for c in columns])
 
     def distinct_ids(self, column: int, remedy: str) -> NDArray[Any]:
         cells = pa.array(ids := self.ids(column))

@@ -67,6 +67,22 @@ def test_a_bad_rule_is_refused(changes, options, message):
         sb.candidates(LEVELS | changes, **options)
 
 
+@pytest.mark.parametrize(
+    ("levels", "rule"),
+    [("1,000 to 5,000 step 500", ()), ([500, 2000], "rpm>1,000"), (["1,000,000 Hz", "5 kHz"], "rpm>9 kHz")],
+)
+def test_a_mark_for_thousands_is_not_taken_for_a_decimal_comma(levels, rule):
+    with pytest.raises(sb.InputError, match="may have a mark for thousands"):
+        sb.candidates({"rpm": levels}, exclude=rule)
+
+
+def test_a_filled_sheet_that_cannot_be_read_is_not_overwritten(cli, tmp_path):
+    (source := tmp_path / "levels.csv").write_text("base,yield\nKOH,\nNaH,\n")
+    (sheet := tmp_path / "c.csv").write_text(filled := "base,yield\nKOH,41\nNaH,7,5\n")
+    assert "has been filled in" in cli("build", "candidates", source, "-o", sheet, status=2).stderr
+    assert sheet.read_text() == filled
+
+
 def test_a_missing_value_is_no_level_and_a_spreadsheets_error_is_refused(tmp_path):
     (source := tmp_path / "levels.csv").write_text("base,heat\nKOH,40\nNone,60\nNaH,n/a\nN/A,NaN\n")
     assert cells(sb.candidates(source)) == list(itertools.product(["KOH", "None", "NaH"], [40, 60]))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparsebandit import checks
-from sparsebandit.build.attributes import encoding, graph_of_ids, is_file_or_frame, leaks
+from sparsebandit.build.attributes import encoding, leaks
 from sparsebandit.build.attributes.reading import read_features
 from sparsebandit.build.attributes.table import FeatureTable, Rows, zeroed
 from sparsebandit.build.columns.cells import Cells
@@ -22,11 +22,12 @@ from sparsebandit.build.columns.column import Categories, Column, Dates, Floats,
 from sparsebandit.build.columns.recognition import recognise_attribute
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal, shown
-from sparsebandit.graph import Graph
+from sparsebandit.graph import Graph, graph_of_ids
 from sparsebandit.graph.node_features import GroupedFeatures
 from sparsebandit.ids import side_of
 from sparsebandit.progress import caution
 from sparsebandit.tables.cells import in_threads
+from sparsebandit.tables.frames import is_file_or_frame
 
 
 def _dense(values: Any, ids: NDArray[Any]) -> NDArray[Any]:
@@ -207,9 +208,9 @@ class NodeFeatures:
         side = side_of(self.ids, rows)  # the other side of a bipartite graph may well have no attributes
         untried = np.delete(np.arange(len(self.ids)), rows) if side is None else np.setdiff1d(side, rows)
         matrix, others = self.matrix, self.table.others
-        suspects = leaks.suspects(matrix, rows, rewards) if matrix.shape[1] > encoding.MOST_APART else []
+        pooled = leaks.suspects(matrix, rows, rewards) if matrix.shape[1] > encoding.MOST_APART else []
         declared = [] if others is None else [others.columns[place] for place in others.declared_types]
-        columns = [*(c for c in self.typed if c.name not in declared), *self._from_matrix(suspects)]
+        columns = [*(c for c in self.typed if c.name not in declared), *self._from_matrix(pooled)]
         return {c.name: reason for c in columns if (reason := leaks.leak(c, rows, rewards, untried))}
 
     def without_leaks(self, rows: Rows, rewards: Floats) -> Self:

@@ -22,17 +22,8 @@ from sparsebandit import checks
 from sparsebandit.build.attributes.table import FeatureTable, as_text
 from sparsebandit.errors import InputError
 from sparsebandit.formats.graphs.numbered import load_matrix
-from sparsebandit.formats.nodes.joining import (
-    Column,
-    could_be_ids,
-    find_id_column,
-    find_rows,
-    frame_id_column,
-    misspelling,
-    open_table,
-    repeated_node,
-    unknown_ids,
-)
+from sparsebandit.formats.nodes import joining
+from sparsebandit.formats.nodes.joining import Column, find_id_column, find_rows, open_table
 from sparsebandit.graph import Graph
 from sparsebandit.ids import examples
 from sparsebandit.progress import caution
@@ -40,7 +31,7 @@ from sparsebandit.tables.cells import line_end_after, split
 from sparsebandit.tables.layout import SAMPLE_ROWS, find_syntax, key
 from sparsebandit.tables.reader import TableLike, read_table
 from sparsebandit.tables.roles import is_named
-from sparsebandit.tables.source import Source, parsing, refuse_binary, unpack
+from sparsebandit.tables.source import Source, parsing, unpack
 from sparsebandit.tables.table import Table
 
 # A sparse entry takes half as much again as a dense one, and narrow tables gain too little.
@@ -118,20 +109,14 @@ def _roles(table: Table, ids: int | None, ignore: Collection[str], reward: str) 
 
 def _in_graph_order(table: Table, ids: int, graph: Graph, read: FeatureTable, lenient: bool) -> FeatureTable:
     """A table often lists more than the graph has, if only because an edge list omits nodes without edges."""
-    rows = find_rows(table, ids, graph)
-    found = np.flatnonzero(rows >= 0)[::-1]
-    if not len(found) and not could_be_ids(table, ids):
+    found = np.count_nonzero((rows := find_rows(table, ids, graph)) >= 0)
+    if not found and not joining.could_be_ids(table, ids):
         raise InputError(f"{table.name} has no column that lists the nodes. Add one, named `node`.")
-    if len(found) < len(rows) and not (lenient and len(found)):
-        few = 2 * len(found) <= min(len(rows), graph.n_nodes)
-        if few or misspelling(table.ids(ids), table.ids(ids)[rows < 0], graph):
-            remedy = "Correct those rows, or pass `ignore_unknown=True` to skip them." * bool(len(found))
-            raise unknown_ids(table, ids, graph, rows, remedy)
-    positions = np.full(graph.n_nodes, -1)  # of each node's first row
-    positions[rows[found]] = found
-    repeats = np.flatnonzero((rows >= 0) & (positions[rows] != np.arange(len(rows))))
-    for row in repeats[read.differs(repeats, positions[rows[repeats]])][:1]:
-        raise repeated_node(table, graph, rows, positions[rows[row]], row)
+    if found < len(rows) and not (lenient and found):
+        few = 2 * found <= min(len(rows), graph.n_nodes)
+        if few or joining.misspelling(table.ids(ids), table.ids(ids)[rows < 0], graph):
+            raise joining.unknown_ids(table, ids, graph, rows, joining.SKIP_UNKNOWN * bool(found))
+    positions = joining.first_rows(table, graph, rows, read.differs)
     counts = {"nodes with no row": (positions < 0).sum(), "rows not in the graph": (rows < 0).sum()}
     remarks = read.remarks + tuple((f"{what}:", f"{count:,}") for what, count in counts.items() if count)
     return replace(read.take(positions), remarks=remarks, listed=positions >= 0)
@@ -200,7 +185,7 @@ def _open_frame(frame: Any, graph: Graph, id_column: Column, **dialect: Any) -> 
     table = read_table(frame, **dialect)
     if id_column is not None and table.find(str(id_column)) is not None:
         return table, table.column(id_column, "`id_column=`")
-    if (column := frame_id_column(table, graph)) is not None:
+    if (column := joining.frame_id_column(table, graph)) is not None:
         return table, column
     # Sorting leaves an index that is a permutation of the row numbers, so such a one may not be the ids.
     if table.facts["index_columns"] == 1 and (find_rows(table, 0, graph) >= 0).mean() > 0.9:
@@ -274,7 +259,6 @@ def read_features(
             if ignore:
                 raise InputError(f"{source.name} is a matrix, with no named columns. Leave `ignore=` out.")
             return _from_matrix(source, graph)
-        refuse_binary(source)
         is_plain = not source.binary_format and not ignore
         if is_plain and (read := _from_wide_text(source, graph, id_column, reward, dialect)):
             return read

@@ -49,8 +49,8 @@ class Cells:
     def __init__(self, table: Table, column: int) -> None:
         self.table, self.column = table, column
         self.name = title(table, column)
-        encoded = pc.dictionary_encode(pc.utf8_trim_whitespace(table.strings(column))).combine_chunks()
-        self.texts, self.codes = encoded.dictionary, encoded.indices.to_numpy()
+        encoded = pc.dictionary_encode(table.strings(column)).combine_chunks()
+        self.texts, self.codes = pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices.to_numpy()
         self.respell(pc.if_else(pc.is_in(self.texts, pa.array(sorted(MISSING - CODES))), "", self.texts))
 
     def blank_out(self, marks: frozenset[str]) -> None:
@@ -100,6 +100,11 @@ class Cells:
         """Of the texts that are not missing, those that match."""
         given = ~np.asarray(pc.is_in(self.texts, pa.array(sorted(MISSING))))
         return float(self.matches(pattern)[given].sum() / max(1, given.sum()))
+
+    def are_all(self, pattern: str) -> bool:
+        """Whether `share` is 1. One text usually shows that it is not, which spares a pass over all."""
+        first = pc.match_substring_regex(pa.array(self.sample[:1], pa.string()), f"^(?:{pattern})$")
+        return not first.false_count and self.share(pattern) == 1
 
     def refuse(self, wrong: Any, problem: str) -> None:
         """Raise at the first row that has one of the texts that are marked as `wrong`."""

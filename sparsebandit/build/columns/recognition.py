@@ -78,9 +78,9 @@ def _type_of(cells: Cells) -> str:
         return "molecule"
     if _are_sequences(cells):
         return "sequence"
-    if cells.share(DATE.pattern) == 1 and _seconds(cells) is not None:
+    if cells.are_all(DATE.pattern) and _seconds(cells) is not None:
         return "date"
-    if cells.share(f"{_YES}|{_NO}") == 1 and cells.share("[01]") < 1:
+    if cells.are_all(f"{_YES}|{_NO}") and not cells.are_all("[01]"):
         return "boolean"
     return _quantity_type(cells) or ("text" if _is_free_text(cells) and not cells.is_declared else "category")
 
@@ -124,10 +124,8 @@ def _seconds(cells: Cells) -> NDArray[np.float64] | None:
 def _ranks(cells: Cells) -> list[int] | None:
     """The rank of each word, if all are in a declared order or belong to one of the usual scales."""
     if (declared := cells.table.facts.get("ordered", {}).get(cells.name)) is not None:
-        rank_of, words = (
-            {str(word).strip(): rank for rank, word in enumerate(declared)},
-            cells.filled.to_pylist(),
-        )
+        rank_of = {str(word).strip(): rank for rank, word in enumerate(declared)}
+        words = cells.filled.to_pylist()
         return [rank_of[word] for word in words] if rank_of.keys() >= set(words) else None
     if 3 <= len(cells.filled) <= MOST_LABELS:
         words = [key(word) for word in cells.filled.to_pylist()]
@@ -150,11 +148,11 @@ def _usual_length(cells: Cells) -> int:
 
 def _are_sequences(cells: Cells) -> bool:
     length, named = _usual_length(cells), is_named(cells.name, "sequence")
-    even = cells.share(f".{{{min(length, 1000)}}}") == 1
+    even = cells.are_all(f".{{{min(length, 1000)}}}")
     letters = f"[{AMINO_ACIDS}UX*_-]+|(?i:[acgtun-]+)"
     if length == 1:  # the first letters of the alphabet are more often plain labels, and B gives them away
-        return cells.share(f"[{AMINO_ACIDS}*_]") == 1 and cells.matches(f"[{AMINO_ACIDS}]").sum() >= 10
-    if cells.share("[01]+") == 1:
+        return cells.are_all(f"[{AMINO_ACIDS}*_]") and cells.matches(f"[{AMINO_ACIDS}]").sum() >= 10
+    if cells.are_all("[01]+"):
         return length > 2 and even and cells.share("0.*") > 0
     many = len(cells.filled) > MOST_LABELS
     return (
@@ -181,7 +179,7 @@ def _sequences(cells: Cells) -> Column:
 
 
 def _quantity_type(cells: Cells) -> str | None:
-    if cells.share(_LETTERED) == 1 and cells.share(_LABEL) > 0:  # 1a and 3ab, as chemists number compounds
+    if cells.are_all(_LETTERED) and cells.share(_LABEL) > 0:  # 1a and 3ab, as chemists number compounds
         return None
     units = {text: found[1] if (found := quantity(text)) else None for text in cells.sample}
     # An accountant's negative number is no word, and is refused where the numbers are read.

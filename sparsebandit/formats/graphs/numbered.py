@@ -77,7 +77,7 @@ def _between(source: Source, shape: Any, rows: Rows, columns: Rows, options: Opt
     return two_sided(left, right, rows, columns) if is_bipartite else Edges(left, rows, columns)
 
 
-def load_matrix(source: Source) -> sparse.csr_array:
+def load_matrix(source: Source) -> sparse.coo_array:
     """What `scipy.sparse.save_npz` wrote. Nothing in it is unpickled."""
     with parsing(source.name, sizes_checked=True), warnings.catch_warnings(action="ignore"):
         with np.load(io.BytesIO(source.data), allow_pickle=False) as arrays:
@@ -96,7 +96,7 @@ def load_matrix(source: Source) -> sparse.csr_array:
 
 
 def read_npz(source: Source, options: Options) -> Edges:
-    matrix = load_matrix(source).tocoo(copy=False)
+    matrix = load_matrix(source)
     edges = _between(source, matrix.shape, matrix.row, matrix.col, options, first=0)
     if not options.unweighted:
         if matrix.dtype.kind not in "biuf":

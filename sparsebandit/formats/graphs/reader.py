@@ -15,7 +15,7 @@ from sparsebandit.graph.edge_table import Edges, Options, from_table
 from sparsebandit.output import PathLike
 from sparsebandit.tables.frames import is_frame
 from sparsebandit.tables.reader import TableLike, parse_table
-from sparsebandit.tables.source import NO_GRAPH, Source, open_source, refuse_unread
+from sparsebandit.tables.source import NO_GRAPH, Source, refuse_unread, unpack
 
 _XML_START = re.compile(rb"\s*<(?:\?xml|!--|!doctype|graphml|gexf|html)", re.IGNORECASE)
 
@@ -33,7 +33,7 @@ def _text_format(source: Source) -> str:
 
 
 def _read_file(path: PathLike, format: str | None, options: Options) -> tuple[str, Edges]:
-    file = open_source(path)
+    file = unpack(path)
     binary = file.binary_format
     if format in ("npz", "xlsx", "parquet") and format != binary:
         raise InputError(f"{file.name} is not in the {format} format. Leave `format=` out, or give another.")

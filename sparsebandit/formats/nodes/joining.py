@@ -1,6 +1,5 @@
 """Opens a table of nodes, finds its column of ids, joins its rows to a graph's, and explains mismatches."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -111,6 +110,7 @@ def unknown_ids(table: Table, column: int, graph: Graph, rows: NDArray[np.int64]
 
 
 Column = str | int | None
+SKIP_UNKNOWN = "Correct those rows, or pass `ignore_unknown=True` to skip them."
 ID_NAMES = ("node", "node id", "id", "vertex", "vertex id", "nodes", "ids", "item", "item id")
 """In the order in which they count."""
 _OUTER_COLUMNS = 20  # at each end of a wide table; those between count only if they are named like ids
@@ -244,29 +244,18 @@ def join(table: Table, column: int, graph: Graph, ignore_unknown: bool) -> tuple
     rows = find_rows(table, column, graph)
     if count := np.count_nonzero(~(known := rows >= 0)):
         if not (ignore_unknown and known.any()):
-            remedy = "Correct those rows, or pass `ignore_unknown=True` to skip them." * bool(known.any())
-            raise unknown_ids(table, column, graph, rows, remedy)
+            raise unknown_ids(table, column, graph, rows, SKIP_UNKNOWN * bool(known.any()))
         which = "1 row whose id is" if count == 1 else f"{count:,} rows whose ids are"
         caution(f"{table.name}: skipped {which} not in the graph.")
     return table.select(known), rows[known]
 
 
-def repeated_node(table: Table, graph: Graph, rows: NDArray[np.int64], first: int, other: int) -> InputError:
-    node = examples(graph.ids[rows[[first]]])
-    return table.error(other, f"node {node} has another value on {table.place(first)}. Keep one of them.")
-
-
-def by_node(table: Table, graph: Graph, rows: NDArray[np.int64], values: NDArray[np.float64]) -> NDArray[Any]:
-    """Values in the graph's order, NaN where there are none. A node may be repeated only with the same."""
-    placed = np.full((graph.n_nodes, *values.shape[1:]), np.nan)
-    placed[rows[::-1]] = values[::-1]
-    differs = (placed[rows] != values).reshape(len(rows), math.prod(values.shape[1:])).any(axis=1)
-    for other in np.flatnonzero(differs)[:1]:
-        raise repeated_node(table, graph, rows, int(np.argmax(rows == rows[other])), other)
-    return placed
-
-
-def check_complete(table: Table, graph: Graph, absent: NDArray[np.bool_], what: str, remedy: str) -> None:
-    if absent.any():
-        problem = f"has no {what} for {absent.sum():,} of the graph's {graph.n_nodes:,} nodes"
-        raise InputError(f"{table.name} {problem}: {examples(graph.ids[absent])}. {remedy}")
+def first_rows(table: Table, graph: Graph, rows: NDArray[np.int64], differs: Callable[..., Any]) -> Any:
+    """Each node's first row in the table, or -1. `differs(some, others)` says which repeats disagree."""
+    found, firsts = np.flatnonzero(rows >= 0)[::-1], np.full(graph.n_nodes, -1)
+    firsts[rows[found]] = found
+    repeats = np.flatnonzero((rows >= 0) & (firsts[rows] != np.arange(len(rows))))
+    for row in repeats[differs(repeats, firsts[rows[repeats]])][:1]:
+        node, first = examples(graph.ids[rows[[row]]]), table.place(firsts[rows[row]])
+        raise table.error(row, f"node {node} has another value on {first}. Keep one of them.")
+    return firsts

@@ -14,18 +14,10 @@ from numpy.typing import NDArray
 
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
-from sparsebandit.formats.nodes.joining import (
-    Column,
-    by_node,
-    check_complete,
-    could_be_ids,
-    find_id_column,
-    find_rows,
-    join,
-    open_table,
-    with_row_numbers,
-)
+from sparsebandit.formats.nodes import joining
+from sparsebandit.formats.nodes.joining import Column, could_be_ids, find_id_column, join, open_table
 from sparsebandit.graph import Graph
+from sparsebandit.ids import examples
 from sparsebandit.progress import caution
 from sparsebandit.tables.layout import key
 from sparsebandit.tables.numbers import CODES, MISSING, TRUTHS
@@ -34,7 +26,22 @@ from sparsebandit.tables.results import State, read_results
 from sparsebandit.tables.roles import Roles, is_named
 from sparsebandit.tables.table import Table
 
+Rows = NDArray[np.int64]
 _FLAGS = {"", "0", "1", "0.0", "1.0", *TRUTHS}
+
+
+def _by_node(table: Table, graph: Graph, rows: Rows, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Values of shape (rows, f) in the graph's order, with NaN for a node that has none."""
+    firsts = joining.first_rows(
+        table, graph, rows, lambda some, others: (values[some] != values[others]).any(axis=1)
+    )
+    return np.vstack([values, np.full(values.shape[1], np.nan)]).take(firsts, axis=0)
+
+
+def _check_complete(table: Table, graph: Graph, absent: NDArray[np.bool_], what: str, remedy: str) -> None:
+    if absent.any():
+        problem = f"has no {what} for {absent.sum():,} of the graph's {graph.n_nodes:,} nodes"
+        raise InputError(f"{table.name} {problem}: {examples(graph.ids[absent])}. {remedy}")
 
 
 def read_node_values(
@@ -47,8 +54,8 @@ def read_node_values(
     if not (chosen := [column for column in others if table.is_numeric(column, or_truth=True)]):
         raise InputError(f"{table.name} needs a column of numbers beside the ids. {table.listing()}")
     table, rows = join(table, ids, graph, ignore_unknown)
-    values = by_node(table, graph, rows, np.column_stack([table.amounts(column) for column in chosen]))
-    check_complete(table, graph, np.isnan(values[:, 0]), "row", "Add them.")
+    values = _by_node(table, graph, rows, np.column_stack([table.amounts(column) for column in chosen]))
+    _check_complete(table, graph, np.isnan(values[:, 0]), "row", "Add them.")
     return [table.columns[column] for column in chosen], values
 
 
@@ -109,6 +116,13 @@ def read_nodes(
     ignore_unknown = dialect.pop("ignore_unknown", False)
     table = open_table(path, graph, [id_column], is_list=True, **dialect)
     column = find_id_column(table, graph, id_column, is_list=True)
+    others = [other for other in Roles(table).free if other != column and table.columns[other]]
+    is_flagged = graph is not None and len(others) == 1 and table.is_numeric(others[0], or_truth=True)
+    if is_flagged and set(np.unique(table.numbers(others[0], blank=True)).tolist()) == {0, 1}:
+        raise InputError(
+            f"every node in `only=` may be picked, whatever {table.label(others[0])} says. Keep the rows "
+            "that are meant, or remove that column."
+        )
     guessed = dialect.get("header") is None and id_column is None
     return listed_ids(table, column, graph, ignore_unknown, guessed)
 
@@ -120,7 +134,6 @@ def read_hits(path: TableLike, graph: Graph, ignore_unknown: bool = False, **dia
     return _hit_ids(table, column, graph, ignore_unknown, dialect.get("header") is None)
 
 
-Rows = NDArray[np.int64]
 _REWARD_NAMES = ("reward", "rewards", "value", "score", "outcome", "y")
 
 
@@ -236,12 +249,12 @@ def read_rewards(
     if missing_reward is None and not partial:
         remedy = "A blank is not zero: fill it in, or say what it means with `missing_reward=`."
         table.refuse(~given, f"{table.label(column)} is blank or missing. {remedy}")
-    rewards = by_node(table.select(given), graph, rows[given], values[given])
+    rewards = _by_node(table.select(given), graph, rows[given], values[given, None])[:, 0]
     if missing_reward is not None:
         rewards[np.isnan(rewards)] = missing_reward
     elif not partial:
         remedy = "Add them, or give them all one reward with `missing_reward=`."
-        check_complete(table, graph, np.isnan(rewards), "reward", remedy)
+        _check_complete(table, graph, np.isnan(rewards), "reward", remedy)
     return rewards
 
 
@@ -257,7 +270,7 @@ def _one_id_a_row(table: Table) -> Table:
 def _refuse_if_ids(table: Table, column: int, graph: Graph) -> None:
     """For a Series that is read as rewards by its index. Filtering a Series of hits leaves such an index."""
     table = table.select(~table.blank(column))
-    rows = find_rows(table, column, graph)
+    rows = joining.find_rows(table, column, graph)
     if (rows < 0).any() or len(np.unique(rows)) < len(rows):
         return
     values = table.numbers(column)
@@ -284,7 +297,7 @@ def _column_of_hits(table: Table, graph: Graph, id_column: Column) -> int | None
         every_node = len(table) == graph.n_nodes and not could_be_ids(table, column)
         return None if every_node or (named and table.columns[0] != "value") else column
     fits = not named and len(table) > 2 and could_be_ids(table, column)
-    if fits and find_rows(table, column, graph).min() >= 0:
+    if fits and joining.find_rows(table, column, graph).min() >= 0:
         problem = "may hold rewards, or the ids of hits. Name it reward or node."
         raise InputError(f"{table.name}: {table.label(column)} {problem}")
     if table.columns[column] == "value" and table.row_labels is not None:  # a Series with no name
@@ -314,7 +327,7 @@ def read_known(
     if column is None:
         if may_be_hits and len(table.columns) == 1 and not table.default_index:
             _refuse_values(table, 0, graph)
-        table = with_row_numbers(table, names)
+        table = joining.with_row_numbers(table, names)
         table, rows, values, _ = _observed(table, graph, id_column, chosen, hit, ignore_unknown)
         if count := int((blank := np.isnan(values)).sum()):
             caution(

@@ -175,6 +175,8 @@ def test_lists_of_ids(save):
     with pytest.warns(UserWarning, match="skipped 1 row"):
         assert formats.read_nodes(save("sku\n30\n9\n"), NUMBERED, ignore_unknown=True).tolist() == [30]
     assert formats.read_nodes(save("user\nAnn Lee\nBo Li\n")).tolist() == ["Ann Lee", "Bo Li"]
+    with pytest.raises(sb.InputError, match="whatever column 'eligible' says"):
+        formats.read_nodes(save("node,eligible\n30,1\n1,0\n"), NUMBERED)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
