@@ -8,8 +8,6 @@ from sparsebandit import formats
 from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.errors import ExhaustedError, InputError
-from sparsebandit.formats.nodes.joining import find_id_column, open_table
-from sparsebandit.formats.nodes.values import listed_ids
 from sparsebandit.graph import Graph
 from sparsebandit.ids import side_of
 from sparsebandit.spectrum import Basis, embed
@@ -72,17 +70,9 @@ def suggest_nodes(
 def _listed(only: Any, graph: Graph, reading: dict[str, Any]) -> Rows:
     if np.shape(only) == (graph.n_nodes,) and graph.n_nodes > 2 and set(list(only)) <= {0, 1}:
         raise InputError("`only=` takes the ids of nodes, not a mask. Pass graph.ids[mask == 1].")
-    table = open_table(only, graph, [], is_list=True, encoding=reading.get("encoding"))
-    column = find_id_column(table, graph, None, is_list=True)
-    if not len(ids := listed_ids(table, column, graph, bool(reading.get("ignore_unknown")), True)):
+    options = {name: reading[name] for name in reading.keys() & {"encoding", "ignore_unknown"}}
+    if not len(ids := formats.read_nodes(only, graph, **options)):
         raise InputError("`only=` lists no node. List those that may be picked, or leave it out.")
-    others = [other for other, name in enumerate(table.columns) if other != column and name]
-    is_flagged = len(others) == 1 and table.is_numeric(others[0], or_truth=True)
-    if is_flagged and set(np.unique(table.numbers(others[0], blank=True)).tolist()) == {0, 1}:
-        raise InputError(
-            f"every node in `only=` may be picked, whatever {table.label(others[0])} says. Keep the rows "
-            "that are meant, or remove that column."
-        )
     return np.unique(graph.rows_of(ids))
 
 

@@ -13,11 +13,9 @@ from sparsebandit.cli.options import Command
 from sparsebandit.cli.printing import json_option, print_json
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal
-from sparsebandit.output import check_distinct
 
 _INPUTS = ("prior_mean", "features", "cost", "history")
 _UNITS = {"day": 86_400, "hour": 3600, "minute": 60}
-_NOT_CSV = (".xls", ".ods", ".parquet", ".tsv")
 
 ledger = click.argument("path", metavar="C.db|URL")
 user = click.option("--user", metavar="NAME", help="The user, in a campaign that has several.")
@@ -32,14 +30,13 @@ def on_campaign(function: Command) -> click.Command:
 
     @wraps(function)
     def opened(path: str, basis: str | None, **options: Any) -> None:
+        from sparsebandit.build.saving import check_table_output
         from sparsebandit.campaign import Campaign
 
         campaign = Campaign(path, basis)
         if (file := options.get("output")) not in (None, "-"):
-            if str(file).lower().endswith(_NOT_CSV):
-                raise InputError(f"cannot write {file} in that format. End its name in .csv or .xlsx.")
-            check_distinct(str(file), map(options.get, ("only", "users")))
             campaign.check_output(str(file))
+            check_table_output(str(file), map(options.get, ("only", "users")))
         function(campaign, **options)
 
     basis = click.option("--basis", metavar="PATH", help=_BASIS_HELP)
