@@ -20,7 +20,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsebandit.errors import InputError
-from sparsebandit.kernels import _checks, _scan, cholesky
+from sparsebandit.kernels import _gate, cholesky
+from sparsebandit.kernels.cholesky import Floats
 
 __all__ = [
     "best_score",
@@ -33,11 +34,9 @@ __all__ = [
     "update_posterior",
 ]
 
-_Floats = NDArray[np.float64]
 
-
-@_checks.gated
-def new_posterior(precision: NDArray[np.floating]) -> _Floats:
+@_gate.gated
+def new_posterior(precision: NDArray[np.floating]) -> Floats:
     """The posterior before any reward: mean 0, and V = diag(precision) for d positive numbers.
 
     A row's variance is then `(row**2 / precision).sum()`.
@@ -46,17 +45,17 @@ def new_posterior(precision: NDArray[np.floating]) -> _Floats:
     posterior = sb.kernels.new_posterior(np.ones(8))
     ```
     """
-    diagonal = _checks.finite("precision", precision, len(precision))
+    diagonal = _gate.finite("precision", precision, len(precision))
     if diagonal.min() <= 0:
-        _checks.refuse("precision must be positive.", "It holds {}.", diagonal.min())
+        _gate.refuse("precision must be positive.", "It holds {}.", diagonal.min())
     posterior = np.zeros((len(diagonal), len(diagonal) + 1))
     for i in range(len(diagonal)):
         posterior[i, i] = np.sqrt(diagonal[i])
     return posterior
 
 
-@_checks.gated
-def update_posterior(posterior: _Floats, row: NDArray[np.floating], reward: float) -> _Floats:
+@_gate.gated
+def update_posterior(posterior: Floats, row: NDArray[np.floating], reward: float) -> Floats:
     """Learn, in place and in O(d²), that `row` (d,) gave `reward` with noise of variance 1.
 
     For noise of deviation σ, divide both by σ. Returns the direction u (d,) for which V⁻¹ has lost uu', to be
@@ -66,41 +65,41 @@ def update_posterior(posterior: _Floats, row: NDArray[np.floating], reward: floa
     direction = sb.kernels.update_posterior(posterior, features[0], means[0])
     ```
     """
-    vector, updated = _checks.finite("row", row, _scan.dimension(posterior)), posterior.copy()
+    vector, updated = _gate.finite("row", row, _gate.dimension(posterior)), posterior.copy()
     direction = np.empty(len(vector))
     cholesky.narrowing(posterior, vector, direction)
     cholesky.rotate_in(updated, vector, np.float64(reward))
-    if not (_scan.is_posterior(updated) and np.isfinite(direction).all()):
+    if not (_gate.is_posterior(updated) and np.isfinite(direction).all()):
         raise InputError("row and reward must be finite, and not overflow the posterior. Scale them down.")
-    _scan.assign(posterior, updated)
+    _gate.assign(posterior, updated)
     return direction
 
 
-@_checks.gated
-def posterior_mean(posterior: _Floats) -> _Floats:
+@_gate.gated
+def posterior_mean(posterior: Floats) -> Floats:
     """The mean of the coefficients under `posterior`, of shape (d,), in O(d²).
 
     ```python
     theta = sb.kernels.posterior_mean(posterior)
     ```
     """
-    _scan.dimension(posterior)
+    _gate.dimension(posterior)
     return cholesky.mean(posterior)
 
 
-@_checks.gated
-def draw_posterior(posterior: _Floats, normals: NDArray[np.floating], scale: float = 1.0) -> _Floats:
+@_gate.gated
+def draw_posterior(posterior: Floats, normals: NDArray[np.floating], scale: float = 1.0) -> Floats:
     """A draw (d,) with the posterior's mean and covariance `scale`² V⁻¹, from d standard `normals`, in O(d²).
 
     ```python
     theta = sb.kernels.draw_posterior(posterior, random.standard_normal(8))
     ```
     """
-    noise = _checks.finite("normals", normals, _scan.dimension(posterior))
-    return cholesky.draw(posterior, posterior, noise, _checks.weight("scale", scale))
+    noise = _gate.finite("normals", normals, _gate.dimension(posterior))
+    return cholesky.draw(posterior, posterior, noise, _gate.checked_weight("scale", scale))
 
 
-@_checks.gated
+@_gate.gated
 def best_score(
     features: NDArray[np.floating], theta: NDArray[np.floating], among: ArrayLike | None = None
 ) -> tuple[int, float]:
@@ -113,14 +112,16 @@ def best_score(
     row, score = sb.kernels.best_score(features, theta, among=[3, 5, 8])
     ```
     """
-    return _scan.best(features, _checks.rows(among, len(features)), theta, 0.0, np.empty(0), np.empty(0))
+    return _gate.best(
+        features, _gate.checked_rows(among, len(features)), theta, 0.0, np.empty(0), np.empty(0)
+    )
 
 
-@_checks.gated
+@_gate.gated
 def best_upper_bound(
     features: NDArray[np.floating],
     theta: NDArray[np.floating],
-    variances: _Floats,
+    variances: Floats,
     exploration: float = 1.0,
     direction: NDArray[np.floating] | None = None,
     among: ArrayLike | None = None,
@@ -141,27 +142,30 @@ def best_upper_bound(
     row, bound = sb.kernels.best_upper_bound(features, theta, variances, direction=direction)
     ```
     """
-    rows, weight = _checks.rows(among, len(features)), _checks.weight("exploration", exploration)
-    update = _checks.direction(direction, features.shape[1])
-    _checks.shape("variances", variances, (len(features),))
+    rows, weight = (
+        _gate.checked_rows(among, len(features)),
+        _gate.checked_weight("exploration", exploration),
+    )
+    update = np.empty(0) if direction is None else _gate.finite("direction", direction, features.shape[1])
+    _gate.check_shape("variances", variances, (len(features),))
     if len(update) and not variances.min() >= 0:
-        _checks.refuse("variances must be 0 or more.", "It holds {}.", variances.min())
+        _gate.refuse("variances must be 0 or more.", "It holds {}.", variances.min())
     if len(update) and len(rows):  # every variance is brought up to date, and not only those of `among`
-        _scan.best(features, rows[:0], theta, weight, variances, update)
+        _gate.best(features, rows[:0], theta, weight, variances, update)
         update = update[:0]
-    return _scan.best(features, rows, theta, weight, variances, update)
+    return _gate.best(features, rows, theta, weight, variances, update)
 
 
-@_checks.gated
+@_gate.gated
 def play_thompson(
     features: NDArray[np.floating],
-    posterior: _Floats,
+    posterior: Floats,
     means: NDArray[np.floating],
     noise: NDArray[np.floating],
     normals: NDArray[np.floating],
     scale: float = 1.0,
     closed: NDArray[np.bool_] | None = None,
-) -> tuple[NDArray[np.int64], _Floats]:
+) -> tuple[NDArray[np.int64], Floats]:
     """Play a step of Thompson sampling for each entry of `noise`, in one compiled call on one thread.
 
     Step t draws from `posterior` with `normals[t]` (d,) and `scale`, plays the best row of `features` (n, d),
@@ -177,19 +181,19 @@ def play_thompson(
     rows, paid = sb.kernels.play_thompson(features, posterior, means, noise, normals)
     ```
     """
-    draws = _checks.finite("normals", normals, len(noise), features.shape[1])
-    return _scan.play(features, posterior, means, noise, draws, _checks.weight("scale", scale), closed)
+    draws = _gate.finite("normals", normals, len(noise), features.shape[1])
+    return _gate.play(features, posterior, means, noise, draws, _gate.checked_weight("scale", scale), closed)
 
 
-@_checks.gated
+@_gate.gated
 def play_upper_bound(
     features: NDArray[np.floating],
-    posterior: _Floats,
+    posterior: Floats,
     means: NDArray[np.floating],
     noise: NDArray[np.floating],
     exploration: float = 1.0,
     closed: NDArray[np.bool_] | None = None,
-) -> tuple[NDArray[np.int64], _Floats]:
+) -> tuple[NDArray[np.int64], Floats]:
     """As `play_thompson`, but each step plays the row with the largest mean plus `exploration` deviations.
 
     On a basis that is SpectralUCB. The call starts by computing every row's variance, in O(nd²).
@@ -198,5 +202,5 @@ def play_upper_bound(
     rows, paid = sb.kernels.play_upper_bound(features, posterior, means, np.zeros(50))
     ```
     """
-    weight = _checks.weight("exploration", exploration)
-    return _scan.play(features, posterior, means, noise, np.empty((0, 0)), weight, closed)
+    weight = _gate.checked_weight("exploration", exploration)
+    return _gate.play(features, posterior, means, noise, np.empty((0, 0)), weight, closed)
