@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from sparsebandit.experiment.log_baselines import low_rank
+from sparsebandit.experiment.log_replay import low_rank
 from sparsebandit.population import tastes
 from sparsebandit.population.pool import Pool
 from sparsebandit.population.reward_log import read_history
