@@ -1,17 +1,15 @@
 """What a policy has to beat: rules that keep a count and a total for each node, and use no eigenvectors."""
 
-from collections.abc import Callable
 from math import log, sqrt
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from sparsebandit import checks
 from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.adaptive.history import are_binary
-from sparsebandit.bandit.core import ClosedRows, Core
+from sparsebandit.bandit.core import Core
 from sparsebandit.graph import Graph
 
 RANDOM_PLAYS = 20
@@ -20,76 +18,57 @@ RESTART = 0.15
 _PICKS_PER_RANKING = 10
 
 
-class _ClosedAndTouched(ClosedRows):
-    """Also keeps the rows that were ever closed or credited, in order. The others are fresh."""
-
-    def __init__(self, n_nodes: int) -> None:
-        super().__init__(n_nodes)
-        self.is_touched, self.touched = np.zeros(n_nodes, np.bool_), np.empty(n_nodes, np.int64)[:0]
-
-    def touch(self, rows: Rows) -> None:
-        """`rows` are distinct."""
-        new, count = rows[~self.is_touched[rows]], len(self.touched)
-        self.touched = self.touched.base[: count + len(new)]  # type: ignore[index]
-        self.touched[count:], self.is_touched[new] = new, True
-
-    def set(self, row: int, closed: bool) -> bool:
-        self.touch(np.array([row]))
-        return super().set(row, closed)
-
-
 class TallyCore(Core):
-    """Fresh rows are all alike, so none is scored, and a step's cost follows the trials, not the graph."""
-
-    closed: _ClosedAndTouched
+    """A row is fresh until it is picked or credited. Fresh rows are all alike, so none is scored, and a
+    step's cost follows the trials, not the graph."""
 
     def __init__(self, graph: Graph, *, exploration: float | None = None, **options: Any) -> None:
         super().__init__(graph, **options)
-        self._graph, self.closed = graph, _ClosedAndTouched(graph.n_nodes)
+        self._graph, self._is_fresh = graph, np.ones(graph.n_nodes, np.bool_)
+        self._touched, self._n_touched = np.empty(graph.n_nodes, np.int64), 0
         self._counts, self._totals = np.zeros((2, graph.n_nodes))
         self._scale = 1.0 if exploration is None else checks.scale("exploration", exploration, zero=True)
 
     def _generator(self) -> Generator:
         return np.random.default_rng([self.seed, self.picks, 0x7461])
 
-    def _tally(self, rows: Rows, reward: float) -> None:
-        """Credit distinct `rows` with one reward each."""
-        self.closed.touch(rows)
-        self._counts[rows] += 1
-        self._totals[rows] += reward
+    def _tally(self, rows: Rows, total: float, count: int = 1) -> None:
+        """Credit each of the distinct `rows` with `count` rewards."""
+        new, start = rows[self._is_fresh[rows]], self._n_touched
+        self._n_touched += len(new)
+        self._touched[start : self._n_touched], self._is_fresh[new] = new, False
+        self._counts[rows] += count
+        self._totals[rows] += total
+
+    def hold(self, pick: int, row: int) -> None:
+        super().hold(pick, row)
+        if self._is_fresh[row]:
+            self._tally(np.array([row]), 0.0, count=0)
 
     def _learn(self, rows: Rows, rewards: Values, clock: Values | None) -> None:
         for position, reward in enumerate(rewards.tolist()):
             self._tally(rows[position : position + 1], reward)
 
-    def _is_open(self, rows: Rows) -> NDArray[np.bool_]:
-        return ~self.closed.contains(rows)
-
     def _open_rows(self, among: Rows | None) -> Rows:
-        return self.closed.rows(False) if among is None else among[self._is_open(among)]
-
-    def _is_fresh(self, rows: Rows) -> NDArray[np.bool_]:
-        return ~self.closed.is_touched[rows]
+        return self.closed.rows(False) if among is None else among[~self.closed.contains(among)]
 
     def _fresh_count(self, among: Rows | None) -> int:
-        return self.n_nodes - len(self.closed.touched) if among is None else self._is_fresh(among).sum()
+        return self.n_nodes - self._n_touched if among is None else int(self._is_fresh[among].sum())
 
-    def _touched(self, among: Rows | None) -> Rows:
-        """The open rows that are not fresh."""
-        return self._open_rows(self.closed.touched if among is None else among[~self._is_fresh(among)])
-
-    def _any_row(self, among: Rows | None, wanted: Callable[[Rows], Any], rng: Generator) -> int:
-        """One of the `wanted` rows, of which there is at least one, each as likely as the next."""
+    def _any_row(self, among: Rows | None, rng: Generator, fresh: bool = True) -> int:
+        """One of the `fresh` rows, or else of the open ones, each as likely as the next. There is one."""
         size = 4
         while True:
             rows = rng.integers(self.n_nodes, size=size) if among is None else rng.choice(among, size)
-            if (rows := rows[wanted(rows)]).size:
+            if (rows := rows[self._is_fresh[rows]] if fresh else self._open_rows(rows)).size:
                 return int(rows[0])
             size = min(2 * size, 1 << 20)
 
     def _scored(self, among: Rows | None) -> Rows:
-        """The touched rows, or all open ones if costs set the fresh ones apart."""
-        return self._touched(among) if self.costs is None else self._open_rows(among)
+        """The open rows that are not fresh, or all open ones if costs set the fresh ones apart."""
+        if self.costs is None:
+            among = self._touched[: self._n_touched] if among is None else among[~self._is_fresh[among]]
+        return self._open_rows(among)
 
     def _best(self, among: Rows | None, rows: Rows, scores: Values, of_fresh: float, rng: Generator) -> int:
         """The best of the scored `rows` and the fresh ones, with ties broken evenly."""
@@ -102,7 +81,7 @@ class TallyCore(Core):
         floor = best - 1e-12 * np.abs(scores[np.isfinite(scores)]).max(initial=0)
         tied = rows[scores >= floor]
         choice = rng.integers(len(tied) + (fresh if of_fresh >= floor else 0))
-        return int(tied[choice]) if choice < len(tied) else self._any_row(among, self._is_fresh, rng)
+        return int(tied[choice]) if choice < len(tied) else self._any_row(among, rng)
 
 
 class RandomPlay(TallyCore):
@@ -112,7 +91,7 @@ class RandomPlay(TallyCore):
     _origin = _sum = _sum_of_squares = 0.0
 
     def _choose(self, among: Rows | None) -> int:
-        return self._any_row(among, self._is_open, self._generator())
+        return self._any_row(among, self._generator(), fresh=False)
 
     def _learn(self, rows: Rows, rewards: Values, clock: Values | None) -> None:
         if self.rewards == 0:
@@ -170,12 +149,11 @@ class GaussianArms(TallyCore):
 
     def _choose(self, among: Rows | None) -> int:
         rng = self._generator()
-        if self._fresh_count(among):
-            if self.cost is None:
-                return self._any_row(among, self._is_fresh, rng)
-            fresh = (rows := self._open_rows(among))[self._is_fresh(rows)]
+        if self.cost is None and self._fresh_count(among):
+            return self._any_row(among, rng)
+        rows = self._scored(among)
+        if self.cost is not None and (fresh := rows[self._is_fresh[rows]]).size:
             return int(rng.choice(fresh[self.cost[fresh] == self.cost[fresh].min()]))
-        rows = self._touched(among)
         counts = self._counts[rows]
         if (unanswered := rows[counts == 0]).size:
             return int(rng.choice(unanswered))
@@ -183,10 +161,6 @@ class GaussianArms(TallyCore):
         bonus = sqrt(4 * log(steps)) if self._upper_bound else rng.standard_normal(len(rows))
         scores = self._totals[rows] / counts + self._scale * bonus / np.sqrt(counts)
         return self._best(among, rows, scores, -np.inf, rng)
-
-    def hold(self, pick: int, row: int) -> None:
-        super().hold(pick, row)
-        self.closed.touch(np.array([row]))
 
     def _predict(self, rows: Rows) -> tuple[Values, Values]:
         counts = np.maximum(self._counts[rows], 1)
@@ -255,14 +229,11 @@ class PageRank(TallyCore):
         solution, _ = cg(system, RESTART * restarts / roots, self._pagerank / roots, rtol=1e-6)
         return np.maximum(solution * roots, 0)
 
-    def _is_sampling(self) -> bool:
-        if not self.rewards <= self.picks < RANDOM_PLAYS:
-            return False
-        tried = self._counts > 0
-        return not are_binary(self._totals[tried] / self._counts[tried], self.miss)
-
     def _rank(self) -> None:
-        restarts = np.zeros(self.n_nodes) if self._is_sampling() else self._restart_weights()
+        restarts = self._restart_weights()
+        if self.rewards <= self.picks < RANDOM_PLAYS:
+            tried = self._counts > 0
+            restarts *= are_binary(self._totals[tried] / self._counts[tried], self.miss)
         if not np.array_equal(restarts, self._restarts):
             self._restarts, self._pagerank = restarts, self._walk(restarts)
         # The order of exponential draws over weights is that of sampling in proportion to the weights.
@@ -279,20 +250,17 @@ class PageRank(TallyCore):
         if not self._restarts.any() and (rewards != self.miss).any():
             self._next_ranking = 0  # the first hit is followed at once
 
-    def _leading(self, count: int, among: Rows | None) -> list[int]:
-        """The best open rows, the very best last."""
+    def _plan(self, count: int, among: Rows | None) -> None:
+        """List the best open rows, the very best last."""
+        if count > 1 or self.picks >= self._next_ranking:
+            self._rank()
         rows = self._open_rows(among)
         scores = self._scores[rows]
         if self.repeat:
             misses = (self._counts[rows] > 0) & (self._restarts[rows] == 0)
             scores[misses] = (scores.min() - 1) * (1 + self._counts[rows[misses]])
         best = np.argpartition(scores, -count)[-count:] if count > 1 else np.array([scores.argmax()])
-        return list(rows[best[np.argsort(scores[best])]].tolist())
-
-    def _plan(self, count: int, among: Rows | None) -> None:
-        if count > 1 or self.picks >= self._next_ranking:
-            self._rank()
-        self._batch = self._leading(count, among)
+        self._batch = rows[best[np.argsort(scores[best])]].tolist()
 
     def _choose(self, among: Rows | None) -> int:
         return self._batch.pop()

@@ -68,7 +68,7 @@ class Core(ABC):
     ) -> None:
         self.n_nodes = graph.n_nodes
         self.seed = checks.whole_number("seed", seed)
-        self.repeat = bool(repeat)
+        self.repeat = checks.flag("repeat", repeat)
         self.minimize = checks.flag("minimize", minimize)
         self.sign = -1.0 if self.minimize else 1.0
         self.miss = -1.0 if self.minimize and not self.needs_clicks else 0.0
@@ -130,7 +130,7 @@ class Core(ABC):
     def select(self, count: int, among: Rows | None = None, exclude: Iterable[int] = ()) -> list[int]:
         """A batch of distinct rows of `among` (ascending), each chosen with the earlier ones pending.
 
-        Rows in `exclude` are barred from this batch.
+        Rows in `exclude`, which the caller has just taken, are barred from this batch.
         """
         barred = [row for row in exclude if self.closed.set(row, True)]
         try:

@@ -1,12 +1,11 @@
 """The core made of a model (what is believed) and a rule (how to choose)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsebandit import checks
 from sparsebandit.bandit import Rows, Values
@@ -74,8 +73,8 @@ class ModelCore(Core):
             features = NodeFeatures.of(features, basis.ids)
         self.side = SideInformation(basis, prior, features, self.miss)
         self.belief = model.start(self.side)
-        if self.half_life is not None:  # a model that cannot fade says so now
-            self._learn(np.empty(0, dtype=np.int64), np.empty(0), None)
+        if self.half_life is not None and not hasattr(self.belief, "learn_fading"):
+            raise InputError("half_life needs the default model, AdaptiveModel().")
         self.search = Search(self.belief.design, search, self.closed, self.repeat, self.cost)
         self._waiting = 0  # the number of pending picks
 
@@ -104,10 +103,8 @@ class ModelCore(Core):
             clock = (self.rewards + np.arange(1, len(rows) + 1)) / self.half_life
         if clock is None:
             self.belief.learn(rows, rewards)
-        elif hasattr(self.belief, "learn_fading"):
-            self.belief.learn_fading(rows, rewards, clock)
         else:
-            raise InputError("half_life needs the default model, AdaptiveModel().")
+            cast(AdaptiveBelief, self.belief).learn_fading(rows, rewards, clock)
 
     def refit(self) -> None:
         """See `Belief.refit`."""
@@ -145,32 +142,6 @@ class ModelCore(Core):
     def influences(self, row: int, rows: Rows, rewards: Values) -> Values:
         """How far each reward learned so far, given in order, moved the mean of `row`."""
         return self._mirrored(cast(StoredBelief, self.belief).influences(row, rows, self._mirrored(rewards)))
-
-    def snapshot(self) -> dict[str, NDArray[Any]]:
-        """All that was learned, the rows that are used up, and the pending picks."""
-        pending = sorted((pick, row) for row, picks in self.pending.items() for pick in picks)
-        progress = {"pending": np.array(pending, dtype=np.int64).reshape(-1, 2), "spent": self.closed.rows()}
-        extremes = () if self.costs is None else (self.costs.worst, self.costs.best)
-        progress["totals"] = np.array([self.rewards, self.used, *extremes], dtype=np.float64)
-        return cast(StoredBelief, self.belief).snapshot() | progress
-
-    def restore(self, snapshot: Mapping[str, NDArray[Any]], picks: int) -> None:
-        """Bring a new core to the state of the one that gave `snapshot` after this many picks."""
-        for rows in (snapshot["spent"], snapshot["pending"][:, 1], snapshot.get("rows", snapshot["spent"])):
-            if rows.size and not 0 <= rows.min() <= rows.max() < self.n_nodes:
-                raise ValueError("it names nodes outside the graph")
-        cast(StoredBelief, self.belief).restore(snapshot)
-        self.spend(snapshot["spent"])
-        self.picks = picks
-        for pick, row in snapshot["pending"].tolist():
-            self.hold(pick, row)
-        if "totals" not in snapshot:  # version 1
-            self.rewards = len(snapshot.get("rows", ()))
-        else:
-            rewards, self.used, *extremes = snapshot["totals"].tolist()
-            self.rewards = int(rewards)
-            if self.costs is not None:
-                self.costs.worst, self.costs.best = extremes
 
     def hold(self, pick: int, row: int) -> None:
         super().hold(pick, row)

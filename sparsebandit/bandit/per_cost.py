@@ -1,6 +1,6 @@
 """Choosing by reward per cost."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -35,14 +35,13 @@ class Costs:
     def note(self, rewards: Values) -> None:
         self.worst, self.best = min(self.worst, float(rewards.min())), max(self.best, float(rewards.max()))
 
-    def _levels(self) -> Iterator[float]:
-        if self.best > 0:
-            yield 0.0
-        yield self.worst
+    def _level(self, reward: float) -> float | None:
+        """From which gains count if this `reward` is the best on offer. None if it is no gain."""
+        return 0.0 if min(self.best, reward) > 0 else self.worst if reward > self.worst else None
 
     def ratios(self, rows: NDArray[np.int64], rewards: Values) -> Values:
         """Gains per cost, for the `rewards` that `rows` promise. If none is a gain, the rewards."""
-        level = next((level for level in self._levels() if rewards.max() > level), None)
+        level = self._level(rewards.max())
         return rewards if level is None else (rewards - level) / self.array[rows]
 
     def best_ratio(self, search: Callable[[float], tuple[int, float]]) -> int:
@@ -52,7 +51,7 @@ class Costs:
         of the best ratio so far, that row has a better ratio unless there is none.
         """
         row, reward = search(0.0)
-        level = next((level for level in self._levels() if reward > level), None)
+        level = self._level(reward)
         while level is not None:
             ratio = (reward - level) / self.array.item(row)
             other, reward = search(ratio)

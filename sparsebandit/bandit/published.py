@@ -176,9 +176,6 @@ class Eliminator(ModelCore):
         stays = mean + margin >= (mean - margin).max()
         if not stays.all():
             self._active = rows[stays]
+        self._last_phase, self.belief.posterior = self.belief.posterior, GaussianPosterior(self._precision)
         self._this_phase = GaussianPosterior(self._precision)
-        self._last_phase.state, self.belief.posterior.state = (
-            self.belief.posterior.state,
-            self._this_phase.state,
-        )
         self._next_phase = 2 * self.picks + 1

@@ -31,10 +31,6 @@ class _ClickCore(ModelCore):
     needs_clicks = "a logistic policy"
 
 
-def _linear(rule: Any, basis: Basis, **options: Any) -> Core:
-    return ModelCore(basis, FlatModel(1.0), rule, **options)
-
-
 def _logistic(rule: Any, basis: Basis, model: Any, **options: Any) -> Core:
     return _ClickCore(basis, LogisticModel(model if isinstance(model, PaperModel) else None), rule, **options)
 
@@ -52,6 +48,7 @@ class Entry(NamedTuple):
     formula: Callable[[SpectralTheory, int], float] | None = None
 
 
+_linear = partial(ModelCore, model=FlatModel(1.0))
 _COST = frozenset({"cost"})
 _SEARCHING = frozenset({"exploration", "search"})
 _LINEAR = _SEARCHING | {"prior_mean", "cost"}
@@ -62,8 +59,8 @@ POLICIES = {
     "spectral-ts": Entry(SpectralTS, _SPECTRAL, formula=SpectralTheory.ts_exploration),
     "spectral-ucb": Entry(SpectralUCB, _SPECTRAL, formula=SpectralTheory.ucb_exploration),
     "spectral-eliminator": Entry(Eliminator, _ELIMINATING, formula=lambda of, _: of.eliminator_exploration()),
-    "linear-ts": Entry(partial(_linear, Thompson()), _LINEAR, formula=SpectralTheory.ts_exploration),
-    "linear-ucb": Entry(partial(_linear, UpperBound()), _LINEAR, formula=SpectralTheory.ucb_exploration),
+    "linear-ts": Entry(partial(_linear, rule=Thompson()), _LINEAR, formula=SpectralTheory.ts_exploration),
+    "linear-ucb": Entry(partial(_linear, rule=UpperBound()), _LINEAR, formula=SpectralTheory.ucb_exploration),
     "logistic-ts": Entry(partial(_logistic, Thompson()), _LOGISTIC),
     "logistic-ucb": Entry(partial(_logistic, UpperBound()), _LOGISTIC),
     "thompson": Entry(_thompson, _COST | {"exploration", "clicks"}, False),

@@ -8,7 +8,6 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsebandit.bandit import Values
 from sparsebandit.bandit.adaptive.belief import AdaptiveModel
@@ -17,6 +16,8 @@ from sparsebandit.bandit.policy import Policy, core_of
 from sparsebandit.bandit.published import PaperModel
 from sparsebandit.errors import InputError, SparseBanditError
 from sparsebandit.output import PathLike, whole_file
+
+Arrays = dict[str, Any]
 
 MODELS: dict[str, Any] = {"adaptive": AdaptiveModel, "paper": PaperModel}
 _OPTIONAL = ("budget", "minimize", "half_life")  # stored only when they are set
@@ -47,7 +48,7 @@ def arguments_of(settings: Mapping[str, Any]) -> dict[str, Any]:
 VERSION = 3
 
 
-def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Any], kind: str = "policy") -> None:
+def write_archive(path: PathLike, header: dict[str, Any], arrays: Arrays, kind: str = "policy") -> None:
     """`header` may give a `version`, for a `kind` of file that counts its own."""
     text = json.dumps({"format": f"sparsebandit {kind}", "version": VERSION, **header})
     with whole_file(path) as scratch, scratch.open("wb") as stream:
@@ -55,13 +56,13 @@ def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Any], 
 
 
 @contextmanager
-def reading(
+def read_archive(
     source: PathLike, basis: object, kind: str = "policy", newest: int = VERSION
-) -> Iterator[tuple[dict[str, Any], dict[str, NDArray[Any]]]]:
+) -> Iterator[tuple[dict[str, Any], Arrays]]:
     """Yield the header and the arrays. What goes wrong with them in the block is reported as damage."""
     try:
         with zipfile.ZipFile(source) as archive:
-            # `write` never compresses, and so nothing here can expand beyond the file's size.
+            # `write_archive` never compresses, and so nothing here can expand beyond the file's size.
             if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
                 raise ValueError("it is compressed")
             arrays = {
@@ -84,7 +85,7 @@ def reading(
         raise InputError(f"{source} is not a saved {kind}, or is damaged ({error}).") from error
 
 
-def with_whole_rewards(snapshot: dict[str, Any], prior_mean: Values | None) -> dict[str, Any]:
+def with_whole_rewards(snapshot: Arrays, prior_mean: Values | None) -> Arrays:
     """The first model, whose snapshots have an "anchor", stored each reward less its node's prior mean.
 
     Adding that back may be out in the last bit, and a 1 would then no longer be a hit. So each reward is the

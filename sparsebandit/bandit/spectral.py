@@ -1,13 +1,20 @@
 """The policies made of a model and a rule: SpectralTS, SpectralUCB, and those of users."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
-from sparsebandit.bandit import saved
-from sparsebandit.bandit.belief import Model
+import numpy as np
+
+from sparsebandit.bandit.belief import Model, StoredBelief
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.policy import Policy
 from sparsebandit.bandit.rules import Rule, Thompson, UpperBound
-from sparsebandit.bandit.saved import arguments_of, settings_of
+from sparsebandit.bandit.saved import (
+    arguments_of,
+    read_archive,
+    settings_of,
+    with_whole_rewards,
+    write_archive,
+)
 from sparsebandit.errors import InputError
 from sparsebandit.output import PathLike
 from sparsebandit.spectrum import Basis
@@ -93,12 +100,17 @@ class SpectralPolicy(Policy[ModelCore]):
         """
         core, side = self._core, self._core.side
         header = settings_of(self) | {"seed": core.seed, "picks": core.picks, "basis": side.basis.fingerprint}
-        arrays = core.snapshot() | ({} if side.features is None else side.features.arrays())
+        pending = sorted((pick, row) for row, picks in core.pending.items() for pick in picks)
+        arrays = cast(StoredBelief, core.belief).snapshot()
+        arrays |= {"pending": np.array(pending, dtype=np.int64).reshape(-1, 2), "spent": core.closed.rows()}
+        totals = [core.rewards, core.used]
+        if side.features is not None:
+            arrays |= side.features.arrays()
         if side.prior_mean is not None:
             arrays["prior_mean"] = core.sign * side.prior_mean
-        if core.cost is not None:
-            arrays["cost"] = core.cost
-        saved.write(path, header, arrays)
+        if core.costs is not None:
+            arrays["cost"], totals = core.costs.array, [*totals, core.costs.worst, core.costs.best]
+        write_archive(path, header, arrays | {"totals": np.array(totals, dtype=np.float64)})
 
     @classmethod
     def load(cls, path: PathLike, basis: Basis, *, search: str = "auto") -> Self:
@@ -111,7 +123,7 @@ class SpectralPolicy(Policy[ModelCore]):
         policy = sb.SpectralTS.load("policy.npz", basis)
         ```
         """
-        with saved.reading(path, basis) as (header, arrays):
+        with read_archive(path, basis) as (header, arrays):
             given: dict[str, Any] = {name: arrays.get(name) for name in ("prior_mean", "cost")}
             if any(name.startswith("feature") for name in arrays):
                 from sparsebandit.build.attributes.features import NodeFeatures
@@ -121,9 +133,22 @@ class SpectralPolicy(Policy[ModelCore]):
             if (name := header["policy"]) != policy.name:
                 kind = {kind.name: kind.__name__ for kind in (SpectralTS, SpectralUCB)}.get(name, name)
                 raise InputError(f"{path} holds a {kind}. Load it with that class.")
-            core = policy._core
-            core.restore(saved.with_whole_rewards(arrays, core.side.prior_mean), header["picks"])
+            policy._restore(arrays, header["picks"])
         return policy
+
+    def _restore(self, arrays: dict[str, Any], picks: int) -> None:
+        core, told = self._core, arrays.get("rows", np.zeros(0))
+        named = np.concatenate([arrays["spent"], arrays["pending"][:, 1], told])
+        if not ((named >= 0) & (named < core.n_nodes)).all():
+            raise ValueError("it names nodes outside the graph")
+        cast(StoredBelief, core.belief).restore(with_whole_rewards(arrays, core.side.prior_mean))
+        core.spend(arrays["spent"])
+        for pick, row in arrays["pending"].tolist():
+            core.hold(pick, row)
+        totals = arrays["totals"].tolist() if "totals" in arrays else [len(told), core.used]  # version 1
+        core.picks, core.rewards, core.used = picks, int(totals[0]), totals[1]
+        if core.costs is not None:
+            core.costs.worst, core.costs.best = totals[2:]
 
 
 class SpectralTS(SpectralPolicy):

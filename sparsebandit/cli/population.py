@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -107,7 +108,7 @@ def recommend(
     """
     from sparsebandit.formats import write_csv
     from sparsebandit.population.population import Population
-    from sparsebandit.population.reward_log import as_hits, graph_of, history_of
+    from sparsebandit.population.reward_log import as_hits, graph_of, history_of, user_name
 
     if output is not None:
         check_writable(output)
@@ -119,7 +120,7 @@ def recommend(
     graph = open_source(basis) if basis else graph_of(log, missing, min_ratings, options["seed"])
     embedded = basis_for(graph, **embedding)
     history = history_of(hits, embedded.graph, missing, own_graph=not basis)
-    names = list(dict.fromkeys(users or history.names))
+    names = list(dict.fromkeys(map(user_name, users) if users else history.names))
     if new := sorted(set(names) - set(history.names)):
         progress.remark(f"No history, so served as new users: {for_terminal(', '.join(new))}.")
     lists = Population(embedded, history, **options).recommend(names, count, allow_fewer=True)
@@ -169,10 +170,7 @@ def compare(
     """
     from sparsebandit.experiment.log_replay import compare_population
 
-    def make_basis(opened: Any) -> Any:
-        return basis_for(opened, **embedding)
-
-    log = _read(source, table, options)
+    log, make_basis = _read(source, table, options), partial(basis_for, **embedding)
     result = compare_population(log, make_basis(open_source(basis)) if basis else make_basis, **options)
     if as_json:
         print_json(result)

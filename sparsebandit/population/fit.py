@@ -19,15 +19,10 @@ _RIDGE = 1.0  # the graph's part of a node varies as much as the node's own part
 _ROWS_AT_ONCE = 16_384
 
 
-class MainFeatures(NamedTuple):
-    matrix: Singles
-    """Of shape (n, components), largest first. The mean squared length of a row is 1."""
-
-
-def main_features(features: Any, basis: Basis) -> MainFeatures | None:
-    """The principal components of `features`, which are as a policy takes them."""
-    if features is None or isinstance(features, MainFeatures):
-        return features
+def main_components(features: Any, basis: Basis) -> Singles | None:
+    """Of `features` as a policy takes them, largest first. The mean squared length of a row is 1."""
+    if features is None:
+        return None
     from sparsebandit.build.attributes.features import NodeFeatures
     from sparsebandit.build.columns.column import principal_components
 
@@ -35,7 +30,7 @@ def main_features(features: Any, basis: Basis) -> MainFeatures | None:
     if checked is None or not (columns := checked.columns(basis.graph).scaled()).any():
         return None
     scores = principal_components(columns, _COMPONENTS)
-    return MainFeatures((scores / np.sqrt(np.square(scores).sum(axis=1).mean())).astype(np.float32))
+    return (scores / np.sqrt(np.square(scores).sum(axis=1).mean())).astype(np.float32)
 
 
 def _unit_rows(matrix: Singles) -> Singles:
@@ -46,11 +41,11 @@ def _unit_rows(matrix: Singles) -> Singles:
 class Descriptors:
     """Arrays by row may be longer than the graph. Their last rows are of nodes that have left it."""
 
-    def __init__(self, basis: Basis, features: MainFeatures | None) -> None:
+    def __init__(self, basis: Basis, components: Singles | None) -> None:
         self._vectors, adjacency = np.asarray(basis.vectors), basis.graph.adjacency
         self.n_nodes, k = self._vectors.shape
-        features = features or main_features(basis.features, basis)
-        self._features = np.empty((self.n_nodes, 0), np.float32) if features is None else features.matrix
+        features = main_components(basis.features, basis) if components is None else components
+        self._features = np.empty((self.n_nodes, 0), np.float32) if features is None else features
         self._damping = ((1 + np.arange(k) / _SMOOTH_COLUMNS) ** -0.5).astype(np.float32)
         counts = np.diff(adjacency.indptr)
         degree = np.log1p(counts)

@@ -13,7 +13,7 @@ from sparsebandit.bandit.model_core import ModelCore, checked_half_life
 from sparsebandit.bandit.published import PaperModel
 from sparsebandit.bandit.rules import Thompson
 from sparsebandit.bandit.side_information import PerNode
-from sparsebandit.population.fit import Descriptors, Fit, fit_log, from_arrays, main_features, to_arrays
+from sparsebandit.population.fit import Descriptors, Fit, fit_log, from_arrays, main_components, to_arrays
 from sparsebandit.population.reward_log import History, RewardLog
 from sparsebandit.population.user import Offered, Shared, UserBelief, best_rows
 from sparsebandit.spectrum import Basis
@@ -30,10 +30,12 @@ class Pool:
     calls. It knows nothing of picks, and is not safe for threads. `Population` describes the arguments.
 
     The log may name `retired` more rows than the basis has. Those nodes teach, but are never offered.
+    The `components` of an earlier pool may stand in for `features`.
     """
 
     def __init__(self, basis: Basis, history: History | None = None, retired: int = 0, **settings: Any):
         half_life, features = settings.pop("half_life", None), settings.pop("features", None)
+        stored = settings.pop("components", None)
         if settings.get("cost") is not None:
             settings["cost"] = PerNode.of("cost", settings["cost"], basis.ids)
         checked = ModelCore(basis, PaperModel(), _RULE, **settings)  # as for any policy
@@ -41,14 +43,12 @@ class Pool:
         self.repeat, self.minimize, self.budget = checked.repeat, checked.minimize, checked.budget
         self.exploration = checked.exploration
         self.half_life = None if half_life is None else checked_half_life(half_life)
-        self.features = main_features(features, basis)
+        self.components = stored if features is None else main_components(features, basis)
         self.log = RewardLog(basis.n_nodes + retired, history, checked.sign)
         # An index would stall a request after every fit, and each request has its own offsets.
-        self._settings: dict[str, Any] = settings | {
-            "search": "scan" if self.search == "auto" else self.search
-        }
+        self._settings = settings | {"search": "scan" if self.search == "auto" else self.search}
         self._mean_cost = 1.0 if self.costs is None else float(self.costs.array.mean())
-        self._nodes = Descriptors(basis, self.features)
+        self._nodes = Descriptors(basis, self.components)
         self._cut = self.log.size
         self._shared: Shared | None = None
         self._stored: Fit | None = None
@@ -101,21 +101,21 @@ class Pool:
         shared.follow()
         return shared
 
-    def core(self, name: str, seed: int) -> ModelCore:
-        """A core for one request: it knows the user's rewards, and has made no picks."""
+    def core(self, name: str, seed: int, unanswered: Sequence[int] = ()) -> ModelCore:
+        """For one request. The user's rewards, and their picks of `unanswered` rows, count as tries."""
         planned, n = None if self.budget is None else self.budget / self._mean_cost, self.basis.n_nodes
-        model = UserBelief(name, self.shared(), self.learn, planned)
+        shared, picked = self.shared(), np.array([row for row in unanswered if row < n], np.int64)
+        model = UserBelief(name, shared, self.learn, planned)
         core = ModelCore(self.basis, model, _RULE, seed=seed, **self._settings)
         if core.costs is not None:
-            fit = self.shared().fit
-            core.costs.worst, core.costs.best = min(fit.low, 0.0), fit.high
+            core.costs.worst, core.costs.best = min(shared.fit.low, 0.0), shared.fit.high
         if not self.repeat:
             rows = self.log.tries(name)[0]
-            core.spend(rows[rows < n])
+            core.spend(np.append(rows[rows < n], picked))
         if self.budget is not None:
             rows, counts = self.log.tries(name, self.log.history_size)
             costs = 1.0 if core.cost is None else np.where(rows < n, core.cost[rows % n], self._mean_cost)
-            core.used = float((counts * costs).sum())
+            core.used = float((counts * costs).sum()) + sum(map(core.cost_of, picked.tolist()))
         return core
 
     def best_rows(

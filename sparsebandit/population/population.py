@@ -11,10 +11,11 @@ from typing import Any, Self
 import numpy as np
 
 from sparsebandit import checks
-from sparsebandit.bandit import Rows, Values, saved
+from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.core import Core
 from sparsebandit.bandit.model_core import checked_half_life
 from sparsebandit.bandit.policy import checked_reward, paired
+from sparsebandit.bandit.saved import write_archive
 from sparsebandit.bandit.side_information import check_basis
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.ids import NodeId
@@ -142,9 +143,7 @@ class Population:
         name, count = user_name(user), checks.whole_number("count", count)
         with self._lock:
             basis, picks = self._state.pool.basis, self._state.picks.get(name) or Picks()
-            picks.replay(core := self._core(name))
-            rows = core.select(count, self._rows(among))
-            picks.add(rows)
+            picks.add(rows := self._core(name, picks).select(count, self._rows(among)))
             self._state.picks[name] = picks
         return [basis.ids.item(row) for row in rows]
 
@@ -187,12 +186,8 @@ class Population:
         """
         name = user_name(user)
         with self._lock:
-            picks, row = self._state.picks.get(name), self._state.nodes.row_of(node)
-            if picks is None or not picks.release([row]):
-                raise InputError(
-                    f"node {node!r} is not pending for user {name!r}, so there is nothing to cancel."
-                )
-            self._give_up(picks, [row])
+            if not self._cancel(self._state.picks.get(name) or Picks(), [self._state.nodes.row_of(node)]):
+                raise InputError(f"node {node!r} is not pending for user {name!r}: nothing to cancel.")
 
     def expire(self, older_than: timedelta, *, user: User | None = None) -> int:
         """Cancel the picks that have been pending so long, of one user or of all, and count them.
@@ -211,9 +206,7 @@ class Population:
         with self._lock:
             deadline = time.time() - older_than.total_seconds()
             for picks in self._served(user).values():
-                stale = [row for _, row, since in picks.pending if since <= deadline]
-                count += picks.release(stale)
-                self._give_up(picks, stale)
+                count += self._cancel(picks, [row for _, row, since in picks.pending if since <= deadline])
         return count
 
     def predict(self, user: User, nodes: Iterable[NodeId]) -> tuple[Values, Values]:
@@ -226,7 +219,7 @@ class Population:
         ```
         """
         with self._lock:
-            return self._core(user_name(user)).predict(self._state.pool.basis.graph.rows_of(nodes))
+            return self._core(user_name(user), Picks()).predict(self._state.pool.basis.graph.rows_of(nodes))
 
     def recommend(
         self,
@@ -261,7 +254,7 @@ class Population:
         for start in range(0, len(names), _USERS_AT_ONCE):
             group = names[start : start + _USERS_AT_ONCE]
             with self._lock:  # taken for one group at a time, so that other requests get their turn
-                closed = [picks.used_rows() if picks else [] for picks in map(state.picks.get, group)]
+                closed = [picks.unanswered() if picks else [] for picks in map(state.picks.get, group)]
                 rows = state.pool.best_rows(group, max(min(n, offered), 1), candidates, closed)
             lengths = (rows >= 0).sum(axis=1)
             if lengths.min() < n and not allow_fewer:
@@ -322,7 +315,7 @@ class Population:
         """
         with self._lock:
             contents = states.contents(self._state)
-        saved.write(path, *contents, kind=states.KIND)
+        write_archive(path, *contents, kind=states.KIND)
 
     @classmethod
     def load(cls, path: PathLike, basis: Basis, *, search: str = "auto") -> Self:
@@ -345,15 +338,20 @@ class Population:
         picks = self._state.picks
         return picks if user is None else {name: picks[name] for name in [user_name(user)] if name in picks}
 
-    def _core(self, name: str) -> Core:
+    def _core(self, name: str, picks: Picks) -> Core:
         digest = hashlib.blake2b(f"{self._state.seed} {name}".encode(), digest_size=8).digest()
-        return self._state.pool.core(name, int.from_bytes(digest) >> 1)
+        core = self._state.pool.core(name, int.from_bytes(digest) >> 1, picks.unanswered())
+        core.picks = picks.count
+        return core
 
     def _learn(self, name: str, rows: Rows, rewards: Values) -> None:
         self._state.pool.learn([name] * len(rows), rows, rewards)
         if picks := self._state.picks.get(name):
             picks.release(rows.tolist())
 
-    def _give_up(self, picks: Picks, rows: list[int]) -> None:
-        if not self._state.pool.repeat or self._state.pool.budget is not None:
+    def _cancel(self, picks: Picks, rows: list[int]) -> int:
+        """All of `rows` are pending, or none is. Returns how many were."""
+        count = picks.release(rows)
+        if count and (not self._state.pool.repeat or self._state.pool.budget is not None):
             picks.cancelled += rows
+        return count

@@ -65,9 +65,6 @@ class History:
             "columns": self.columns,
         }
 
-    def __repr__(self) -> str:
-        return "<History: {rewards:,} rewards by {users:,} users of {nodes:,} nodes>".format(**self.summary())
-
 
 def missing_reward_of(log: Log, value: Any) -> float | None:
     """The checked `value`, or the default for this log."""

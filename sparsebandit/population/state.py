@@ -10,18 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks, progress
-from sparsebandit.bandit import saved
-from sparsebandit.bandit.core import Core
+from sparsebandit.bandit.saved import Arrays, read_archive
 from sparsebandit.build.attributes import graph_of_ids
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
-from sparsebandit.population.fit import MainFeatures
 from sparsebandit.population.pool import SETTINGS, Pool
 from sparsebandit.population.reward_log import History
 from sparsebandit.spectrum import Basis
-
-Arrays = dict[str, NDArray[Any]]
 
 # Version 2 added the history's ages, the picks' times and the retired nodes. Version 1 holds another fit.
 KIND, _VERSION = "population", 2
@@ -30,22 +26,13 @@ _FIT = "fit_"
 
 @dataclass(slots=True)
 class Picks:
-    """The record of one user's picks, which each request replays to a new core."""
+    """One user's picks. It outlives the cores, each of which serves one request."""
 
     count: int = 0
     pending: list[tuple[int, int, float]] = field(default_factory=list)
     """The number, row and time of each unanswered pick, oldest first."""
     cancelled: list[int] = field(default_factory=list)
     """Rows. They stay used up, and count against a budget."""
-
-    def replay(self, core: Core) -> None:
-        """To a new core, which does not know the retired rows."""
-        cancelled = [row for row in self.cancelled if row < core.n_nodes]
-        core.picks, core.used = self.count, core.used + sum(map(core.cost_of, cancelled))
-        core.spend(np.array(cancelled, np.int64))
-        for pick, row, _ in self.pending:
-            if row < core.n_nodes:
-                core.hold(pick, row)
 
     def add(self, rows: list[int]) -> None:
         self.pending += [(pick, row, time.time()) for pick, row in enumerate(rows, self.count)]
@@ -60,7 +47,7 @@ class Picks:
                 self.pending.append(pick)
         return len(before) - len(self.pending)
 
-    def used_rows(self) -> list[int]:
+    def unanswered(self) -> list[int]:
         return [row for _, row, _ in self.pending] + self.cancelled
 
 
@@ -110,8 +97,8 @@ def contents(state: State) -> tuple[dict[str, Any], Arrays]:
         arrays["ages"] = log.ages
     if pool.costs is not None:
         arrays["cost"] = pool.costs.array
-    if pool.features is not None:
-        arrays["features"] = pool.features.matrix
+    if pool.components is not None:
+        arrays["features"] = pool.components
     return header, arrays | {_FIT + name: array for name, array in pool.snapshot().items()}
 
 
@@ -123,10 +110,10 @@ def _below(limit: int, numbers: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def read(path: PathLike, basis: Basis, search: str) -> State:
-    with saved.reading(path, basis, KIND, newest=_VERSION) as (header, arrays):
+    with read_archive(path, basis, KIND, newest=_VERSION) as (header, arrays):
         if header["version"] == 1:  # it is fitted again, and its picks count as made now
-            arrays = _without_fit(arrays)
-            arrays |= {"retired": _text([]), "since": np.full(len(arrays["pending"]), time.time())}
+            now = np.full(len(arrays["pending"]), time.time())
+            arrays = _without_fit(arrays) | {"retired": _text([]), "since": now}
         return restored(header, arrays, basis, search)
 
 
@@ -138,8 +125,7 @@ def restored(header: dict[str, Any], arrays: Arrays, basis: Basis, search: str, 
     rewards, old = checks.finite_array("its rewards", arrays["rewards"]), header["history_size"]
     ages = arrays["ages"].astype(np.float64).reshape(old) if "ages" in arrays else None
     history = History(names, users[:old], rows[:old], rewards[:old], header["missing_reward"], ages=ages)
-    features = MainFeatures(arrays["features"]) if "features" in arrays else None
-    values = {"cost": arrays.get("cost"), "features": features} | values
+    values = {"cost": arrays.get("cost"), "components": arrays.get("features")} | values
     settings = {name: header["settings"][name] for name in SETTINGS}
     pool = Pool(basis, history, search=search, retired=len(retired), **values, **settings)
     pool.learn([names[user] for user in users[old:].tolist()], rows[old:], rewards[old:])

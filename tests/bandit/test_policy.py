@@ -149,3 +149,8 @@ print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"scipy.special", "pyarrow", "sparsebandit.build", "sparsebandit.formats"} & set(loaded)
+
+
+def test_text_is_not_taken_for_a_flag(cycle):
+    with pytest.raises(sb.InputError, match="repeat must be True or False"):
+        sb.SpectralTS(cycle, repeat="false")

@@ -81,9 +81,9 @@ def test_newer_files_and_pickles_are_refused(plane, tmp_path):
 def held(policy):
     """The rewards in the user's sign, and the pending nodes in order."""
     core, ids = core_of(policy), core_of(policy).side.basis.ids
-    state = core.snapshot()
+    state, pending = core.belief.snapshot(), {p: row for row, picks in core.pending.items() for p in picks}
     told = zip(ids[state["rows"]].tolist(), (core.sign * state["rewards"]).tolist(), strict=True)
-    return list(map(list, told)), ids[state["pending"][:, 1]].tolist()
+    return list(map(list, told)), [ids.item(pending[pick]) for pick in sorted(pending)]
 
 
 @pytest.mark.parametrize("name", json.loads((STORED / "release-2" / "policies.json").read_text()))

@@ -16,6 +16,13 @@ def test_recommend_from_bare_clicks(cli, tmp_path):
     assert "overwrite" in cli("population", "recommend", source, "-o", source, status=2).stderr
 
 
+def test_a_user_is_known_by_any_spelling_of_their_name(cli, tmp_path):
+    log = click_log()[["user", "node"]].astype({"user": str}).replace({"user": {"0": "Zo\u00eb"}})
+    log.to_csv(source := tmp_path / "clicks.csv", index=False)
+    result = cli("population", "recommend", source, "-k", 10, "--user", "Zoe\u0308", "--json")
+    assert list(json.loads(result.stdout)["recommended"]) == ["Zo\u00eb"] and "new user" not in result.stderr
+
+
 def test_every_user_gets_what_list_they_can(cli, tmp_path):
     crawler = pd.DataFrame({"user": "crawler", "node": range(1001, 1120)})
     log = pd.concat([click_log(30)[["user", "node"]], crawler, pd.DataFrame({"user": ["rare"], "node": 5})])
@@ -30,7 +37,7 @@ def test_compare_from_python_shows_ease_on_a_small_catalogue(monkeypatch):
     log = click_log(150)[["user", "node"]]
     ours, popular, ease = sb.compare_population(log, users=3, picks=3)["lists"]
     assert ease["policy"] == "EASE" and min(ours["reward"], ease["reward"]) > 1.3 * popular["reward"]
-    monkeypatch.setattr("sparsebandit.experiment.log_baselines.MOST_EASE_ITEMS", 100)
+    monkeypatch.setattr("sparsebandit.experiment.log_replay.MOST_EASE_ITEMS", 100)
     assert sb.compare_population(log, users=3, picks=3)["lists"] == [ours, popular]
 
 

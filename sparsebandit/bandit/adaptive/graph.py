@@ -8,7 +8,6 @@ nodes within two edges alone. Only the sums s'beta are stored, as the search's o
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +16,7 @@ from scipy import sparse
 
 from sparsebandit.bandit import Rows, Singles, Values
 from sparsebandit.bandit.adaptive.history import Played
-from sparsebandit.bandit.adaptive.prior import (
-    FIRST_GROUP,
-    LEVEL,
-    PRIOR_MEAN,
-    Prior,
-    Sample,
-    square_root,
-)
+from sparsebandit.bandit.adaptive.prior import FIRST_GROUP, LEVEL, PRIOR_MEAN, Prior, Sample, square_root
 from sparsebandit.bandit.adaptive.recipe import Recipe
 from sparsebandit.bandit.belief import shared
 from sparsebandit.bandit.posterior import Design, Features, GaussianPosterior, read_only, read_row
@@ -37,6 +29,7 @@ from sparsebandit.spectrum import Basis
 SPECTRUM, SHARED, DEGREE = range(FIRST_GROUP, FIRST_GROUP + 3)
 """The graph's groups. Those of the side information follow."""
 _ROWS_AT_ONCE = 4096
+_MOST_DENSE = 50_000  # numbers; fewer are multiplied sooner than SciPy makes a sparse matrix of them
 
 
 class Neighbourhoods(NamedTuple):
@@ -59,47 +52,25 @@ class Neighbourhoods(NamedTuple):
         return places, columns, self.row_scales[rows[places]] * weights * self.column_scales[columns]
 
 
-class SideColumns(NamedTuple):
+class SideColumns:
     """The prior mean and the attributes, as dense columns whose coefficients have a prior variance of 1."""
 
-    blocks: list[NDArray[Any]]
-    scales: Values
-    groups: NDArray[np.int64]
-    """Of each column."""
-    loadings: Values
-    """Of each group of attributes: a weight for all of them together, and one of its own."""
-    sources: list[str]
-
-
-@dataclass(frozen=True)
-class GraphFeatures:
-    """The design's columns: k eigenvectors, the degree's, a constant, and then the `SideColumns`."""
-
-    design: Design
-    groups: NDArray[np.int64]
-    """Of each column."""
-    neighbourhoods: Neighbourhoods
-    prior: Prior
-    sources: list[str]
-    """Of each group, as `Belief.parts` names them."""
-
-
-def side_columns(side: SideInformation, first: int) -> SideColumns:
-    """The attributes' groups are numbered from `first`."""
-    blocks: list[NDArray[Any]] = []
-    scales, groups, sources = [], [], []
-    centred, deviation = side.centred_prior
-    if centred is not None:
-        blocks, scales, groups = [centred[:, None] / (deviation or 1.0)], [1.0], [PRIOR_MEAN]
-    if side.features is not None and side.features.grouped is None:
-        columns = side.features.columns(side.basis.graph)
-        blocks.append(columns.matrix)
-        scales += np.sqrt(columns.variances[columns.groups]).tolist()
-        groups += (first + columns.groups).tolist()
-        sources += [f"feature {name}" for name in columns.names]
-    # Attributes differ widely in worth, so each one's own weight may move twice as far.
-    loadings = np.column_stack([np.ones(len(sources)), 2 * np.eye(len(sources))])
-    return SideColumns(blocks, np.array(scales), np.array(groups, np.int64), loadings, sources)
+    def __init__(self, side: SideInformation, first: int) -> None:
+        """The attributes' groups are numbered from `first`."""
+        self.blocks: list[NDArray[Any]] = []
+        scales, groups, sources = [], [], []
+        centred, deviation = side.centred_prior
+        if centred is not None:
+            self.blocks, scales, groups = [centred[:, None] / (deviation or 1.0)], [1.0], [PRIOR_MEAN]
+        if side.features is not None and side.features.grouped is None:
+            columns = side.features.columns(side.basis.graph)
+            self.blocks.append(columns.matrix)
+            scales += np.sqrt(columns.variances[columns.groups]).tolist()
+            groups += (first + columns.groups).tolist()
+            sources += [f"feature {name}" for name in columns.names]
+        self.scales, self.groups, self.sources = np.array(scales), np.array(groups, np.int64), sources
+        # All attributes share a weight. They differ widely in worth, so each one's own may move twice as far.
+        self.loadings = np.column_stack([np.ones(len(sources)), 2 * np.eye(len(sources))])
 
 
 def _neighbourhoods(adjacency: sparse.csr_array, hub: int) -> Neighbourhoods:
@@ -148,29 +119,39 @@ def _graph_columns(basis: Basis, recipe: Recipe) -> tuple[Features, Neighbourhoo
     return Features(vectors, row_scales, extra, scales, centre), neighbourhoods
 
 
-def _graph_features(side: SideInformation, recipe: Recipe) -> GraphFeatures:
-    basis, given = side.basis, side_columns(side, DEGREE + 1)
-    features, neighbourhoods = shared(basis, (Features, recipe), lambda: _graph_columns(basis, recipe))
-    if given.blocks:
-        features = features._replace(
-            extra=np.concatenate([features.extra, *given.blocks], axis=1, dtype=np.float32),
-            scales=np.append(features.scales, given.scales),
-            centre=np.append(features.centre, 0 * given.scales),
+class GraphFeatures:
+    """The design's columns are k eigenvectors, the degree's, a constant, and then the `SideColumns`.
+
+    `groups` has each column's group, and `sources` each group's name in `Belief.parts`.
+    """
+
+    def __init__(self, side: SideInformation, recipe: Recipe) -> None:
+        basis, given = side.basis, SideColumns(side, DEGREE + 1)
+        features, self.neighbourhoods = shared(
+            basis, (Features, recipe), lambda: _graph_columns(basis, recipe)
         )
-    groups = np.concatenate([np.full(basis.k, SPECTRUM), np.full(6, DEGREE), [LEVEL], given.groups])
-    loadings = np.zeros((3 + len(given.sources), 3 + given.loadings.shape[1]))
-    deviation = 1.0 if given.sources else recipe.graph_weights  # attributes may have to displace the graph
-    loadings[:3, :3], loadings[3:, 3:] = deviation * np.eye(3), given.loadings
-    bases = np.array([1.0, recipe.shared, 1.0, *np.ones(len(given.sources))])
-    prior = Prior.of(recipe.own, deviation, bases, loadings)
-    sources = ["level", "own", "own", "prior", "region", "neighbours", "degree", *given.sources]
-    return GraphFeatures(Design.of(features), groups, neighbourhoods, prior, sources)
+        if given.blocks:
+            features = features._replace(
+                extra=np.concatenate([features.extra, *given.blocks], axis=1, dtype=np.float32),
+                scales=np.append(features.scales, given.scales),
+                centre=np.append(features.centre, 0 * given.scales),
+            )
+        self.design = Design.of(features)
+        self.groups = np.concatenate([np.full(basis.k, SPECTRUM), np.full(6, DEGREE), [LEVEL], given.groups])
+        loadings = np.zeros((3 + len(given.sources), 3 + given.loadings.shape[1]))
+        deviation = (
+            1.0 if given.sources else recipe.graph_weights
+        )  # attributes may have to displace the graph
+        loadings[:3, :3], loadings[3:, 3:] = deviation * np.eye(3), given.loadings
+        bases = np.array([1.0, recipe.shared, 1.0, *np.ones(len(given.sources))])
+        self.prior = Prior.of(recipe.own, deviation, bases, loadings)
+        self.sources = ["level", "own", "own", "prior", "region", "neighbours", "degree", *given.sources]
 
 
 def graph_features(side: SideInformation, recipe: Recipe) -> GraphFeatures:
     """Built once for a basis, its features and its prior mean."""
     given = [numbers for numbers in (side.features, side.prior) if numbers is not None]
-    return shared(side.basis, recipe, lambda: _graph_features(side, recipe), given)
+    return shared(side.basis, recipe, lambda: GraphFeatures(side, recipe), given)
 
 
 class Local(NamedTuple):
@@ -248,8 +229,13 @@ class GraphProcess:
 
     def sample(self, rows: Rows) -> Sample:
         dense, (places, columns, values) = self.design.rows(rows), self._features.neighbourhoods.entries(rows)
-        near = sparse.csr_array((values, (places, np.unique(columns, return_inverse=True)[1])))
-        joined = np.column_stack([dense, square_root((near @ near.T).toarray())])
+        distinct, columns = np.unique(columns, return_inverse=True)
+        if (size := len(rows) * len(distinct)) <= _MOST_DENSE:
+            near = np.bincount(places * len(distinct) + columns, values, size).reshape(len(rows), -1)
+            gram = near @ near.T
+        else:
+            gram = ((wide := sparse.csr_array((values, (places, columns)))) @ wide.T).toarray()
+        joined = np.column_stack([dense, square_root(gram)])
         groups = np.append(self._features.groups, np.full(len(rows), SHARED))
         return Sample(dense @ self._means, joined, groups)
 

@@ -219,6 +219,8 @@ class History:
         return self.rows[kept], self.units.standard(clipped), self.units.standard(self.rewards[kept]), weights
 
     def played(self, stop: int) -> Played:
+        if not stop:  # every new policy asks, and a campaign makes one for each user
+            return Played._make((self.rows[:0], *np.zeros((4, 0)), 0.0, 0.0))
         rows, values, raw, weights = self.counted(stop)
         distinct, first, node = np.unique(rows, return_index=True, return_inverse=True)
         pulls, freshness = np.bincount(node, weights).astype(np.float64), np.zeros(len(distinct))

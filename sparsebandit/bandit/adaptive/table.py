@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 
 from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.adaptive import prior
-from sparsebandit.bandit.adaptive.graph import side_columns
+from sparsebandit.bandit.adaptive.graph import SideColumns
 from sparsebandit.bandit.adaptive.history import Played
 from sparsebandit.bandit.adaptive.prior import FIRST_GROUP, LEVEL, PRIOR_MEAN, Prior, Sample
 from sparsebandit.bandit.adaptive.recipe import Recipe
@@ -47,7 +47,7 @@ class TableProcess:
     """
 
     def __init__(self, side: SideInformation, features: GroupedFeatures, recipe: Recipe) -> None:
-        given = side_columns(side, FIRST_GROUP + (count := len(features.factors)))
+        given = SideColumns(side, FIRST_GROUP + (count := len(features.factors)))
         self._matrix, self._recipe = features.matrix, recipe
         if given.blocks:
             extra = sparse.csr_array(np.column_stack(given.blocks) * given.scales, dtype=np.float32)

@@ -9,15 +9,8 @@ from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.core import ClosedRows
 from sparsebandit.bandit.posterior import Design, GaussianPosterior
 from sparsebandit.bandit.rules import Query
-from sparsebandit.bandit.search import scoring
-from sparsebandit.bandit.search.descent import (
-    Bounds,
-    descend,
-    first_widths,
-    follow_changes,
-    new_bounds,
-    rebased,
-)
+from sparsebandit.bandit.search import descent, scoring
+from sparsebandit.bandit.search.descent import descend, first_widths, follow_changes, new_bounds, rebased
 from sparsebandit.bandit.search.index import TILE, Index, build_index
 from sparsebandit.bandit.search.scoring import ROW, SCORE, UP, Request, Terms
 from sparsebandit.errors import InputError
@@ -45,7 +38,7 @@ class Search:
         self._kind = "scan" if kind == "auto" and (n * d < _SMALLEST_INDEXED or d < 8) else kind
         self._closed, self._repeat, self._costs = closed, repeat, _NONE if costs is None else costs
         self._last = 0  # the latest winner
-        self._bounds: Bounds  # once this search uses the index
+        self._bounds: descent.Bounds  # once this search uses the index
         self._read = 0  # tiles, since the reference was last set
         self._places = np.zeros(0, np.int32)  # the index's, once this search uses it
         self._offsets: Values | None = None  # those that the bounds are of

@@ -92,6 +92,15 @@ def test_a_graph_s_posterior_matches_the_dense_filter(small, kind, count):
     np.testing.assert_allclose(belief.process.variances(EVERY, ()), variance, rtol=1e-6)
 
 
+@pytest.mark.parametrize("most_dense", [0, NODES**2])
+def test_a_sample_s_shared_part_is_the_overlap_of_neighbourhoods(small, most_dense, monkeypatch):
+    monkeypatch.setattr("sparsebandit.bandit.adaptive.graph._MOST_DENSE", most_dense)
+    sample = core_of(sb.SpectralTS(small)).belief.process.sample(EVERY[::7])
+    root = sample.columns[:, sample.groups == SHARED]
+    near = reference.neighbour_rows(small.graph.adjacency.toarray())
+    np.testing.assert_allclose(root @ root.T, near[::7] @ near[::7].T, atol=1e-6)
+
+
 def test_the_filter_stays_close_to_the_exact_process(small):
     policy, belief, rows, values = trained(small, 100, repeats=False)
     mean, deviation = reference.posterior(*exact_model(belief), rows, values)
