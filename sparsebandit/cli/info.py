@@ -8,6 +8,7 @@ import click
 from sparsebandit.cli.bases import describe, open_source
 from sparsebandit.cli.options import graph_options
 from sparsebandit.cli.printing import json_option, print_json, print_rows
+from sparsebandit.numerals import counted
 
 if TYPE_CHECKING:
     from sparsebandit.graph import Graph
@@ -44,10 +45,6 @@ def _basis_facts(basis: "Basis", horizon: int, regularization: float) -> Facts:
     }
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _spread(values: Facts) -> str:
     return "{min:,.6g} to {max:,.6g}, median {median:,.6g}, mean {mean:,.4g}".format(**values)
 
@@ -66,8 +63,8 @@ def _file_rows(facts: Facts) -> Rows:
         verb = "added up" if facts.get("repeats") else "merged"
         yield (
             "listed",
-            f"{_count(facts['listed'], 'pair')}: {verb} {_count(facts['duplicates'], 'repeat')}, dropped "
-            f"{_count(facts['self_loops'], 'self-loop')} and {facts['zero_weights']:,} of weight 0",
+            f"{counted(facts['listed'], 'pair')}: {verb} {counted(facts['duplicates'], 'repeat')}, dropped "
+            f"{counted(facts['self_loops'], 'self-loop')} and {facts['zero_weights']:,} of weight 0",
         )
 
 
@@ -81,7 +78,7 @@ def _graph_rows(facts: Facts, graph: "Graph") -> Rows:
     attribute = f"attribute {facts['weight_attribute']}: " if "weight_attribute" in facts else ""
     yield "weights", attribute + _spread(facts["weights"]) if facts["weighted"] else "none"
     yield "degrees", _spread(facts["degrees"])
-    largest, isolated = _count(facts["largest_component"], "node"), facts["isolated"]
+    largest, isolated = counted(facts["largest_component"], "node"), facts["isolated"]
     alone = f"{isolated:,} {'is' if isolated == 1 else 'are'} isolated"
     rest = f"; the largest has {largest}, and {alone}" * (facts["components"] > 1)
     yield "components", f"{facts['components']:,}{rest}"
