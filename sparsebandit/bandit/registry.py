@@ -16,9 +16,8 @@ from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.policy import Policy, core_of
 from sparsebandit.bandit.published import Eliminator, FlatModel, LogisticModel, PaperModel
 from sparsebandit.bandit.rules import Thompson, UpperBound
-from sparsebandit.bandit.saved import MODELS, arguments_of
 from sparsebandit.bandit.side_information import check_basis
-from sparsebandit.bandit.spectral import SpectralTS, SpectralUCB
+from sparsebandit.bandit.spectral import MODELS, SpectralTS, SpectralUCB, arguments_of
 from sparsebandit.bandit.theory import SpectralTheory
 from sparsebandit.errors import InputError
 from sparsebandit.graph import Graph

@@ -23,7 +23,8 @@ def check_basis(basis: object, who: str) -> None:
 def _by_id(name: str, table: Any, ids: NDArray[Any]) -> Any:
     """From a file or frame: the column called `name`, or else the one that would be taken for rewards."""
     from sparsebandit import formats
-    from sparsebandit.build.attributes import graph_of_ids, is_file_or_frame
+    from sparsebandit.graph import graph_of_ids
+    from sparsebandit.tables.frames import is_file_or_frame
 
     if not is_file_or_frame(table):
         return table

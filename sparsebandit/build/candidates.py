@@ -13,17 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit.build.columns.cells import Cells, title
-from sparsebandit.build.columns.column import Categories, Column, Dates, Numbers, Text
+from sparsebandit.build.columns.column import Categories, Column, Dates, Numbers, Sequences, Text
 from sparsebandit.build.columns.recognition import recognise
-from sparsebandit.build.columns.sequences import Sequences
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import shown
 from sparsebandit.tables.layout import key
 from sparsebandit.tables.numbers import MISSING, SPREADSHEET_ERROR, is_number
 from sparsebandit.tables.reader import read_table
-from sparsebandit.tables.results import UNTRIED_WORDS, Results, State, read_results
 from sparsebandit.tables.roles import Roles, is_named
-from sparsebandit.tables.table import Table
+from sparsebandit.tables.table import UNTRIED_WORDS, Results, State, Table, read_results
 
 MOST_ROWS = 5_000_000
 _MOST_COLUMNS = 5_000

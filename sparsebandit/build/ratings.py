@@ -15,8 +15,7 @@ from sparsebandit.graph.edge_table import with_unusual_header
 from sparsebandit.ids import number_ids
 from sparsebandit.output import PathLike
 from sparsebandit.tables.reader import read_table
-from sparsebandit.tables.roles import DATE, Roles, listed
-from sparsebandit.tables.spellings import check_ids, respelled
+from sparsebandit.tables.roles import DATE, Roles, check_ids, listed, respelled
 from sparsebandit.tables.table import Table
 
 _CLICK = (

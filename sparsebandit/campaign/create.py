@@ -16,7 +16,7 @@ import numpy as np
 
 from sparsebandit import checks
 from sparsebandit.bandit.registry import POLICIES, STORABLE, from_settings
-from sparsebandit.bandit.saved import settings_of
+from sparsebandit.bandit.spectral import settings_of
 from sparsebandit.campaign import inputs
 from sparsebandit.campaign.records import parse_duration, void_models
 from sparsebandit.campaign.replay import new_pool

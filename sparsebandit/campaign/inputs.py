@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from sparsebandit import checks, formats, progress
 from sparsebandit.bandit.side_information import PerNode
-from sparsebandit.build.attributes import is_file_or_frame
 from sparsebandit.campaign.store.ledger import Database
 from sparsebandit.campaign.store.schema import Arrays, pack_arrays, pack_ids, unpack_ids
 from sparsebandit.campaign.transaction import Transaction, refuse_addresses
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.graph import Graph
+from sparsebandit.tables.frames import is_file_or_frame
 
 if TYPE_CHECKING:
     from sparsebandit.population.reward_log import History

@@ -178,7 +178,7 @@ def _find_columns(table: "Table", goal: str | None) -> list[Any]:
 
 
 def _read_table(sheet: Sheet, table: "Table") -> None:
-    from sparsebandit.tables.results import State, read_results
+    from sparsebandit.tables.table import State, read_results
 
     trial, user, node, reward = ours = _find_columns(table, sheet.goal)
     results = read_results(table, reward)

@@ -48,7 +48,7 @@ def basis_for(opened: Graph | Basis, *, no_cache: bool = False, **flags: Any) ->
     """A graph's basis, through the cache; or a stored basis, if it agrees with the flags."""
     from sparsebandit.cli import precompile
     from sparsebandit.spectrum import Basis, embed
-    from sparsebandit.spectrum.cache import cached_embed
+    from sparsebandit.spectrum.embedding import cached_embed
 
     if context := click.get_current_context(silent=True):  # a policy is played next
         context.with_resource(precompile.compiling_ahead(opened.n_nodes))
@@ -193,7 +193,7 @@ def cache_command(action: str, as_json: bool) -> None:
     A command that is given a graph keeps its basis here for next time. SPARSEBANDIT_CACHE names another
     folder. SPARSEBANDIT_CACHE_GB limits the size (5 by default; 0 turns the cache off).
     """
-    from sparsebandit.spectrum.cache import cache_entries, cache_limit, shrink_cache
+    from sparsebandit.spectrum.embedding import cache_entries, cache_limit, shrink_cache
 
     folder, limit, before = cache_folder("bases"), cache_limit(), cache_entries()
     if action == "clear":

@@ -6,13 +6,12 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from sparsebandit.build.saving import check_table_output, save_records
 from sparsebandit.cli.options import split_names, table_options
 from sparsebandit.cli.printing import json_option, peak_memory, print_json, print_rows
 from sparsebandit.errors import InputError
 from sparsebandit.escaping import for_terminal
 from sparsebandit.output import check_csv_output, check_distinct, check_writable, whole_file
-from sparsebandit.tables.writing import write_csv
+from sparsebandit.tables.writing import check_table_output, save_records, write_csv
 
 _COUNT = click.IntRange(min=1)
 

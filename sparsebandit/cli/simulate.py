@@ -213,7 +213,7 @@ def compare_command(
     from sparsebandit.cli.simulation_setup import Setup
     from sparsebandit.experiment.comparison import compare
     from sparsebandit.experiment.execution import Executor, check_run_count
-    from sparsebandit.plots.comparison_page import table_of
+    from sparsebandit.plots.simulations import table_of
 
     names = list(dict.fromkeys(name.strip() for name in policies.strip(", ").split(",")))
     check_run_count(len(names) * seeds * request.users)

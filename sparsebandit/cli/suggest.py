@@ -100,8 +100,8 @@ def command(
     For a graph, --rewards lists the hits, or has the columns node and reward. Add the misses too, as you find
     them. In the output, `mean` is the predicted result and `sd` is its uncertainty.
     """
-    from sparsebandit.build.saving import check_table_output
     from sparsebandit.suggestion import suggest
+    from sparsebandit.tables.writing import check_table_output
 
     if to_file := output not in (None, "-"):
         check_table_output(str(output), [*sources, rewards, options["features"], options["only"]])

@@ -22,9 +22,8 @@ from sparsebandit.experiment.execution import Executor, Result, Task, check_run_
 from sparsebandit.experiment.simulation import Maker, Run, make_and_play
 from sparsebandit.graph import Graph
 from sparsebandit.output import PathLike
-from sparsebandit.plots.comparison_page import write_comparison_page
 from sparsebandit.plots.figure import figure
-from sparsebandit.plots.simulations import Band, draw_bars, draw_curves, spaced_steps
+from sparsebandit.plots.simulations import Band, draw_bars, draw_curves, spaced_steps, write_comparison_page
 from sparsebandit.spectrum import Basis
 from sparsebandit.spectrum.basis import graph_arrays
 

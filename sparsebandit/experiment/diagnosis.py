@@ -15,12 +15,11 @@ from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.adaptive.history import clip_outliers
 from sparsebandit.bandit.model_core import ModelCore
 from sparsebandit.bandit.rules import UpperBound
-from sparsebandit.build.attributes import graph_of_ids
 from sparsebandit.build.attributes.features import NodeFeatures
 from sparsebandit.errors import ConvergenceError, InputError
 from sparsebandit.experiment import diagnosis_advice as advice
 from sparsebandit.experiment.diagnosis_advice import AttributeFit, Fit
-from sparsebandit.graph import Graph
+from sparsebandit.graph import Graph, graph_of_ids
 from sparsebandit.graph.laplacian import LAPLACIANS, choose_laplacian
 from sparsebandit.output import PathLike
 from sparsebandit.plots.figure import figure

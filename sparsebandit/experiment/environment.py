@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsebandit import checks, formats, progress
 from sparsebandit.bandit import Rows, Values
-from sparsebandit.bandit.per_cost import Costs
+from sparsebandit.bandit.core import Costs
 from sparsebandit.bandit.policy import paired
 from sparsebandit.bandit.side_information import PerNode, check_basis
 from sparsebandit.errors import InputError, LimitError

@@ -20,9 +20,8 @@ from sparsebandit.tables.frames import is_default_index
 from sparsebandit.tables.layout import Row, key
 from sparsebandit.tables.numbers import is_number
 from sparsebandit.tables.reader import Dialect, read_table
-from sparsebandit.tables.roles import SIDES, Roles, is_named, named_ends
+from sparsebandit.tables.roles import SIDES, Roles, check_ids, is_named, named_ends, respelled
 from sparsebandit.tables.source import empty
-from sparsebandit.tables.spellings import check_ids, respelled
 from sparsebandit.tables.table import Table
 
 _CODE = re.compile(r"[\d@/.:]")

@@ -15,8 +15,8 @@ from sparsebandit.bandit import Rows, Values
 from sparsebandit.bandit.core import Core
 from sparsebandit.bandit.model_core import checked_half_life
 from sparsebandit.bandit.policy import checked_reward, paired
-from sparsebandit.bandit.saved import write_archive
 from sparsebandit.bandit.side_information import check_basis
+from sparsebandit.bandit.spectral import write_archive
 from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.ids import NodeId
 from sparsebandit.output import PathLike

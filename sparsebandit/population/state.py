@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandit import checks, progress
-from sparsebandit.bandit.saved import Arrays, read_archive
-from sparsebandit.build.attributes import graph_of_ids
+from sparsebandit.bandit.spectral import Arrays, read_archive
 from sparsebandit.errors import InputError
-from sparsebandit.graph import Graph
+from sparsebandit.graph import Graph, graph_of_ids
 from sparsebandit.output import PathLike
 from sparsebandit.population.pool import SETTINGS, Pool
 from sparsebandit.population.reward_log import History

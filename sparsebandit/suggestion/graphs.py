@@ -11,7 +11,7 @@ from sparsebandit.errors import ExhaustedError, InputError
 from sparsebandit.graph import Graph
 from sparsebandit.ids import side_of
 from sparsebandit.spectrum import Basis, embed
-from sparsebandit.spectrum.cache import cached_embed
+from sparsebandit.spectrum.embedding import cached_embed
 from sparsebandit.suggestion.request import Request, learning_order
 from sparsebandit.suggestion.result import Suggestions
 

@@ -12,12 +12,11 @@ import numpy as np
 
 from sparsebandit import numerals
 from sparsebandit.bandit import Rows, Values
-from sparsebandit.build.columns.column import Column, Numbers
-from sparsebandit.build.columns.sequences import Sequences
+from sparsebandit.build.columns.column import Column, Numbers, Sequences
 from sparsebandit.output import PathLike
 from sparsebandit.plots.page import Content, definitions, name_of, section, table, tag, tiles, write_page
 from sparsebandit.plots.page_chart import Series, chart, range_bar
-from sparsebandit.suggestion.forecast import Learned
+from sparsebandit.suggestion.improvement import Learned
 from sparsebandit.suggestion.result import Suggestions
 from sparsebandit.suggestion.sheet import Sheet
 from sparsebandit.suggestion.tables import Plan

@@ -50,7 +50,7 @@ class Suggestions(list[dict[str, Any]]):
 
     def save(self, path: PathLike) -> None:
         """Write the picks as xlsx or CSV, ready to fill in. It never replaces an input, or results."""
-        from sparsebandit.build.saving import check_table_output, save_records
+        from sparsebandit.tables.writing import check_table_output, save_records
 
         check_table_output(path, self.sources)
         save_records(path, self.rounded(), self.to_fill)

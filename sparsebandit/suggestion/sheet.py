@@ -22,9 +22,8 @@ from sparsebandit.output import PathLike
 from sparsebandit.progress import caution
 from sparsebandit.suggestion.request import Criterion, joined, pareto_front
 from sparsebandit.tables.numbers import is_number
-from sparsebandit.tables.results import Results, State, read_results
 from sparsebandit.tables.roles import is_named
-from sparsebandit.tables.table import Table
+from sparsebandit.tables.table import Results, State, Table, read_results
 
 Mask = NDArray[np.bool_]
 

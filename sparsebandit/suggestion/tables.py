@@ -15,13 +15,12 @@ from sparsebandit.errors import InputError
 from sparsebandit.escaping import shown
 from sparsebandit.output import PathLike
 from sparsebandit.progress import caution
-from sparsebandit.suggestion.forecast import Forecast, Learned
-from sparsebandit.suggestion.improvement import Improvement
+from sparsebandit.suggestion.improvement import Forecast, Improvement, Learned
 from sparsebandit.suggestion.request import Criterion, Request
 from sparsebandit.suggestion.result import Suggestions
 from sparsebandit.suggestion.sheet import Mask, Sheet
 from sparsebandit.suggestion.spread import spread_batch
-from sparsebandit.tables.results import State
+from sparsebandit.tables.table import State
 
 _REACH = 3  # a number is predicted up to this many times the tried span beyond it
 

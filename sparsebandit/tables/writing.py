@@ -1,4 +1,4 @@
-"""Writes CSV that a spreadsheet will open whole and not run, and that reads back to the same ids."""
+"""Writes CSV and workbooks that a spreadsheet opens whole and does not run, and that read back alike."""
 
 import codecs
 import io
@@ -6,13 +6,16 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import IO, Any
 
+from sparsebandit.errors import InputError, LimitError
 from sparsebandit.escaping import for_cell, for_terminal
-from sparsebandit.output import PathLike, whole_file
+from sparsebandit.output import PathLike, check_csv_output, check_distinct, check_writable, whole_file
 from sparsebandit.tables import COMPRESSED
 
 # More than the csv module quotes: also whatever a reader could take for a separator, a comment or padding.
@@ -60,3 +63,74 @@ def write_csv(target: PathLike | IO[str], header: Sequence[str], rows: Iterable[
             with whole_file(scratch) as marked, marked.open("wb") as file, scratch.open("rb") as plain:
                 file.write(codecs.BOM_UTF8)
                 shutil.copyfileobj(plain, file)
+
+
+_EXCEL_ROWS = 1_048_575  # below the header
+
+
+def _is_workbook(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".xlsx"
+
+
+def check_table_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse, before any work, a place that cannot be written or that holds one of the `inputs`."""
+    check_distinct(path, inputs)
+    if Path(path).suffix.lower() in (".xls", ".xlsm", ".ods"):
+        raise InputError(f"cannot write {path} in that format. End the name in .xlsx or .csv.")
+    (check_writable if _is_workbook(path) else check_csv_output)(path)
+
+
+def _refuse_filled(path: PathLike, results: set[str]) -> None:
+    """Last week's command, run again, would replace a sheet into which results have since been typed."""
+    if not results or not Path(path).is_file() or not Path(path).stat().st_size:
+        return
+    from sparsebandit.tables.reader import read_table
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            table = read_table(path, expect=results, blanks=False)
+        filled = any(not table.blank(c).all() for name in results if (c := table.find(name)) is not None)
+    except InputError:  # we write no file that cannot be read, so someone has worked on it
+        filled = True
+    if filled:
+        raise InputError(f"{path} has been filled in, and writing it would lose that. Choose a new name.")
+
+
+def save_records(path: PathLike, records: Sequence[Mapping[str, Any]], to_fill: Iterable[str] = ()) -> None:
+    """The records share their keys. The columns `to_fill` are for results, and a workbook shades them."""
+    check_table_output(path)
+    _refuse_filled(path, shaded := set(to_fill))
+    if not _is_workbook(path):
+        write_csv(path, list(records[0]), (list(record.values()) for record in records))
+        return
+    if len(records) > _EXCEL_ROWS:
+        raise LimitError(f"a workbook holds {_EXCEL_ROWS:,} rows, not {len(records):,}. Write a .csv file.")
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.styles import Font, PatternFill
+    from openpyxl.utils import get_column_letter
+
+    book, names = Workbook(write_only=True), list(records[0])
+    sheet, bold, shade = book.create_sheet("Sheet1"), Font(bold=True), PatternFill("solid", fgColor="FFF8DC")
+    sheet.freeze_panes = "A2"
+    for place, name in enumerate(names, 1):
+        longest = max(len(name), *(len(str(record[name])) for record in records[:100]))
+        sheet.column_dimensions[get_column_letter(place)].width = min(max(longest + 2, 10), 50)
+
+    def cell(value: Any, **style: Any) -> Any:
+        if isinstance(value, int) and abs(value) >= 10**15:  # a spreadsheet keeps 15 digits
+            value = str(value)
+        if isinstance(value, str):
+            value = ILLEGAL_CHARACTERS_RE.sub(lambda match: for_terminal(match[0]), value)
+        made = WriteOnlyCell(sheet, value if value == value else None)
+        if isinstance(value, str):  # so that it is no formula or error, now or when it is edited
+            made.data_type, made.number_format = "s", "@"
+        for name, setting in style.items():
+            setattr(made, name, setting)
+        return made
+
+    with whole_file(path) as scratch:
+        sheet.append([cell(name, font=bold) for name in names])
+        for record in records:
+            sheet.append([cell(record[n], fill=shade) if n in shaded else cell(record[n]) for n in names])
+        book.save(scratch)

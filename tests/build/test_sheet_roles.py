@@ -10,7 +10,7 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit.build.candidates import read_candidates
-from sparsebandit.tables.results import State
+from sparsebandit.tables.table import State
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 ROWS = list(product(["KOH", "LiOH", "NaH"], [20, 45, 70, 95], [0.5, 1.5]))

@@ -8,7 +8,7 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit.resources import cache_folder
-from sparsebandit.spectrum import cache
+from sparsebandit.spectrum import embedding
 from tests.spectrum import reference as ref
 
 
@@ -76,7 +76,7 @@ def test_the_cache_is_keyed_by_content_and_settings(cli, folder):
 
 def test_a_damaged_entry_is_made_again(cli):
     reused(cli)
-    [(path, _)] = cache.cache_entries()
+    [(path, _)] = embedding.cache_entries()
     path.write_bytes(path.read_bytes()[:-4] + b"oops")
     assert [reused(cli), reused(cli)] == [False, True]
 
@@ -88,13 +88,13 @@ def test_an_unusable_cache_costs_only_time(cli, folder):
 
 def test_the_least_recently_used_go_first(monkeypatch):
     graphs = [sb.Graph(ref.cycle(50) * weight) for weight in (1, 2, 3)]
-    cache.cached_embed(graphs[0], k=50)
-    monkeypatch.setenv("SPARSEBANDIT_CACHE_GB", str(2.5 * cache.cache_entries()[0][1] / 1e9))
-    cache.cached_embed(graphs[1], k=50)
-    for age, (path, _) in enumerate(cache.cache_entries()):
+    embedding.cached_embed(graphs[0], k=50)
+    monkeypatch.setenv("SPARSEBANDIT_CACHE_GB", str(2.5 * embedding.cache_entries()[0][1] / 1e9))
+    embedding.cached_embed(graphs[1], k=50)
+    for age, (path, _) in enumerate(embedding.cache_entries()):
         os.utime(path, (100 - age, 100 - age))
-    assert [cache.cached_embed(graphs[i], k=50)[1] for i in (0, 2, 0, 1)] == [True, False, True, False]
-    assert sum(size for _, size in cache.cache_entries()) <= cache.cache_limit()
+    assert [embedding.cached_embed(graphs[i], k=50)[1] for i in (0, 2, 0, 1)] == [True, False, True, False]
+    assert sum(size for _, size in embedding.cache_entries()) <= embedding.cache_limit()
 
 
 def test_clearing_spares_other_files(cli, monkeypatch):
@@ -104,6 +104,6 @@ def test_clearing_spares_other_files(cli, monkeypatch):
     assert "1 removed" in cli("cache", "clear").stdout
     assert os.listdir(cache_folder("bases")) == ["mine.basis"]
     monkeypatch.setenv("SPARSEBANDIT_CACHE_GB", "0")
-    assert not reused(cli) and not cache.cache_entries()
+    assert not reused(cli) and not embedding.cache_entries()
     monkeypatch.setenv("SPARSEBANDIT_CACHE_GB", "lots")
     assert "SPARSEBANDIT_CACHE_GB" in cli("cache", status=2).stderr

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import sparsebandit as sb
-from sparsebandit.suggestion.forecast import warp_for
+from sparsebandit.suggestion.improvement import warp_for
 
 BASES = {"p": 0.0, "q": 10.0, "=r": 30.0, "s": 5.0}
 

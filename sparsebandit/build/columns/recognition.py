@@ -9,13 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparsebandit.build.columns.cells import MOST_LABELS, SECONDS, Cells, quantity, scales, seconds_since_1970
-from sparsebandit.build.columns.column import Categories, Column, Dates, Numbers, Text
+from sparsebandit.build.columns.column import AMINO_ACIDS, Categories, Column, Dates, Numbers, Sequences, Text
 from sparsebandit.build.columns.molecules import look_like_smiles, read_molecules
-from sparsebandit.build.columns.sequences import AMINO_ACIDS, Sequences
 from sparsebandit.tables.layout import key
 from sparsebandit.tables.numbers import CODES, MISSING, SPREADSHEET_ERROR
-from sparsebandit.tables.roles import DATE, FRACTION, is_named
-from sparsebandit.tables.spellings import differ_only_in_case
+from sparsebandit.tables.roles import DATE, FRACTION, differ_only_in_case, is_named
 
 _YES, _NO = "(?i:yes|true|y|1)", "(?i:no|false|n|0)"
 _LETTERED = r"\d+[A-Za-z]{1,2}"

@@ -30,8 +30,8 @@ def on_campaign(function: Command) -> click.Command:
 
     @wraps(function)
     def opened(path: str, basis: str | None, **options: Any) -> None:
-        from sparsebandit.build.saving import check_table_output
         from sparsebandit.campaign import Campaign
+        from sparsebandit.tables.writing import check_table_output
 
         campaign = Campaign(path, basis)
         if (file := options.get("output")) not in (None, "-"):
@@ -57,7 +57,7 @@ def write_rows(output: str | None, rows: Sequence[Mapping[str, Any]], usual: Seq
     from sparsebandit.formats import write_csv
 
     if str(output).lower().endswith(".xlsx"):
-        from sparsebandit.build.saving import save_records
+        from sparsebandit.tables.writing import save_records
 
         return save_records(str(output), rows or [dict.fromkeys(usual)])
     columns, cells = list(rows[0] if rows else usual), (list(row.values()) for row in rows)

@@ -22,9 +22,8 @@ from sparsebandit.progress import caution
 from sparsebandit.tables.layout import key
 from sparsebandit.tables.numbers import CODES, MISSING, TRUTHS
 from sparsebandit.tables.reader import TableLike
-from sparsebandit.tables.results import State, read_results
 from sparsebandit.tables.roles import Roles, is_named
-from sparsebandit.tables.table import Table
+from sparsebandit.tables.table import State, Table, read_results
 
 Rows = NDArray[np.int64]
 _FLAGS = {"", "0", "1", "0.0", "1.0", *TRUTHS}

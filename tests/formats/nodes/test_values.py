@@ -11,7 +11,7 @@ import pytest
 
 import sparsebandit as sb
 from sparsebandit import formats
-from sparsebandit.tables.results import read_results
+from sparsebandit.tables.table import read_results
 
 NUMBERED = sb.Graph.from_edges([(1, 2), (2, 30)])
 FROM_ZERO = sb.Graph.from_edges([(0, 1), (1, 2)])
