@@ -1,4 +1,4 @@
-"""Choosing and learning on rows, with costs. Policies, campaigns, experiments and populations drive a `Core`."""
+"""Choosing and learning on rows, with costs. Policies, campaigns and populations drive a `Core`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable

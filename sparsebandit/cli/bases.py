@@ -85,7 +85,7 @@ def _open_graph(source: str, output: str, reading: dict[str, Any], scheduler: st
 
         with connected(scheduler):
             pass
-    opened = open_source(source, **reading)
+    opened: Any = open_source(source, **reading)
     return getattr(opened, "graph", opened)
 
 

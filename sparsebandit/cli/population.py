@@ -170,7 +170,8 @@ def compare(
     """
     from sparsebandit.experiment.log_replay import compare_population
 
-    log, make_basis = _read(source, table, options), partial(basis_for, **embedding)
+    make_basis: Callable[..., Any] = partial(basis_for, **embedding)
+    log = _read(source, table, options)
     result = compare_population(log, make_basis(open_source(basis)) if basis else make_basis, **options)
     if as_json:
         print_json(result)

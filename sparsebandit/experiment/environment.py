@@ -45,7 +45,7 @@ class Environment:
             raise InputError(f"an environment needs a Graph or a Basis, not a {type(graph).__name__}.")
         self.graph = graph if isinstance(graph, Graph) else graph.graph
         self.means = PerNode("means", means, self.graph.ids).array
-        self.noise, self.clicks = checks.scale("noise", noise, zero=True), bool(clicks)
+        self.noise, self.clicks = checks.scale("noise", noise, zero=True), checks.flag("clicks", clicks)
         if self.clicks and self.noise:
             raise InputError("clicks have a noise of their own. Give `clicks=` or `noise=`, not both.")
         if self.clicks and (outside := np.flatnonzero((self.means < 0) | (self.means > 1))).size:
@@ -135,7 +135,7 @@ class Conditions:
         cost: Any = None,
         budget: float | None = None,
     ) -> None:
-        self.repeat, self.minimize = bool(repeat), checks.flag("minimize", minimize)
+        self.repeat, self.minimize = checks.flag("repeat", repeat), checks.flag("minimize", minimize)
         self.batch = checks.whole_number("batch", batch, 1)
         self.delay = checks.whole_number("delay", delay)
         self.cost = None if cost is None else Costs(cost, graph.ids).array

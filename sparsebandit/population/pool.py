@@ -46,7 +46,9 @@ class Pool:
         self.components = stored if features is None else main_components(features, basis)
         self.log = RewardLog(basis.n_nodes + retired, history, checked.sign)
         # An index would stall a request after every fit, and each request has its own offsets.
-        self._settings = settings | {"search": "scan" if self.search == "auto" else self.search}
+        self._settings: dict[str, Any] = settings | {
+            "search": "scan" if self.search == "auto" else self.search
+        }
         self._mean_cost = 1.0 if self.costs is None else float(self.costs.array.mean())
         self._nodes = Descriptors(basis, self.components)
         self._cut = self.log.size

@@ -231,7 +231,7 @@ class GraphProcess:
         dense, (places, columns, values) = self.design.rows(rows), self._features.neighbourhoods.entries(rows)
         distinct, columns = np.unique(columns, return_inverse=True)
         if (size := len(rows) * len(distinct)) <= _MOST_DENSE:
-            near = np.bincount(places * len(distinct) + columns, values, size).reshape(len(rows), -1)
+            near: Any = np.bincount(places * len(distinct) + columns, values, size).reshape(len(rows), -1)
             gram = near @ near.T
         else:
             gram = ((wide := sparse.csr_array((values, (places, columns)))) @ wide.T).toarray()

@@ -244,7 +244,7 @@ class Page:
         if (total := self._status["total_reward"]) is not None:
             yield "Total reward so far", number(total, 3), None
 
-    def _details(self) -> Element:
+    def _details(self) -> Element | None:
         status, times = self._status, {"Started": "created_at", "Latest result": "last_told"}
         facts = [(label, f"{status[key]:,}") for key, label in _COUNTS.items() if status[key]]
         facts += [("Users", f"{status['users']:,}")] if status["users"] > 1 else []
