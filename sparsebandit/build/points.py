@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from sparsebandit import progress
-from sparsebandit.checks import whole_number
+from sparsebandit.checks import flag, whole_number
 from sparsebandit.errors import InputError, LimitError
 from sparsebandit.formats.nodes.points import Points, read_points
 from sparsebandit.graph.graph import Graph
@@ -92,7 +92,7 @@ def join_nearest(
         if scale is None and metric == "euclidean":
             scale = _in_different_units(points.values, points.columns)
         points, ids = points.values, points.ids if ids is None else ids
-    metric, scale, seed = metric or "euclidean", bool(scale), whole_number("seed", seed)
+    metric, scale, seed = metric or "euclidean", flag("scale", scale or False), whole_number("seed", seed)
     vectors = _as_matrix(points)
     n = vectors.shape[0]
     names = np.arange(n) if ids is None else distinct_ids(ids)

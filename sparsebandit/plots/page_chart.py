@@ -73,7 +73,7 @@ def chart(series: Sequence[Series], x_label: str, y_label: str, caption: str = "
     def points(x: Values, y: Values) -> list[str]:
         return [f"{a:.1f},{b:.1f}" for a, b in zip(across(x), down(y), strict=True) if np.isfinite(a + b)]
 
-    shapes, keys, pens = list[Any](), [], cycle(product(_DASHES, _COLOURS))
+    shapes, keys, pens = list[Element](), [], cycle(product(_DASHES, _COLOURS))
     for (label, x, y, kind, band), _ in drawn:
         if kind in ("line", "guide"):
             dashes, colour = next(pens) if kind == "line" else (_DASHES[1], "#566070")
