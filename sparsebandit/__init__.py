@@ -1,10 +1,9 @@
 """Bandits on large graphs. The names in `__all__` are the public interface; all else may change."""
 
-import ast
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:  # the one list of public names
+if TYPE_CHECKING:
     from sparsebandit import kernels as kernels
     from sparsebandit.bandit import parts as parts
     from sparsebandit.bandit import theory as theory
@@ -46,22 +45,41 @@ if TYPE_CHECKING:  # the one list of public names
 __version__ = "0.2.0"
 
 # Each is imported on first use, so that `sparsebandit --help` loads neither numba nor SciPy.
-_HOMES = {
-    alias.asname: node.module
-    for node in ast.walk(ast.parse(__loader__.get_source(__name__)))  # type: ignore[name-defined]
-    if isinstance(node, ast.ImportFrom)
-    for alias in node.names
-    if alias.asname and node.module
+_NAMES = {
+    "bandit.adaptive.belief": "AdaptiveModel",
+    "bandit.published": "PaperModel",
+    "bandit.registry": "make_policy",
+    "bandit.spectral": "SpectralPolicy SpectralTS SpectralUCB",
+    "bandit.vectors": "FeatureBandit",
+    "build.item_graph": "item_graph simulate_users",
+    "build.levels": "candidates",
+    "build.points": "nearest_graph",
+    "build.ratings": "read_ratings",
+    "build.table_basis": "embed_table",
+    "campaign": "Campaign",
+    "experiment.comparison": "compare",
+    "experiment.diagnosis": "diagnose",
+    "experiment.environment": "Environment smooth_rewards",
+    "experiment.log_replay": "compare_population",
+    "experiment.simulation": "simulate",
+    "formats": "read_graph read_rewards",
+    "graph": "Graph",
+    "population.population": "Population",
+    "spectrum": "Basis embed",
+    "suggestion": "suggest",
+    "errors": "ConvergenceError ExhaustedError InputError LimitError SparseBanditError UnavailableError",
 }
-__all__ = list(_HOMES)
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+_MODULES = {"generators": "graph.", "kernels": "", "parts": "bandit.", "theory": "bandit."}
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{_MODULES[name]}{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name in ("generators", "kernels", "parts", "theory"):
-        return import_module(f"{_HOMES[name]}.{name}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import sysconfig
@@ -55,3 +56,8 @@ def test_cells_are_never_formulas_and_read_back(text):
     cell = escaping.for_cell(text)
     assert escaping.from_cell(cell) == text
     assert cell == "-5" or not cell.lstrip(" ").startswith(tuple("=+-@\t"))
+
+
+def test_type_checkers_see_every_public_name():
+    source = Path(sb.__file__).read_text("utf-8")
+    assert sorted(re.findall(r"import \w+ as (\w+)", source)) == sorted(sb.__all__)

@@ -128,6 +128,7 @@ def make_policy(
     entry = POLICIES[name]
     if entry.needs_basis or not isinstance(basis, Graph):
         check_basis(basis, name)
+    clicks = checks.flag("clicks", clicks)
     if horizon is not None:
         horizon = checks.whole_number("horizon", horizon, 1)
     model = MODELS[model]() if isinstance(model, str) and model in MODELS else model

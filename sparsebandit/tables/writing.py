@@ -90,8 +90,8 @@ def _refuse_filled(path: PathLike, results: set[str]) -> None:
         with warnings.catch_warnings(action="ignore"):
             table = read_table(path, expect=results, blanks=False)
         filled = any(not table.blank(c).all() for name in results if (c := table.find(name)) is not None)
-    except InputError:  # we write no file that cannot be read, so someone has worked on it
-        filled = True
+    except InputError as error:  # we write no file that cannot be read, so someone has worked on it
+        raise InputError(f"{path} has been filled in or is no sheet, so choose a new name. {error}") from None
     if filled:
         raise InputError(f"{path} has been filled in, and writing it would lose that. Choose a new name.")
 
