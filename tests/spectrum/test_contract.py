@@ -8,7 +8,7 @@ import pytest
 import sparsebandit as sb
 from sparsebandit.spectrum import assembly, memory
 from sparsebandit.spectrum.embedding import SOLVERS
-from sparsebandit.spectrum.solvers import lobpcg, shift_invert
+from sparsebandit.spectrum.solvers import lobpcg
 from tests.spectrum import reference as ref
 from tests.spectrum.reference import clique, cycle, path, product, reweighted, star, tree, union
 
@@ -125,9 +125,7 @@ def test_tol_sets_the_accuracy(solver, tol):
 def test_the_lean_methods_of_large_graphs(monkeypatch, name, solver):
     """A narrow window, and Lanczos vectors that are condensed far more harshly than in use."""
     monkeypatch.setattr(memory, "LARGE_NODES", 0)
-    monkeypatch.setattr(
-        shift_invert, "condensed_size", lambda n, wanted: min(max(n // 2, 2 * wanted + 150), n)
-    )
+    monkeypatch.setattr(memory, "condensed_size", lambda n, wanted: min(max(n // 2, 2 * wanted + 150), n))
     graph, k, spectrum = KNOWN.get(name) or (*AWKWARD[name], awkward_spectrum(name, "combinatorial"))
     check(graph, k, "combinatorial", solver, spectrum)
 

@@ -70,6 +70,14 @@ def test_uneven_weights_buy_a_factor_more_time(monkeypatch):
     assert solvers == ["lobpcg", "shift-invert"]
 
 
+def test_lobpcg_refuses_what_its_preconditioner_cannot_see():
+    """Multigrid misses modes of a grid with a few very heavy edges, and so its errors look small."""
+    upper = ref.sparse.triu(ref.product(ref.path(150), ref.path(140))).tocsr()
+    upper.data = np.where(np.random.default_rng(0).random(upper.nnz) < 0.2, 1e6, 1.0)
+    with pytest.raises(sb.ConvergenceError, match="lobpcg gave up"):
+        sb.embed(upper + upper.T, 12, "combinatorial", "lobpcg")
+
+
 def test_a_poor_preconditioner_hides_no_eigenvalue(monkeypatch):
     """With so small a gap, a few directions make up nearly all of a random residual's size."""
     graph, coarsest = ref.reweighted(ref.product(ref.path(24), ref.path(24)), 12, 0), multigrid._coarsest

@@ -18,7 +18,7 @@ _REFRESH = 6  # updates after which rounding in the carried Gram matrices is cle
 _POOR = 0.01  # the least eigenvalue of T K, with a poor preconditioner
 _ACTIVE = 0.5  # the shortfall past which a panel is corrected: a margin for the probe's verdict
 _NARROW_SWEEPS = 12  # a narrow window is widened once more than these seem to be left
-_STEPS = 2000  # of the probe's conjugate gradients
+_STEPS, _IDLE_STEPS = 2000, 200  # of the probe's conjugate gradients: in all, and without progress
 _RUNS = PANEL // 2  # a panel holds their residuals, and then their directions
 # Each run hides a direction this well with a chance of at most 0.3, and far less if T is of any use on it.
 _VANISHED = 0.01
@@ -196,9 +196,11 @@ class _State:
         steps: list[Doubles] = []
         residuals, directions = np.split(np.eye(PANEL), 2, axis=1)  # these pick out the halves of a panel
         space.write(_right_hand_sides, state, ritz.random_keys(self.rng, 1), pole=pole)
-        for _ in range(_STEPS):
+        for step in range(_STEPS):
             sizes.append(space.write(_sizes, scratch, state, precondition=self.precondition)[0][:_RUNS])
             if (sizes[-1] < 0).any():  # rounding has made T indefinite, so r'T r no longer measures r
+                break
+            if step > _IDLE_STEPS and np.max(sizes, axis=1).argmin() < step - _IDLE_STEPS:
                 break
             if steps and (sizes[-1] < _VANISHED).all():
                 return _least_eigenvalue(np.array(sizes), np.array(steps))
