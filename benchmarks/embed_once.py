@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
@@ -40,15 +41,25 @@ def measure(benchmark, *arguments, **options):
     return result
 
 
-def open_graph(source):
+def generated(kind, size):
     import sparsebandit as sb
-    from tests.spectrum.reference import path, product, reweighted
+    from tests.spectrum.reference import reweighted
+
+    if kind == "barabasi-albert":
+        return sb.generators.barabasi_albert(size, 3)
+    grid = sb.generators.lattice((math.ceil(size**0.5),) * 2)
+    return grid if kind == "grid" else sb.Graph(reweighted(grid.adjacency, 4, 0))
+
+
+def open_graph(source):
+    """Another process generates a graph, since importing igraph would add 40 MB to the peak."""
+    import sparsebandit as sb
 
     kind, _, size = source.partition(":")
-    if kind.endswith("grid") and size:  # not by `lattice`, whose igraph would add 40 MB to the peak
-        grid = product(*[path(math.ceil(int(size) ** 0.5))] * 2)
-        return sb.Graph(grid if kind == "grid" else reweighted(grid, 4, 0))
-    return sb.generators.barabasi_albert(int(size), 3) if kind == "barabasi-albert" else sb.read_graph(source)
+    if not size.isdigit():
+        return sb.read_graph(source)
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(generated, kind, int(size)).result()
 
 
 def play(basis, steps):
