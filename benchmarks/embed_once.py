@@ -27,9 +27,9 @@ FILES = {
 }
 
 
-def run_once(source, laplacian, k=100, runs=1, steps=0):
+def run_once(source, laplacian, k=100, runs=1, steps=0, folder=Path(__file__).parent.parent):
     command = [sys.executable, "-m", "benchmarks.embed_once", *map(str, (source, laplacian, k, runs, steps))]
-    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parent.parent))
+    return json.loads(subprocess.check_output(command, cwd=folder))
 
 
 def measure(benchmark, *arguments, **options):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.earlier import earlier_source
 from benchmarks.embed_once import FILES, measure, run_once
 
 
@@ -44,3 +45,10 @@ def test_against_k(benchmark, data, name, k):
 @pytest.mark.parametrize("name", FILES)
 def test_every_laplacian_finishes(benchmark, data, name, kind):
     assert measure(benchmark, data / name / FILES[name], kind)["error"] <= 1e-3
+
+
+def test_hubs_beside_the_release(benchmark, pytestconfig):
+    released = run_once("barabasi-albert:1000000", "auto", folder=earlier_source(pytestconfig.cache))
+    ours = measure(benchmark, "barabasi-albert:1000000", "auto")
+    benchmark.extra_info.update(released_seconds=released["seconds"])
+    assert ours["seconds"] <= released["seconds"] / 2
