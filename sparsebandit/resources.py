@@ -100,14 +100,17 @@ class _BlasLimit:
         self.limited: list[tuple[Any, int]] = []  # libraries, and the threads that they had
 
     def after_fork(self) -> None:
-        """The child has only the forking thread, and the lock may have been another's."""
-        self.lock = threading.Lock()
+        """The child has only the forking thread."""
+        self.lock.release()
         self.blocks = [thread for thread in self.blocks if thread == threading.get_ident()]
 
 
 _blas = _BlasLimit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_blas.after_fork)
+    # A fork waits for the lock: OpenBLAS holds one of its own while it is set, which no child could release.
+    os.register_at_fork(
+        before=_blas.lock.acquire, after_in_parent=_blas.lock.release, after_in_child=_blas.after_fork
+    )
 
 
 def _set_threads(library: Any, threads: int) -> None:

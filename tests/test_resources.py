@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -77,10 +78,19 @@ def test_overlapping_blocks_give_blas_its_threads_back():
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
-def test_a_child_forked_while_the_limit_is_being_set_can_set_it_too():
-    with resources._blas.lock:  # as if another thread held it
-        if (child := os.fork()) == 0:
-            signal.alarm(200)
-            with resources.single_blas_thread():
-                os._exit(0)
+def test_a_fork_waits_until_the_limit_is_set_and_the_child_can_set_it_too():
+    begun, finished = threading.Event(), threading.Event()
+
+    def set_slowly():
+        with resources._blas.lock:
+            begun.set()
+            time.sleep(0.2)
+            finished.set()
+
+    threading.Thread(target=set_slowly).start()
+    begun.wait()
+    if (child := os.fork()) == 0:
+        signal.alarm(200)
+        with resources.single_blas_thread():
+            os._exit(not finished.is_set())
     assert os.waitpid(child, 0)[1] == 0
