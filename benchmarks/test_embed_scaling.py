@@ -1,9 +1,13 @@
 """`embed` against n, against k, and on every Laplacian of every real graph."""
 
+import numpy as np
 import pytest
 
 from benchmarks.earlier import earlier_source
-from benchmarks.embed_once import FILES, measure, run_once
+from benchmarks.embed_once import FILES, measure, open_graph, run_once
+from benchmarks.timing import interleave
+from sparsebandit.kernels.runtime.threads import thread_limit
+from tests.spectrum.test_kernels import problem_of, random_block
 
 
 @pytest.mark.parametrize("n", [30_000, 300_000, 3_000_000])
@@ -52,3 +56,16 @@ def test_hubs_beside_the_release(benchmark, pytestconfig):
     ours = measure(benchmark, "barabasi-albert:1000000", "auto")
     benchmark.extra_info.update(released_seconds=released["seconds"])
     assert ours["seconds"] <= released["seconds"] / 2
+
+
+@pytest.mark.parametrize("source", ["grid:1000000", "barabasi-albert:1000000"])
+def test_a_product_beside_the_memory_speed(benchmark, source):
+    """On one core. It moves three panels and the matrix and, with hubs, a scattered row for each entry."""
+    problem = problem_of(open_graph(source).adjacency)
+    (x, y), step = random_block(2, problem.n), np.full((1, 3, 16), 0.1, np.float32)
+    with thread_limit(1):
+        medians = interleave(benchmark, lambda: problem.recur(x, y, step), lambda: np.add(x, y, out=y))
+    moved = 3 * x.nbytes + len(problem.columns) * (8 if problem.is_banded else 72)
+    ours, plain = moved / medians.case / 1e9, 3 * x.nbytes / medians.peer / 1e9
+    benchmark.extra_info.update(gb_a_second=round(ours, 1), numpy_gb_a_second=round(plain, 1))
+    assert ours > plain / 4
